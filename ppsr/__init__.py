@@ -1,0 +1,1 @@
+"""Arithmetic and cryptography on arrays and dataclasses: no Django, Celery or HTTP."""
