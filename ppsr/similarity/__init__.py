@@ -1,0 +1,1 @@
+"""How alike two accounts are, from what they post, whom they follow and what they react to."""

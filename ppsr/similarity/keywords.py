@@ -1,0 +1,27 @@
+"""Each account's posts as one TF-IDF vector: the P of equation 12."""
+
+from array import array
+from collections.abc import Iterable
+
+import numpy as np
+from scipy.sparse import csr_array
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
+
+
+def keyword_vectors(posts: Iterable[tuple[int, str]], accounts: int) -> csr_array:
+    """One row for each account, of unit length, or empty if the account has used no keyword.
+
+    A keyword used n times weighs 1 + ln n, times its smoothed inverse frequency among accounts.
+    Posts may come in any order, and their text is not kept.
+    """
+    keywords_of = CountVectorizer(stop_words="english").build_analyzer()
+    vocabulary: dict[str, int] = {}
+    rows, columns = array("i"), array("i")
+    for author, text in posts:
+        for keyword in keywords_of(text):
+            rows.append(author)
+            columns.append(vocabulary.setdefault(keyword, len(vocabulary)))
+    if not vocabulary:
+        return csr_array((accounts, 0))
+    counts = csr_array((np.ones(len(rows)), (rows, columns)), shape=(accounts, len(vocabulary)))
+    return csr_array(TfidfTransformer(sublinear_tf=True).fit_transform(counts))
