@@ -1,0 +1,26 @@
+"""Where PPSR keeps its state. The settings import this, so it stays light."""
+
+import os
+from pathlib import Path
+
+
+def home() -> Path:
+    """`$PPSR_HOME`, or else the user's data folder. It need not exist."""
+    if chosen := os.environ.get("PPSR_HOME"):
+        return Path(chosen).expanduser().resolve()
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share").resolve() / "ppsr"
+
+
+def operator_env_file(root: Path, party: str) -> Path:
+    return root / party / "settings.env"
+
+
+def generated_env_file(root: Path, party: str) -> Path:
+    return root / party / "stack.env"
+
+
+def party_env_files(party: str) -> list[Path]:
+    """The env files that exist for a party. Each overrides the environment and those before it."""
+    root = home()
+    files = [operator_env_file(root, party), generated_env_file(root, party)]
+    return [file for file in files if file.is_file()]

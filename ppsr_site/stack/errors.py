@@ -1,0 +1,2 @@
+class StackError(Exception):
+    """The stack cannot do what was asked. The message is written for the operator."""
