@@ -1,0 +1,1 @@
+"""The encrypted exchange. `provider_side` and `recommender_side` hold its steps."""

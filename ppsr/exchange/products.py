@@ -1,0 +1,45 @@
+"""Long products modulo a square, at about half the cost of multiplying in the usual way.
+
+A number coprime to m can be written modulo m² as low × (1 + high × m), with both parts below m.
+Since m² vanishes, a product of such numbers is (the product of the lows) × (1 + m × the sum of the
+highs). Each factor then costs a half-size multiplication and an addition. Splitting costs more than
+that saves, so it pays only for numbers that are used many times.
+"""
+
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
+
+from gmpy2 import invert, mpz
+
+Split = tuple[mpz, mpz]
+
+
+def split_all(numbers: Sequence[mpz], root: mpz) -> list[Split]:
+    """The (low, high) form modulo `root`² of numbers that are coprime to `root`."""
+    digits = [divmod(number, root) for number in numbers]
+    inverses = _invert_all([low for _, low in digits], root)
+    return [
+        (low, upper * inverse % root)
+        for (upper, low), inverse in zip(digits, inverses, strict=True)
+    ]
+
+
+def multiply_all(factors: Iterable[Split], root: mpz) -> mpz:
+    """The product of split numbers, as an ordinary number modulo `root`²."""
+    square = root * root
+    lows, highs = mpz(1), mpz(0)
+    for low, high in factors:
+        lows = lows * low % square
+        highs += high
+    return (lows + lows * highs % root * root) % square
+
+
+def _invert_all(numbers: Sequence[mpz], modulus: mpz) -> list[mpz]:
+    """Montgomery's trick: one inversion in all, and three multiplications a number."""
+    prefixes = list(accumulate(numbers, lambda a, b: a * b % modulus, initial=mpz(1)))
+    remaining = invert(prefixes.pop(), modulus)
+    inverses = []
+    for number, prefix in zip(reversed(numbers), reversed(prefixes), strict=True):
+        inverses.append(remaining * prefix % modulus)
+        remaining = remaining * number % modulus
+    return inverses[::-1]
