@@ -1,0 +1,46 @@
+"""Row-wise operations on sparse matrices."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+
+def row_sizes(matrix: csr_array) -> np.ndarray:
+    return np.diff(matrix.indptr)
+
+
+def entry_rows(matrix: csr_array) -> np.ndarray:
+    """The row of each stored entry, as `matrix.indices` is its column."""
+    return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), row_sizes(matrix))
+
+
+def with_values(matrix: csr_array, values: np.ndarray) -> csr_array:
+    """The same pattern of entries holding other values."""
+    values = values.astype(np.float32, copy=False)
+    return csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def scale_rows(matrix: csr_array, factors: np.ndarray) -> csr_array:
+    return with_values(matrix, matrix.data * np.repeat(factors, row_sizes(matrix)))
+
+
+def unit_rows(matrix: csr_array) -> csr_array:
+    """Rows scaled to length 1. Empty rows stay empty."""
+    lengths = np.sqrt(with_values(matrix, matrix.data**2).sum(axis=1))
+    return scale_rows(matrix, 1 / np.where(lengths > 0, lengths, 1))
+
+
+def keep_entries(matrix: csr_array, keep: np.ndarray) -> csr_array:
+    """Only the stored entries for which `keep` is true."""
+    kept = np.flatnonzero(keep)
+    starts = np.searchsorted(kept, matrix.indptr).astype(matrix.indptr.dtype)
+    return csr_array((matrix.data[kept], matrix.indices[kept], starts), shape=matrix.shape)
+
+
+def strongest(matrix: csr_array, n: int) -> csr_array:
+    """Only the `n` largest entries of each row."""
+    sizes = row_sizes(matrix)
+    keep = np.repeat(sizes <= n, sizes)
+    for row in np.flatnonzero(sizes > n):
+        start, end = matrix.indptr[row : row + 2]
+        keep[start + np.argpartition(matrix.data[start:end], -n)[-n:]] = True
+    return keep_entries(matrix, keep)
