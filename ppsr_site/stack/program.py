@@ -4,6 +4,7 @@ import os
 import pwd
 import signal
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -14,6 +15,11 @@ from ppsr_site.stack.errors import StackError
 
 START_TIMEOUT = 180.0
 POLL_INTERVAL = 0.05
+
+
+def python_module(module: str, *arguments: str) -> list[str]:
+    # -P keeps the working directory, which holds data, off the import path.
+    return [sys.executable, "-P", "-m", module, *arguments]
 
 
 def _bare_environment() -> dict[str, str]:

@@ -1,7 +1,6 @@
 """PostgreSQL and Redis from conda-forge, installed once into a per-user cache."""
 
 import asyncio
-import fcntl
 import os
 import shutil
 import subprocess
@@ -10,6 +9,8 @@ import tempfile
 from pathlib import Path
 
 from ppsr_site.stack.errors import StackError
+from ppsr_site.stack.files import locked
+from ppsr_site.stack.program import python_module
 
 # A data directory opens only under the major version that made it.
 POSTGRES_MAJOR = 17
@@ -39,8 +40,7 @@ def ensure_installed() -> None:
     print(f"Installing PostgreSQL and Redis into {cache()} (once)", file=sys.stderr)
     # A process of its own keeps the umask and the installer's threads out of the caller.
     installer = subprocess.run(
-        [sys.executable, "-P", "-c", f"import {__name__} as runtime; runtime.install()"],
-        env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
+        python_module(__name__),
         umask=0o022,
         stderr=subprocess.PIPE,
         text=True,
@@ -54,8 +54,7 @@ def install() -> None:
     """Install in place, since conda packages cannot be moved, and mark the result complete last."""
     try:
         cache().mkdir(parents=True, exist_ok=True)
-        with (cache() / "install.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with locked(cache() / "install.lock"):
             if _complete_marker().exists():
                 return
             for unfinished in [prefix(), *cache().glob("download-*")]:
@@ -81,3 +80,7 @@ async def _download_and_link(downloads: Path) -> None:
 
 def _complete_marker() -> Path:
     return prefix() / ".complete"
+
+
+if __name__ == "__main__":
+    install()

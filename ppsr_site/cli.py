@@ -1,0 +1,117 @@
+"""The `ppsr` command. Each branch imports only what it needs, so that it starts quickly."""
+
+import os
+import sys
+
+from ppsr_site.stack.errors import StackError
+from ppsr_site.stack.parties import PROVIDER, RECOMMENDER, Party
+
+HELP = """\
+usage: ppsr COMMAND [ARGUMENTS]
+
+Recommendations for new users from their social network, with neither side's data revealed.
+
+On this machine (state is kept in $PPSR_HOME):
+  demo                  show the whole product on invented data
+  up [--detach]         start a recommender and a provider, paired
+  down                  stop them, keeping their data
+  status [--json]       show their addresses, keys and processes
+  stop, start PARTY     take the recommender or the provider down, or bring it back
+
+As the recommender:
+  load DIR              add or update users, items and feedback from CSV files
+  export DIR            write them back out, with the clusters
+  train                 train a model and make it live
+  recommend             write a list for each user in a file
+  evaluate              report the quality of the lists
+  create-key            issue an API key
+  pair                  connect to a provider
+
+As the provider:
+  provider load DIR     add or update accounts, links, follows, posts and reactions
+  provider export DIR   write them back out
+  provider create-key   issue an API key
+  provider add-partner  issue the credential that a recommender pairs with
+
+`ppsr COMMAND --help` explains a command. Django's own commands work too, for either party:
+`ppsr migrate`, `ppsr provider shell`. `ppsr help --commands` lists them all."""
+
+STACK_COMMANDS = {"up", "down", "status", "stop", "start"}
+HELP_FLAGS = {"-h", "--help"}
+# These read no data, so they work before anything is set up.
+OFFLINE_COMMANDS = {"help", "makemigrations"}
+OFFLINE_SETTINGS = {
+    "DATABASE_URL": "postgresql://%2Fnonexistent/offline",
+    "REDIS_URL": "unix:///nonexistent",
+    "PPSR_SECRET_KEY": "offline",
+    "PPSR_KEY_SECRET": "offline",
+}
+
+
+def main(argv: list[str] | None = None) -> int:
+    try:
+        return _dispatch(sys.argv[1:] if argv is None else argv)
+    except StackError as error:
+        return _fail(str(error))
+    except KeyboardInterrupt:
+        return 130
+
+
+def _dispatch(argv: list[str]) -> int:
+    party = PROVIDER if argv[:1] == [PROVIDER.name] else RECOMMENDER
+    arguments = argv[1:] if party is PROVIDER else argv
+    if not arguments or arguments == ["help"] or arguments[0] in HELP_FLAGS:
+        print(HELP)
+        return 0
+    if argv == ["--version"]:
+        from importlib.metadata import version
+
+        print(f"ppsr {version('ppsr')}")
+        return 0
+    if argv[0] in STACK_COMMANDS:
+        from ppsr_site.stack import commands
+
+        return commands.main(argv)
+    if argv[0] == "demo":
+        from ppsr_site import demo
+
+        return demo.main(argv[1:])
+    return _manage(party, arguments[0], arguments[1:])
+
+
+def _manage(party: Party, command: str, arguments: list[str]) -> int:
+    """Run a Django management command as `party`."""
+    import django
+    from django.core.exceptions import ImproperlyConfigured
+    from django.core.management import ManagementUtility, get_commands
+    from django.db import OperationalError
+
+    os.environ["DJANGO_SETTINGS_MODULE"] = party.settings_module
+    if command in OFFLINE_COMMANDS or HELP_FLAGS.intersection(arguments):
+        for setting, placeholder in OFFLINE_SETTINGS.items():
+            os.environ.setdefault(setting, placeholder)
+    program = "ppsr" if party is RECOMMENDER else f"ppsr {party.name}"
+    name = command.replace("-", "_")
+    try:
+        django.setup()
+        if name != "help" and name not in get_commands():
+            return _fail(f"The {party.name} has no command {command!r}. See `ppsr --help`.")
+        ManagementUtility([program, name, *arguments]).execute()
+    except ImproperlyConfigured as error:
+        return _fail(str(error))
+    except OperationalError as error:
+        if "--traceback" in arguments:
+            raise
+        reason = str(error).partition("\n")[0]
+        if getattr(error.__cause__, "sqlstate", None):  # the server itself answered
+            return _fail(f"The {party.name}'s database reported an error: {reason}")
+        return _fail(
+            f"Cannot reach the {party.name}'s database. "
+            f"Start it with `ppsr up`, or check DATABASE_URL ({reason})."
+        )
+    return 0
+
+
+def _fail(message: str) -> int:
+    print(f"ppsr: {message}", file=sys.stderr)
+    return 1

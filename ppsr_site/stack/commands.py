@@ -1,0 +1,73 @@
+"""The stack's commands: `up`, `down`, `status`, `stop` and `start`."""
+
+import argparse
+import json
+import sys
+
+from ppsr_site.home import home
+from ppsr_site.stack import control
+from ppsr_site.stack.errors import StackError
+from ppsr_site.stack.parties import PARTIES
+from ppsr_site.stack.roster import running_roster
+from ppsr_site.stack.status import describe_addresses, describe_processes, read_status
+
+
+def main(argv: list[str]) -> int:
+    options = _parser().parse_args(argv)
+    try:
+        match options.command:
+            case "up":
+                _up(detach=options.detach)
+            case "down":
+                control.down(home())
+                print(f"The stack in {home()} is down.", file=sys.stderr)
+            case "status":
+                _status(as_json=options.json)
+            case "stop":
+                control.stop_party(home(), options.party)
+                print(f"The {options.party} is stopped.", file=sys.stderr)
+            case "start":
+                control.start_parties(home(), options.party)
+                print(f"The {options.party} is ready.", file=sys.stderr)
+    except OSError as error:
+        raise StackError(f"Could not use the home {home()}: {error}") from error
+    return 0
+
+
+def _up(detach: bool) -> None:
+    was_running = running_roster(home()) is not None
+    with control.running_stack(home(), detach=detach) as status:
+        print(describe_addresses(status), flush=True)
+        if was_running:
+            print("It was running already. Stop it with `ppsr down`.", file=sys.stderr)
+        elif detach:
+            print("Stop it with `ppsr down`.", file=sys.stderr)
+        else:
+            print("Press Ctrl-C to stop.", file=sys.stderr)
+            control.wait_for_interrupt(home())
+
+
+def _status(as_json: bool) -> None:
+    status = read_status(home())
+    if as_json:
+        print(json.dumps(status, indent=2))
+    else:
+        print(describe_addresses(status), describe_processes(status), sep="\n")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="ppsr")
+    commands = parser.add_subparsers(dest="command", required=True)
+    up = commands.add_parser(
+        "up", description="Start a recommender and a provider in $PPSR_HOME, migrated and paired."
+    )
+    up.add_argument("--detach", action="store_true", help="return once ready, and leave it running")
+    commands.add_parser("down", description="Stop the stack. Its data, ports and keys are kept.")
+    status = commands.add_parser("status", description="Show addresses, keys and processes.")
+    status.add_argument("--json", action="store_true", help="print JSON, for scripts")
+    for name, description in {
+        "stop": "Stop one party's web server, workers and beat.",
+        "start": "Start a stopped party, and wait until it is ready.",
+    }.items():
+        commands.add_parser(name, description=description).add_argument("party", choices=PARTIES)
+    return parser
