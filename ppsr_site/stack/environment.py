@@ -12,7 +12,7 @@ from ppsr_site.stack.postgres import database_url
 from ppsr_site.stack.state import State
 
 # The caller's shell may be set up for another deployment, whose addresses and secrets these hold.
-WITHHELD_NAMES = {"DATABASE_URL", "REDIS_URL", "PPSR_DEBUG"}.union(
+WITHHELD_NAMES = {"DATABASE_URL", "REDIS_URL"}.union(
     *(party.own_secrets for party in PARTIES.values())
 )
 WITHHELD_PREFIXES = ("PG", "CELERY_", "GUNICORN_", "DJANGO_")

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import redirect_stdout
 
 import django
+from django.core.exceptions import ImproperlyConfigured
 from django.core.management import call_command
 
 KEY_NAME = "local stack"
@@ -58,7 +59,10 @@ STEPS: dict[str, Callable[..., object]] = {
 def main() -> None:
     replies = sys.stdout
     with redirect_stdout(sys.stderr):
-        django.setup()
+        try:
+            django.setup()
+        except ImproperlyConfigured as error:
+            sys.exit(str(error))
         for line in sys.stdin:
             step, arguments = json.loads(line)
             print(json.dumps(STEPS[step](**arguments)), file=replies, flush=True)
