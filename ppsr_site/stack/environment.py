@@ -50,6 +50,8 @@ def home_environment(home: Path) -> dict[str, str]:
         for name, value in os.environ.items()
         if name not in WITHHELD_NAMES and not name.startswith(WITHHELD_PREFIXES)
     }
+    # Or each of a dozen processes would compile Django and SciPy again as it starts.
+    inherited.pop("PYTHONDONTWRITEBYTECODE", None)
     return inherited | {"PPSR_HOME": str(home)}
 
 
