@@ -57,7 +57,7 @@ class PublicKey:
         return self.modulus**2
 
     def encrypt(self, plaintext: SupportsIndex) -> mpz:
-        """Encrypt with a fresh, full-size rⁿ. Adding the result to a ciphertext re-randomises it."""
+        """Encrypt with a fresh, full-size rⁿ. Adding this to a ciphertext re-randomises it."""
         return mpz(PaillierPublicKey(int(self.modulus)).raw_encrypt(operator.index(plaintext)))
 
     def add(self, left: mpz, right: mpz) -> mpz:

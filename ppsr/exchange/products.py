@@ -7,11 +7,13 @@ that saves, so it pays only for numbers that are used many times.
 """
 
 from collections.abc import Iterable, Sequence
-from itertools import accumulate
+from itertools import accumulate, zip_longest
 
 from gmpy2 import invert, mpz
 
 Split = tuple[mpz, mpz]
+
+_ONE: Split = (mpz(1), mpz(0))
 
 
 def split_all(numbers: Sequence[mpz], root: mpz) -> list[Split]:
@@ -28,9 +30,11 @@ def multiply_all(factors: Iterable[Split], root: mpz) -> mpz:
     """The product of split numbers, as an ordinary number modulo `root`²."""
     square = root * root
     lows, highs = mpz(1), mpz(0)
-    for low, high in factors:
-        lows = lows * low % square
-        highs += high
+    # Two lows make one full-size number, so taking them in pairs halves the reductions.
+    remaining = iter(factors)
+    for (low, high), (next_low, next_high) in zip_longest(remaining, remaining, fillvalue=_ONE):
+        lows = lows * (low * next_low) % square
+        highs += high + next_high
     return (lows + lows * highs % root * root) % square
 
 
