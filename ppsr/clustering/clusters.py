@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -11,37 +10,20 @@ from scipy.sparse import csr_array, triu
 
 from ppsr.clustering.content import ItemContent
 from ppsr.clustering.links import Links, both_ways
-from ppsr.clustering.matrices import entry_rows, keep_entries, strongest
-from ppsr.clustering.profiles import content_profiles, favour_own_cluster
+from ppsr.clustering.matrices import (
+    entry_rows,
+    keep_entries,
+    put_rows,
+    strongest,
+    take_rows,
+    without_own,
+)
+from ppsr.clustering.placement import Placement
+from ppsr.clustering.profiles import favour_own_cluster
 from ppsr.clustering.search import NeighbourSearch
 from ppsr.clustering.vocabulary import Vocabulary
 
-NO_CLUSTER = -1
-VOTERS = 15
-
-
-@dataclass(frozen=True, eq=False)
-class TrainedContent:
-    """What new content is compared with: the items as they were in training."""
-
-    vocabularies: Mapping[str, Vocabulary]
-    profiles: csr_array
-    likes: np.ndarray
-
-    @cached_property
-    def search(self) -> NeighbourSearch:
-        return NeighbourSearch(self.profiles)
-
-    def encode(self, items: np.ndarray, contents: Sequence[ItemContent]) -> csr_array:
-        terms = [content.terms() for content in contents]
-        views = [
-            vocabulary.encode(item.get(name, ()) for item in terms)
-            for name, vocabulary in self.vocabularies.items()
-        ]
-        likes = np.zeros(len(items))
-        known = items < len(self.likes)
-        likes[known] = self.likes[items[known]]
-        return content_profiles(views, likes)
+LINK_TABLES = ("trained", "audience", "added")
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,38 +32,28 @@ class Clusters:
 
     Attributes:
         labels: Each item's cluster, or -1 for an item with no view at all.
-        count: The number of clusters.
     """
 
     labels: np.ndarray
-    count: int
     _links: Links
-    _content: TrainedContent
-    _links_per_item: int
+    _placement: Placement
+    _placed_profiles: csr_array
 
     def __post_init__(self) -> None:
         self.labels.setflags(write=False)
 
-    @classmethod
-    def fitted(
-        cls,
-        labels: np.ndarray,
-        links: Links,
-        vocabularies: Mapping[str, Vocabulary],
-        profiles: csr_array,
-        likes: np.ndarray,
-        links_per_item: int,
-    ) -> Self:
-        content = TrainedContent(vocabularies, profiles, likes)
-        return cls(labels, int(labels.max(initial=NO_CLUSTER)) + 1, links, content, links_per_item)
+    @property
+    def count(self) -> int:
+        """The number of clusters."""
+        return self._placement.clusters
 
     def top_terms(self, cluster: int, n: int) -> list[str]:
         """Up to `n` terms that most set a cluster's items apart from the rest, best first."""
-        profiles = self._content.profiles
-        inside = profiles.T @ (self.labels[: profiles.shape[0]] == cluster)
+        profiles = self._placement.profiles
+        inside = profiles.T @ (self._placement.labels == cluster)
         columns = np.flatnonzero(inside)
         scores = inside[columns] ** 2 / profiles.sum(axis=0)[columns]
-        terms = [term for view in self._content.vocabularies.values() for term in view.terms]
+        terms = [term for view in self._placement.vocabularies.values() for term in view.terms]
         ranked = columns[np.argsort(-scores, kind="stable")]
         return list(dict.fromkeys(terms[column] for column in ranked))[:n]
 
@@ -99,23 +71,36 @@ class Clusters:
     def with_items(self, positions: np.ndarray, contents: Sequence[ItemContent]) -> Self:
         """A copy with new and edited items placed in a cluster and linked to their neighbours.
 
-        New positions continue from the end. An item is compared with the items that were trained
-        on and not edited since, and joins the cluster in which its nearest ones weigh most.
+        New positions continue from the end. An edited item keeps the links that its audience gave.
         """
         items = np.asarray(positions, np.intp)
         size = self._size_with(items, len(contents))
-        labels = np.pad(self.labels, (0, size - len(self.labels)), constant_values=NO_CLUSTER)
-        outdated = np.pad(self._links.placed, (0, size - len(self.labels)))
-        outdated[items] = True
-        profiles = self._content.encode(items, contents)
-        nearest = self._content.search.nearest(profiles, items, 2 * self._links_per_item)
-        nearest = keep_entries(nearest, ~outdated[nearest.indices])
-        shared = self._links.audience_rows(items)
-        labels[items] = label_leftovers(self._vote(nearest + shared), contents, self.labels)
-        rows = strongest(favour_own_cluster(nearest, labels[items], labels), self._links_per_item)
-        return replace(
-            self, labels=labels, _links=self._links.with_rows(items, rows + shared, size)
-        )
+        placement, n = self._placement, self._placement.neighbours
+        profiles = placement.profiles_of(items, contents)
+        among_trained = placement.search.nearest(profiles, 2 * n)
+        shared = take_rows(self._links.audience, items)
+
+        labels = np.pad(self.labels, (0, size - len(self.labels)))
+        labels[items] = placement.labels_of(items, contents, among_trained + shared)
+
+        placed_profiles = self._placed_profiles_with(items, profiles, size)
+        among_placed = without_own(NeighbourSearch(placed_profiles).nearest(profiles, n), items)
+        outdated = np.union1d(items, np.flatnonzero(self._links.placed))
+        among_trained = keep_entries(among_trained, ~np.isin(among_trained.indices, outdated))
+        # Chosen apart, so that a batch of similar new items cannot crowd out the liked ones.
+        rows = shared
+        rows.resize((len(items), size))
+        for matches in (among_trained, among_placed):
+            matches.resize(rows.shape)
+            rows = rows + strongest(favour_own_cluster(matches, labels[items], labels), n)
+        links = self._links.with_rows(items, rows, size)
+        return replace(self, labels=labels, _links=links, _placed_profiles=placed_profiles)
+
+    def _placed_profiles_with(self, items: np.ndarray, profiles: csr_array, size: int) -> csr_array:
+        before = self._placed_profiles
+        kept = keep_entries(before, ~np.isin(entry_rows(before), items))
+        kept.resize((size, before.shape[1]))
+        return kept + put_rows(profiles, items, kept.shape)
 
     def _size_with(self, items: np.ndarray, contents: int) -> int:
         size = len(self.labels) + np.count_nonzero(items >= len(self.labels))
@@ -125,27 +110,22 @@ class Clusters:
             raise ValueError("Positions must be distinct, and new ones must continue from the end")
         return int(size)
 
-    def _vote(self, nearest: csr_array) -> np.ndarray:
-        voters = strongest(nearest, VOTERS)
-        # Column 0 is NO_CLUSTER, which wins only where nobody votes.
-        votes = np.zeros((voters.shape[0], self.count + 1))
-        np.add.at(votes, (entry_rows(voters), self.labels[voters.indices] + 1), voters.data)
-        return votes.argmax(axis=1) - 1
-
     def to_arrays(self) -> dict[str, np.ndarray]:
         """Plain numeric arrays for `np.savez`. None of them is about a user."""
-        vocabularies = self._content.vocabularies
+        vocabularies = self._placement.vocabularies
         terms = json.dumps({name: view.terms for name, view in vocabularies.items()})
         arrays = {
             "labels": self.labels,
-            "sizes": np.array([self.count, self._links_per_item]),
+            "trained_labels": self._placement.labels,
+            "neighbours": np.array(self._placement.neighbours),
             "placed": self._links.placed,
-            "likes": self._content.likes,
+            "likes": self._placement.likes,
             "terms": np.frombuffer(terms.encode(), np.uint8),
             **{f"idf_{number}": view.idf for number, view in enumerate(vocabularies.values())},
-            **_pack("profiles", self._content.profiles),
+            **_pack("placed_profiles", self._placed_profiles),
+            **_pack("profiles", self._placement.profiles),
         }
-        for name in ("trained", "audience", "added"):
+        for name in LINK_TABLES:
             arrays |= _pack(name, triu(getattr(self._links, name), format="csr"))
         return arrays
 
@@ -155,26 +135,16 @@ class Clusters:
             name: Vocabulary(terms, arrays[f"idf_{number}"])
             for number, (name, terms) in enumerate(json.loads(arrays["terms"].tobytes()).items())
         }
-        tables = {
-            name: both_ways(_unpack(name, arrays)) for name in ("trained", "audience", "added")
-        }
+        tables = {name: both_ways(_unpack(name, arrays)) for name in LINK_TABLES}
         links = Links(placed=arrays["placed"], **tables)
-        content = TrainedContent(vocabularies, _unpack("profiles", arrays), arrays["likes"])
-        count, links_per_item = arrays["sizes"].tolist()
-        return cls(arrays["labels"], count, links, content, links_per_item)
-
-
-def label_leftovers(
-    labels: np.ndarray, contents: Sequence[ItemContent], known_labels: np.ndarray
-) -> np.ndarray:
-    """Put the items that have content, but no term that the model knows, in the largest cluster."""
-    sizes = np.bincount(known_labels[known_labels != NO_CLUSTER])
-    if not len(sizes):
-        return labels
-    leftovers = [item for item in np.flatnonzero(labels == NO_CLUSTER) if contents[item].terms()]
-    labels = labels.copy()
-    labels[leftovers] = sizes.argmax()
-    return labels
+        placement = Placement(
+            vocabularies,
+            _unpack("profiles", arrays),
+            arrays["trained_labels"],
+            arrays["likes"],
+            int(arrays["neighbours"]),
+        )
+        return cls(arrays["labels"], links, placement, _unpack("placed_profiles", arrays))
 
 
 def _pack(name: str, matrix: csr_array) -> dict[str, np.ndarray]:

@@ -48,7 +48,7 @@ class ClusteringConfig:
 
     clusters: int | None = None
     seed: int = 0
-    coupling: float = 1.0
+    coupling: float = 3.0
     max_iterations: int = 50
     tolerance: float = 1e-4
     neighbours: int = 30

@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
-from ppsr.clustering.clusters import NO_CLUSTER, Clusters, label_leftovers
+from ppsr.clustering.clusters import Clusters
 from ppsr.clustering.content import ClusteringConfig, ItemContent
 from ppsr.clustering.links import Links
-from ppsr.clustering.matrices import row_sizes, strongest, unit_rows
+from ppsr.clustering.matrices import row_sizes, strongest, unit_rows, without_own
 from ppsr.clustering.nmf import MultiViewNMF
+from ppsr.clustering.placement import NO_CLUSTER, Placement, label_leftovers
 from ppsr.clustering.profiles import audience_profiles, content_profiles, favour_own_cluster
 from ppsr.clustering.search import NeighbourSearch, dot_products
 from ppsr.clustering.start import starting_labels
@@ -43,7 +44,8 @@ def fit_clusters(
     progress(0.1)
 
     profiles = hstack([by_content, by_audience], format="csr")
-    nearest = NeighbourSearch(profiles).nearest(profiles, np.arange(items), 2 * config.neighbours)
+    nearest = NeighbourSearch(profiles).nearest(profiles, 2 * config.neighbours)
+    nearest = without_own(nearest, np.arange(items))
     progress(0.4)
 
     matrices = [view.matrix for view in views.values()]
@@ -55,8 +57,9 @@ def fit_clusters(
         dot_products(by_audience, by_audience, chosen), labels, labels
     )
     links = Links.fitted(chosen, audience_part)
+    placement = Placement(vocabularies, by_content, labels, likes, config.neighbours)
     progress(1.0)
-    return Clusters.fitted(labels, links, vocabularies, by_content, likes, config.neighbours)
+    return Clusters(labels, links, placement, csr_array(by_content.shape, dtype=np.float32))
 
 
 def _cluster(

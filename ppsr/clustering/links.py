@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.sparse import coo_array, csr_array
+from scipy.sparse import csr_array
 
-from ppsr.clustering.matrices import entry_rows, keep_entries
+from ppsr.clustering.matrices import entry_rows, keep_entries, put_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,22 +42,15 @@ class Links:
             total += _sum_rows(self.added, items, weights, len(self.placed))
         return total
 
-    def audience_rows(self, items: np.ndarray) -> csr_array:
-        """Those items' rows of `audience`, empty for an item that is newer than it."""
-        known = np.flatnonzero(items < self.audience.shape[0])
-        rows = self.audience[items[known]].tocoo()
-        shape = (len(items), self.audience.shape[1])
-        return csr_array((rows.data, (known[rows.row], rows.col)), shape=shape)
-
     def with_rows(self, items: np.ndarray, rows: csr_array, size: int) -> Self:
         """A copy, for `size` items, in which those items have just the links in `rows`."""
         moved = np.zeros(size, bool)
         moved[items] = True
         old = keep_entries(self.added, ~(moved[entry_rows(self.added)] | moved[self.added.indices]))
         old.resize((size, size))
-        new = coo_array((rows.data, (items[entry_rows(rows)], rows.indices)), shape=(size, size))
+        new = both_ways(put_rows(rows, items, (size, size)))
         placed = moved | np.pad(self.placed, (0, size - len(self.placed)))
-        return replace(self, placed=placed, added=old + both_ways(new.tocsr()))
+        return replace(self, placed=placed, added=old + new)
 
 
 def both_ways(links: csr_array) -> csr_array:

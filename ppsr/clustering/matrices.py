@@ -15,8 +15,9 @@ def entry_rows(matrix: csr_array) -> np.ndarray:
 
 def with_values(matrix: csr_array, values: np.ndarray) -> csr_array:
     """The same pattern of entries holding other values."""
-    values = values.astype(np.float32, copy=False)
-    return csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
+    # Copied, because scipy may sort either matrix's indices in place.
+    parts = (values, matrix.indices, matrix.indptr)
+    return csr_array(parts, shape=matrix.shape, dtype=np.float32, copy=True)
 
 
 def scale_rows(matrix: csr_array, factors: np.ndarray) -> csr_array:
@@ -34,6 +35,22 @@ def keep_entries(matrix: csr_array, keep: np.ndarray) -> csr_array:
     kept = np.flatnonzero(keep)
     starts = np.searchsorted(kept, matrix.indptr).astype(matrix.indptr.dtype)
     return csr_array((matrix.data[kept], matrix.indices[kept], starts), shape=matrix.shape)
+
+
+def without_own(rows: csr_array, positions: np.ndarray) -> csr_array:
+    """Each row without the entry in the column of its own position."""
+    return keep_entries(rows, rows.indices != positions[entry_rows(rows)])
+
+
+def take_rows(matrix: csr_array, positions: np.ndarray) -> csr_array:
+    """Those rows, with an empty one for each position past the end."""
+    known = np.flatnonzero(positions < matrix.shape[0])
+    return put_rows(matrix[positions[known]], known, (len(positions), matrix.shape[1]))
+
+
+def put_rows(rows: csr_array, positions: np.ndarray, shape: tuple[int, int]) -> csr_array:
+    """A matrix that is empty but for these rows, at those positions."""
+    return csr_array((rows.data, (positions[entry_rows(rows)], rows.indices)), shape=shape)
 
 
 def strongest(matrix: csr_array, n: int) -> csr_array:

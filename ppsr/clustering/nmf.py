@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from ppsr.clustering.matrices import entry_rows, keep_entries, row_sizes
+from ppsr.clustering.matrices import row_sizes, without_own
 
 # Keeps quotients finite, and factors clear of zero and of slow subnormal numbers.
 TINY = np.float32(1e-12)
@@ -132,8 +132,7 @@ def _same_item(owners: np.ndarray, items: int) -> csr_array:
     """1 for each two different rows that belong to the same item."""
     rows = np.arange(len(owners))
     ownership = csr_array((np.ones(len(rows), np.float32), (rows, owners)), (len(rows), items))
-    pairs = ownership @ ownership.T
-    return keep_entries(pairs, pairs.indices != entry_rows(pairs))
+    return without_own(ownership @ ownership.T, rows)
 
 
 def _best_scale(matrix: csr_array, w: np.ndarray, basis: np.ndarray) -> float:

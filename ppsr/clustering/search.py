@@ -10,7 +10,7 @@ from bisect import bisect_right
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from ppsr.clustering.matrices import entry_rows, keep_entries, row_sizes, strongest, with_values
+from ppsr.clustering.matrices import entry_rows, row_sizes, strongest, with_values
 
 # Index entries visited when every item is looked up: so many an item, or the total if that is more.
 VISITS_PER_ITEM = 1_000
@@ -23,15 +23,15 @@ class NeighbourSearch:
     def __init__(self, profiles: csr_array) -> None:
         self._profiles = profiles
         index = profiles.T.tocsr()
-        self._index = strongest(index, _affordable_length(row_sizes(index), profiles.shape[0]))
+        items = int(np.count_nonzero(row_sizes(profiles)))
+        self._index = strongest(index, _affordable_length(row_sizes(index), items))
 
-    def nearest(self, queries: csr_array, positions: np.ndarray, n: int) -> csr_array:
-        """A row for each query, with its `n` best matches other than its own position."""
+    def nearest(self, queries: csr_array, n: int) -> csr_array:
+        """A row for each query, holding its `n` best matches."""
         batches = [csr_array((0, self._profiles.shape[0]), dtype=np.float32)]
         for start in range(0, queries.shape[0], BATCH):
-            batch, own = queries[start : start + BATCH], positions[start : start + BATCH]
-            shortlist = strongest(batch @ self._index, 2 * n + 1)
-            shortlist = keep_entries(shortlist, shortlist.indices != own[entry_rows(shortlist)])
+            batch = queries[start : start + BATCH]
+            shortlist = strongest(batch @ self._index, 2 * n)
             batches.append(strongest(dot_products(batch, self._profiles, shortlist), n))
         return vstack(batches, format="csr")
 

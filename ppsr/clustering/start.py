@@ -12,12 +12,12 @@ from sklearn.preprocessing import normalize
 
 from ppsr.clustering.matrices import entry_rows, scale_rows, strongest, with_values
 
-SMOOTHING_NEIGHBOURS = 15
+SMOOTHING_NEIGHBOURS = 10
 SMOOTHING_STEPS = 2
 POWER_ITERATIONS = 5
 CLUSTER_COUNTS = (2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 20, 24, 32, 48, 64)
 KMEANS_SAMPLE = 10_000
-EXTRA = 0
+MOST_SPARE_DIMENSIONS = 16
 
 
 def starting_labels(
@@ -28,7 +28,7 @@ def starting_labels(
     graph = strongest(nearest, SMOOTHING_NEIGHBOURS)
     graph = with_values(graph, np.ones(graph.nnz))
     graph = graph.maximum(graph.T)
-    points = _embed(features, graph, (clusters or CLUSTER_COUNTS[-1]) + EXTRA, rng)
+    points = _embed(features, graph, _dimensions(clusters or CLUSTER_COUNTS[-1]), rng)
     clusters = clusters or _pick_count(points, graph, rng)
     return _kmeans(points, clusters, restarts=10, rng=rng)
 
@@ -44,6 +44,11 @@ def modularity(graph: csr_array, labels: np.ndarray) -> float:
 def _pick_count(points: np.ndarray, graph: csr_array, rng: np.random.Generator) -> int:
     counts = [1, *(count for count in CLUSTER_COUNTS if count <= len(points) // 2)]
     return max(counts, key=lambda count: modularity(graph, _kmeans(points, count, 2, rng)))
+
+
+def _dimensions(clusters: int) -> int:
+    """More than K, as a small cluster may not show in the first K singular vectors."""
+    return clusters + min(clusters, MOST_SPARE_DIMENSIONS)
 
 
 def _embed(
@@ -67,7 +72,7 @@ def _embed(
 
 
 def _kmeans(points: np.ndarray, count: int, restarts: int, rng: np.random.Generator) -> np.ndarray:
-    points = normalize(points[:, : count + EXTRA])
+    points = normalize(points[:, : _dimensions(count)])
     sample = rng.permutation(points)[: max(KMEANS_SAMPLE, count)]
     # Items with the same content cannot be told apart, so they may fill fewer clusters.
     count = min(count, len(np.unique(sample.round(3), axis=0)))
