@@ -1,0 +1,52 @@
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Now
+
+
+class Queue(models.TextChoices):
+    """Each has its own workers, so that a training run never holds up an exchange."""
+
+    EXCHANGE = "exchange"
+    BATCH = "batch"
+
+
+class Priority(models.IntegerChoices):
+    USER_WAITING = 0
+    BACKLOG = 1
+
+
+class Job(models.Model):
+    class State(models.TextChoices):
+        QUEUED = "queued"
+        RUNNING = "running"
+        DONE = "done"
+        FAILED = "failed"
+
+    kind = models.CharField(max_length=50)
+    arguments = models.JSONField(default=dict)
+    queue = models.CharField(max_length=20, choices=Queue)
+    priority = models.SmallIntegerField(choices=Priority, default=Priority.USER_WAITING)
+    state = models.CharField(max_length=10, choices=State, default=State.QUEUED)
+    due_at = models.DateTimeField(
+        db_default=Now(), help_text="When a queued job may start, or a running job's lease ends."
+    )
+    attempts = models.PositiveIntegerField(default=0)
+    crashes = models.PositiveIntegerField(default=0, help_text="Attempts whose worker vanished.")
+    stage = models.CharField(max_length=100, blank=True)
+    progress = models.FloatField(default=0)
+    result = models.JSONField(default=dict, blank=True)
+    error = models.TextField(blank=True)
+    created_at = models.DateTimeField(db_default=Now())
+    finished_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        indexes = [
+            models.Index(
+                name="job_unfinished",
+                fields=["queue", "priority", "id"],
+                condition=Q(finished_at=None),
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.kind} #{self.pk}"
