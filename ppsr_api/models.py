@@ -1,0 +1,33 @@
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.db.models.functions import Now
+
+
+class Scope(models.TextChoices):
+    RECOMMEND = "recommend", "Ask for recommendations"
+    READ = "read", "Read records and ask for recommendations"
+    WRITE = "write", "Write and delete records"
+
+
+class Credential(models.Model):
+    """A bearer secret, of which only a digest and the first few characters are kept."""
+
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    prefix = models.CharField("starts with", max_length=12, editable=False)
+    created_at = models.DateTimeField(db_default=Now(), editable=False)
+    revoked_at = models.DateTimeField(null=True, blank=True, editable=False)
+
+    class Meta:
+        abstract = True
+
+
+class ApiKey(Credential):
+    name = models.CharField(max_length=100)
+    scopes = ArrayField(models.CharField(max_length=20, choices=Scope))
+    requests_per_minute = models.PositiveIntegerField(default=60_000)
+
+    class Meta:
+        verbose_name = "API key"
+
+    def __str__(self) -> str:
+        return self.name

@@ -1,0 +1,8 @@
+"""The stated limits on records. docs/files.md lists them."""
+
+ID_CHARACTERS = 200
+NAME_CHARACTERS = 100
+FIELD_CHARACTERS = 500_000
+FIELDS_PER_RECORD = 500
+NESTING = 16
+LARGEST_NUMBER = 1e15

@@ -1,0 +1,162 @@
+"""Writes and deletes records, all or nothing. Every change to a party's data comes through here."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+from django.db import connection, models, transaction
+
+from ppsr_records import revisions
+from ppsr_records.faults import BadRecords, Faults
+from ppsr_records.tables import BadField, Field, Row, Table
+from ppsr_records.upsert import upsert
+
+CHUNK_ROWS = 10_000
+
+Numbered = list[tuple[int, Row]]
+
+
+@dataclass(frozen=True)
+class Batch:
+    table: Table
+    # Each record with its line or index. A BadField in a record's place is one that was unreadable.
+    records: Iterable[tuple[int, Any]]
+    source: str = ""
+
+
+@dataclass
+class Outcome:
+    received: int = 0
+    created: int = 0
+    updated: int = 0
+    # Users or accounts that were created because these records name them, by table.
+    mentioned: Counter[str] = field(default_factory=Counter)
+
+
+def write(batches: Iterable[Batch], *, dry_run: bool = False) -> list[Outcome]:
+    """Raises BadRecords, having stored nothing, if any record is bad."""
+    faults = Faults()
+    outcomes = []
+    changed = set()
+    with transaction.atomic():
+        for batch in batches:
+            outcome = _Writer(batch, faults).write()
+            outcomes.append(outcome)
+            if outcome.created or outcome.updated:
+                changed.add(batch.table.topic)
+        if faults.count:
+            raise BadRecords(faults)
+        for topic in sorted(changed):
+            revisions.advance(topic)
+        transaction.set_rollback(dry_run)
+    return outcomes
+
+
+def write_records(table: Table, records: Iterable[Any]) -> Outcome:
+    return write([Batch(table, enumerate(records))])[0]
+
+
+def delete(table: Table, rows: models.QuerySet) -> int:
+    """Deletes the rows and whatever refers to them. Returns how many of the table's own went."""
+    with transaction.atomic():
+        if table.stamped:
+            revisions.reserve(table.topic)
+        # The lock keeps new references away until the rows are gone.
+        locked = list(rows.select_for_update(of=["self"]).values_list("pk", flat=True))
+        if locked:
+            table.model._default_manager.filter(pk__in=locked).delete()
+            revisions.advance(table.topic)
+    return len(locked)
+
+
+class _Writer:
+    def __init__(self, batch: Batch, faults: Faults) -> None:
+        self.batch = batch
+        self.table = batch.table
+        self.faults = faults
+        self.outcome = Outcome()
+
+    def write(self) -> Outcome:
+        revision = revisions.reserve(self.table.topic) if self.table.stamped else None
+        clean = self._clean_rows()
+        while chunk := list(islice(clean, CHUNK_ROWS)):
+            for reference in self.table.fields:
+                if reference.refers_to:
+                    chunk = self._resolve(chunk, reference, reference.refers_to)
+            merged = self._merge_repeats(chunk)
+            if self.table.unique:
+                merged = self._without_clashes(merged, self.table.by_name[self.table.unique])
+            created, updated = upsert(self.table, [row for _, row in merged], revision)
+            self.outcome.created += created
+            self.outcome.updated += updated
+        return self.outcome
+
+    def _clean_rows(self) -> Iterator[tuple[int, Row]]:
+        for number, record in self.batch.records:
+            self.outcome.received += 1
+            try:
+                if isinstance(record, BadField):
+                    raise record
+                yield number, self.table.clean(record)
+            except BadField as error:
+                self.faults.add(self.batch.source, number, error.field, str(error))
+
+    def _resolve(self, chunk: Numbered, reference: Field, target: Table) -> Numbered:
+        """Swaps public ids for primary keys, and drops the rows that name an unknown record."""
+        names = {row[reference.column] for _, row in chunk}
+        known = _primary_keys(target, names)
+        if target.created_on_mention and (missing := names - known.keys()):
+            created, _ = upsert(target, [{"external_id": name} for name in missing], None)
+            self.outcome.mentioned[target.name] += created
+            known |= _primary_keys(target, missing)
+        resolved = []
+        for number, row in chunk:
+            name = row[reference.column]
+            if name in known:
+                row[reference.column] = known[name]
+                resolved.append((number, row))
+            else:
+                message = f"names {name!r}, which is not among the {target.name}"
+                self.faults.add(self.batch.source, number, reference.name, message)
+        return resolved
+
+    def _merge_repeats(self, chunk: Numbered) -> Numbered:
+        """One row for each key, as if the repeats had been written one after another."""
+        columns = [key.column for key in self.table.keys]
+        merged: dict[tuple[Any, ...], tuple[int, Row]] = {}
+        for number, row in chunk:
+            key = tuple([row[column] for column in columns])
+            if key in merged:
+                earlier = merged[key][1]
+                for extra in self.table.extras:
+                    row[extra.column] = earlier.get(extra.column, {}) | row.get(extra.column, {})
+                row = earlier | row
+            merged[key] = number, row
+        return list(merged.values())
+
+    def _without_clashes(self, chunk: Numbered, unique: Field) -> Numbered:
+        (key,) = self.table.keys
+        taken = self.table.matching({}).filter(
+            **{f"{unique.column}__in": [row[unique.column] for _, row in chunk]}
+        )
+        holders = dict(taken.values_list(unique.column, key.column))
+        kept = []
+        for number, row in chunk:
+            if holders.setdefault(row[unique.column], row[key.column]) == row[key.column]:
+                kept.append((number, row))
+            else:
+                message = f"already belongs to another {key.name}"
+                self.faults.add(self.batch.source, number, unique.name, message)
+        return kept
+
+
+def _primary_keys(table: Table, names: set[str]) -> dict[str, int]:
+    query = f"""
+        SELECT external_id, id FROM {table.model._meta.db_table}
+        WHERE external_id = ANY(%s::varchar[])
+    """
+    with connection.cursor() as cursor:
+        cursor.execute(query, [list(names)])
+        return dict(cursor.fetchall())

@@ -1,0 +1,140 @@
+"""How one kind of record maps onto one model."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from django.db import models
+
+from ppsr_records import kinds, limits
+from ppsr_records.kinds import BadValue, Kind
+
+# A record has the public field names and ids. A row has the model's columns.
+Record = dict[str, Any]
+Row = dict[str, Any]
+
+
+class BadField(ValueError):
+    def __init__(self, field: str, message: str) -> None:
+        super().__init__(message)
+        self.field = field
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    kind: Kind
+    help: str = ""
+    # The model's column, where that is not `name`.
+    stored_as: str = ""
+    # Key fields identify a record. One without a blank value is required.
+    key: bool = False
+    required: bool = False
+    refers_to: "Table | None" = None
+
+    @cached_property
+    def column(self) -> str:
+        return self.stored_as or self.name
+
+    @cached_property
+    def is_required(self) -> bool:
+        return self.required or (self.key and self.kind.blank is None)
+
+    @property
+    def lookup(self) -> str:
+        """The ORM path to the field's public value."""
+        return f"{self.column.removesuffix('_id')}__external_id" if self.refers_to else self.column
+
+
+@dataclass(frozen=True)
+class Extra:
+    """Fields of the user's own naming, kept in one JSON column. A blank value removes one."""
+
+    column: str
+    kind: Kind
+    prefix: str = ""
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    model: type[models.Model]
+    fields: tuple[Field, ...]
+    # The revision that a change to this table raises.
+    topic: str
+    extras: tuple[Extra, ...] = ()
+    # Whether a record that other records name is created when it is missing.
+    created_on_mention: bool = False
+    # Whether each row's `revision` column says when it last changed.
+    stamped: bool = False
+    # Columns with one value for every row, such as the partner whose links these are.
+    scope: Mapping[str, Any] = field(default_factory=dict)
+    # Checks a row as a whole, raising BadField, and may add the columns in `derived`.
+    refine: Callable[[Row], None] | None = None
+    derived: tuple[str, ...] = ()
+    # A field other than the key that no two rows of one scope may share.
+    unique: str = ""
+
+    @cached_property
+    def by_name(self) -> dict[str, Field]:
+        return {field.name: field for field in self.fields}
+
+    @cached_property
+    def keys(self) -> list[Field]:
+        return [field for field in self.fields if field.key]
+
+    def extra_for(self, name: str) -> Extra | None:
+        return next((extra for extra in self.extras if name.startswith(extra.prefix)), None)
+
+    def clean(self, record: Any) -> Row:
+        """The columns that the record sets. References still hold public ids."""
+        if not isinstance(record, dict):
+            raise BadField("", "must be an object")
+        if len(record) > limits.FIELDS_PER_RECORD:
+            raise BadField("", f"has more than {limits.FIELDS_PER_RECORD} fields")
+        row: Row = dict(self.scope)
+        for name, value in record.items():
+            try:
+                self._set(row, name, value)
+            except BadValue as error:
+                raise BadField(name, str(error)) from None
+        for each in self.fields:
+            if each.column not in row:
+                if each.is_required:
+                    raise BadField(each.name, "is required")
+                if each.key:
+                    row[each.column] = each.kind.blank
+        if self.refine:
+            self.refine(row)
+        return row
+
+    def _set(self, row: Row, name: str, value: Any) -> None:
+        is_blank = value is None or (isinstance(value, str) and not value.strip())
+        if known := self.by_name.get(name):
+            value = known.kind.blank if is_blank else known.kind.parse(value)
+            if value is not None:
+                row[known.column] = value
+        elif extra := self.extra_for(name):
+            if kinds.parse_name(name) != name:
+                raise BadValue("has spaces around its name")
+            row.setdefault(extra.column, {})[name] = None if is_blank else extra.kind.parse(value)
+        else:
+            raise BadValue(f"is not a field of {self.name}, which has {', '.join(self.by_name)}")
+
+    def matching(self, values: Mapping[str, Any]) -> models.QuerySet:
+        """The stored rows whose fields have those public values."""
+        lookups = {self.by_name[name].lookup: value for name, value in values.items()}
+        return self.model._default_manager.filter(**self.scope, **lookups)
+
+    def select(self, rows: models.QuerySet) -> models.QuerySet:
+        """Tuples for `records`, in the order in which the rows were first stored."""
+        columns = [field.lookup for field in self.fields] + [extra.column for extra in self.extras]
+        return rows.order_by("pk").values_list("pk", *columns)
+
+    def records(self, selected: Iterable[tuple[Any, ...]]) -> Iterator[Record]:
+        for _, *values in selected:
+            record = dict(zip(self.by_name, values, strict=False))
+            for extras in values[len(self.fields) :]:
+                record |= extras
+            yield record
