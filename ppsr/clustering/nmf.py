@@ -12,12 +12,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array, csr_array
 
 from ppsr.clustering.matrices import row_sizes, without_own
 
 # Keeps quotients finite, and factors clear of zero and of slow subnormal numbers.
 TINY = np.float32(1e-12)
+# numpy is slow over rows as short as K, so work on whole columns takes this many rows at a time.
+FOLD = 64
 
 
 @dataclass(eq=False)
@@ -27,16 +29,20 @@ class ViewFactors:
     Attributes:
         items: The catalogue position of each row.
         matrix: V.
+        transposed: Its transpose, sharing its memory.
         coefficients: W, a slice of the array that stacks every view's.
         basis: The transpose of H, terms × K.
+        gram: H times its transpose.
         partners: λ where a row here and a row of that stacked array are one item in two views.
         groups: Runs of rows with equally many partners, and the sum of λ for one such row.
     """
 
     items: np.ndarray
     matrix: csr_array
+    transposed: csc_array
     coefficients: np.ndarray
     basis: np.ndarray
+    gram: np.ndarray
     partners: csr_array
     groups: list[tuple[slice, float]]
 
@@ -48,7 +54,7 @@ class MultiViewNMF:
         view_counts = np.sum([row_sizes(view) > 0 for view in views], axis=0)
         order = np.argsort(view_counts, kind="stable")
         members = [order[row_sizes(view)[order] > 0] for view in views]
-        owners = np.concatenate(members)
+        owners = np.concatenate(members, dtype=np.int32)
         partners = _same_item(owners, len(start)) * np.float32(coupling)
         self._stacked = start[owners].astype(np.float32)
         self.views: list[ViewFactors] = []
@@ -67,7 +73,16 @@ class MultiViewNMF:
                 for count, first, size in zip(counts, firsts, sizes, strict=True)
             ]
             self.views.append(
-                ViewFactors(items, matrix, coefficients, basis, partners[rows], groups)
+                ViewFactors(
+                    items,
+                    matrix,
+                    matrix.T,
+                    coefficients,
+                    basis,
+                    basis.T @ basis,
+                    partners[rows],
+                    groups,
+                )
             )
 
     def iterate(self) -> None:
@@ -99,10 +114,9 @@ def _update_coefficients(view: ViewFactors, pull: np.ndarray) -> None:
     """Equation 11, with the transpose on H that the paper's numerator lacks."""
     numerator = view.matrix @ view.basis
     numerator += pull
-    gram = view.basis.T @ view.basis
     for rows, weight in view.groups:
         w = view.coefficients[rows]
-        ratio = w @ (gram + weight * np.eye(len(gram), dtype=np.float32))
+        ratio = w @ (view.gram + weight * np.eye(w.shape[1], dtype=np.float32))
         np.divide(numerator[rows], ratio, out=ratio)
         w *= ratio
         w += TINY
@@ -118,19 +132,41 @@ def _update_basis(view: ViewFactors, pull: np.ndarray) -> None:
     for rows, weight in view.groups:
         part = w[rows].T @ w[rows]
         gram += part + weight * np.diag(part.diagonal())
-    numerator = view.matrix.T @ w
-    numerator += basis * np.einsum("ik,ik->k", w, pull)
+    numerator = basis.copy()
+    _scale_columns(numerator, _column_products(w, pull))
+    numerator += view.transposed @ w
     numerator /= basis @ gram
     basis *= numerator
     basis += TINY
-    lengths = np.sqrt(np.einsum("jk,jk->k", basis, basis))
-    basis /= lengths
-    w *= lengths
+    unscaled = basis.T @ basis
+    lengths = np.sqrt(unscaled.diagonal())
+    view.gram = unscaled / lengths / lengths[:, None]
+    _scale_columns(basis, 1 / lengths)
+    _scale_columns(w, lengths)
+
+
+def _fold(array: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A contiguous array with every FOLD rows joined into one, and the rows left over."""
+    whole = len(array) // FOLD * FOLD
+    return array[:whole].reshape(-1, FOLD * array.shape[1]), array[whole:]
+
+
+def _scale_columns(array: np.ndarray, factors: np.ndarray) -> None:
+    folded, rest = _fold(array)
+    folded *= factors[None].repeat(FOLD, axis=0).ravel()
+    rest *= factors
+
+
+def _column_products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    folded, rest = (
+        np.einsum("ik,ik->k", a, b) for a, b in zip(_fold(left), _fold(right), strict=True)
+    )
+    return folded.reshape(FOLD, -1).sum(axis=0) + rest
 
 
 def _same_item(owners: np.ndarray, items: int) -> csr_array:
     """1 for each two different rows that belong to the same item."""
-    rows = np.arange(len(owners))
+    rows = np.arange(len(owners), dtype=np.int32)
     ownership = csr_array((np.ones(len(rows), np.float32), (rows, owners)), (len(rows), items))
     return without_own(ownership @ ownership.T, rows)
 

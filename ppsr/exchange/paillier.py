@@ -114,12 +114,13 @@ class PrivateKey:
         p, q = self._primes
         return _join([p.value, p.large_factor, q.value, q.large_factor], _byte_length(p.value))
 
-    def encrypt(self, plaintext: SupportsIndex) -> mpz:
-        """The same distribution as `PublicKey.encrypt`, many times faster."""
+    def encrypt_all(self, plaintexts: Iterable[SupportsIndex]) -> list[mpz]:
+        """The same distribution as `PublicKey.encrypt` on each, many times faster."""
+        modulus, square = self.public.modulus, self.public.square
         # Adding n leaves the result as it is, and makes a zero cost what a small weight does.
-        modulus = self.public.modulus
-        bare = 1 + (operator.index(plaintext) + modulus) * modulus
-        return bare * self._random_factors.draw() % self.public.square
+        bare = [1 + (operator.index(plaintext) + modulus) * modulus for plaintext in plaintexts]
+        factors = self._random_factors.draw(len(bare))
+        return [message * factor % square for message, factor in zip(bare, factors, strict=True)]
 
     def decrypt(self, ciphertext: mpz) -> int:
         return self._phe_key.raw_decrypt(int(ciphertext))

@@ -35,7 +35,25 @@ def multiply_all(factors: Iterable[Split], root: mpz) -> mpz:
     for (low, high), (next_low, next_high) in zip_longest(remaining, remaining, fillvalue=_ONE):
         lows = lows * (low * next_low) % square
         highs += high + next_high
-    return (lows + lows * highs % root * root) % square
+    return _join(lows, highs, root, square)
+
+
+def multiply_columns(rows: Iterable[Iterable[Split]], columns: int, root: mpz) -> list[mpz]:
+    """`multiply_all` down each column of a grid of factors, reading it row by row."""
+    square = root * root
+    lows, highs = [mpz(1)] * columns, [mpz(0)] * columns
+    remaining = iter(rows)
+    for row, next_row in zip_longest(remaining, remaining, fillvalue=[_ONE] * columns):
+        for column, ((low, high), (next_low, next_high)) in enumerate(
+            zip(row, next_row, strict=True)
+        ):
+            lows[column] = lows[column] * (low * next_low) % square
+            highs[column] += high + next_high
+    return [_join(low, high, root, square) for low, high in zip(lows, highs, strict=True)]
+
+
+def _join(low: mpz, high: mpz, root: mpz, square: mpz) -> mpz:
+    return (low + low * high % root * root) % square
 
 
 def _invert_all(numbers: Sequence[mpz], modulus: mpz) -> list[mpz]:

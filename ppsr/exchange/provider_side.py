@@ -16,7 +16,7 @@ def encrypt_weights(key: PrivateKey, weights: np.ndarray) -> bytes:
         raise ExchangeError(f"Weights must be from 0 to {LARGEST_WEIGHT}.")
     if np.count_nonzero(weights) > NEIGHBOURS:
         raise ExchangeError(f"At most {NEIGHBOURS} panel members may have a weight.")
-    return key.public.encode_ciphertexts(key.encrypt(weight) for weight in weights)
+    return key.public.encode_ciphertexts(key.encrypt_all(weights))
 
 
 def rank(key: PrivateKey, ciphertexts: bytes, slots: int, list_length: int = 20) -> list[int]:

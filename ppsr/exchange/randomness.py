@@ -7,12 +7,12 @@ because the base is fixed its powers can be tabulated. The tables are as secret 
 """
 
 import secrets
-from operator import getitem
+from collections.abc import Sequence
 
 from gmpy2 import invert, mpz, powmod
 
 from ppsr.exchange.primes import FactoredPrime
-from ppsr.exchange.products import Split, multiply_all, split_all
+from ppsr.exchange.products import Split, multiply_columns, split_all
 
 
 class SubgroupTable:
@@ -30,12 +30,19 @@ class SubgroupTable:
             base = powers.pop()
             self._rows.append(split_all(powers, prime.value))
 
-    def power(self, exponent: int) -> mpz:
-        digits = exponent.to_bytes(len(self._rows), "little")
-        return multiply_all(map(getitem, self._rows, digits), self._prime)
+    def powers(self, exponents: Sequence[int]) -> list[mpz]:
+        width = len(self._rows)
+        digits = b"".join(exponent.to_bytes(width, "little") for exponent in exponents)
+        # The table outgrows the processor's cache, but a row does not. Finishing with one row for
+        # all the exponents before starting the next saves about a third of the time.
+        factors = (
+            map(row.__getitem__, digits[place::width]) for place, row in enumerate(self._rows)
+        )
+        return multiply_columns(factors, len(exponents), self._prime)
 
-    def draw(self) -> mpz:
-        return self.power(secrets.randbelow(int(self._prime) - 1))
+    def draw(self, count: int) -> list[mpz]:
+        order = int(self._prime) - 1
+        return self.powers([secrets.randbelow(order) for _ in range(count)])
 
 
 class RandomFactors:
@@ -46,8 +53,10 @@ class RandomFactors:
         self._p_square, self._q_square = p.value**2, q.value**2
         self._p_square_inverse = invert(self._p_square, self._q_square)
 
-    def draw(self) -> mpz:
-        modulo_p, modulo_q = self._p_table.draw(), self._q_table.draw()
-        # The Chinese remainder theorem, in Garner's form.
+    def draw(self, count: int) -> list[mpz]:
+        return list(map(self._combine, self._p_table.draw(count), self._q_table.draw(count)))
+
+    def _combine(self, modulo_p: mpz, modulo_q: mpz) -> mpz:
+        """The Chinese remainder theorem, in Garner's form."""
         lift = (modulo_q - modulo_p) * self._p_square_inverse % self._q_square
         return modulo_p + lift * self._p_square

@@ -16,7 +16,7 @@ def test_the_first_slot_takes_the_lowest_bits(key):
 
 @pytest.mark.parametrize("values", [[65535] * 128, [0, 65535] * 127, list(range(130))])
 def test_packing_under_encryption_matches_packing_in_the_clear(key, values):
-    packed = pack_ciphertexts(key.public, [key.encrypt(value) for value in values])
+    packed = pack_ciphertexts(key.public, key.encrypt_all(values))
     plaintexts = [key.decrypt(ciphertext) for ciphertext in packed]
 
     assert plaintexts == pack_plaintexts(key.public, values)

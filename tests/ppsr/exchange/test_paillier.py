@@ -20,7 +20,7 @@ def test_no_key_of_an_unsupported_size_is_made(bits):
 
 @pytest.mark.parametrize("plaintext", [0, 1, np.int8(15), np.uint64(2**63), 2**2046])
 def test_plain_phe_decrypts_both_kinds_of_encryption(key, phe_key, plaintext):
-    assert phe_key.raw_decrypt(int(key.encrypt(plaintext))) == int(plaintext)
+    assert phe_key.raw_decrypt(int(key.encrypt_all([plaintext])[0])) == int(plaintext)
     assert phe_key.raw_decrypt(int(key.public.encrypt(plaintext))) == int(plaintext)
 
 
@@ -30,14 +30,14 @@ def test_a_ciphertext_from_plain_phe_decrypts(key, phe_key):
 
 def test_a_float_is_not_silently_truncated(key):
     with pytest.raises(TypeError):
-        key.encrypt(1.5)
+        key.encrypt_all([1.5])
 
 
 def test_keys_survive_storage(key):
     restored = PrivateKey.from_bytes(key.to_bytes())
 
     assert restored.public == key.public == PublicKey.from_bytes(key.public.to_bytes())
-    assert key.decrypt(restored.encrypt(7)) == 7
+    assert key.decrypt(restored.encrypt_all([7])[0]) == 7
 
 
 def test_the_fingerprint_is_the_hash_of_the_modulus_however_it_was_padded(key, primes):
@@ -83,7 +83,7 @@ def test_a_private_key_of_the_wrong_shape_is_refused(key):
 
 
 def test_ciphertexts_travel_as_fixed_width_big_endian_numbers(key):
-    ciphertext = key.encrypt(3)
+    ciphertext = key.public.encrypt(3)
 
     encoded = key.public.encode_ciphertexts([1, ciphertext])
 
@@ -101,6 +101,6 @@ def test_numbers_that_no_encryption_gives_are_refused(key, primes):
     n = int(key.public.modulus)
 
     for bad in [0, n, 5 * n, primes[0], n * n, n * n + 1, 2**4096 - 1]:
-        encoded = key.public.encode_ciphertexts([key.encrypt(1), bad, key.encrypt(2)])
+        encoded = key.public.encode_ciphertexts([key.public.encrypt(1), bad, key.public.encrypt(2)])
         with pytest.raises(ExchangeError, match="out of range"):
             key.public.decode_ciphertexts(encoded, 3)

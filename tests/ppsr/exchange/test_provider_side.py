@@ -7,7 +7,7 @@ from ppsr.exchange.terms import ExchangeError
 
 
 def encrypt_slots(key, values):
-    return key.public.encode_ciphertexts(map(key.encrypt, pack_plaintexts(key.public, values)))
+    return key.public.encode_ciphertexts(key.encrypt_all(pack_plaintexts(key.public, values)))
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int64])
@@ -53,7 +53,7 @@ def test_any_plaintext_gets_a_full_ranking(key):
     n = int(key.public.modulus)
 
     for plaintext in [0, n - 1, n // 2, 2**2032]:
-        positions = rank(key, key.public.encode_ciphertexts([key.encrypt(plaintext)]), 100)
+        positions = rank(key, key.public.encode_ciphertexts(key.encrypt_all([plaintext])), 100)
 
         assert len(set(positions)) == 20
         assert set(positions) <= set(range(100))

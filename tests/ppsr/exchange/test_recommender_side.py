@@ -100,7 +100,7 @@ def test_blind_draws_its_shuffle_and_noise_from_secrets(key, monkeypatch):
 
 
 def test_every_exchange_has_its_own_shuffle_and_noise(key):
-    degrees = [key.encrypt(0)] * 100
+    degrees = [key.public.encrypt(0)] * 100
 
     first, second = (blind(key.public, degrees, BlindingConfig(slots=100)) for _ in range(2))
 
@@ -150,7 +150,7 @@ def test_weights_for_another_panel_are_refused(key):
 
 
 def test_a_malformed_weight_is_refused_even_if_no_candidate_uses_it(key):
-    weights = key.public.encode_ciphertexts([key.encrypt(1), 0])
+    weights = key.public.encode_ciphertexts([key.public.encrypt(1), 0])
 
     with pytest.raises(ExchangeError, match="out of range"):
         sum_degrees(key.public, weights, csc_array([[1], [0]]))
@@ -158,7 +158,7 @@ def test_a_malformed_weight_is_refused_even_if_no_candidate_uses_it(key):
 
 def test_more_candidates_than_slots_are_refused(key):
     with pytest.raises(ExchangeError, match="more candidates"):
-        blind(key.public, [key.encrypt(0)] * 3, BlindingConfig(slots=2))
+        blind(key.public, [key.public.encrypt(0)] * 3, BlindingConfig(slots=2))
 
 
 def test_unshuffle_keeps_the_order_and_drops_dummies():
