@@ -13,7 +13,7 @@ class SimilarityConfig:
     Only the ratios between the weights matter, and a weight of 0 turns its signal off.
     """
 
-    publication_weight: float = 1.0
+    publication_weight: float = 1.5
     """λ_P of equation 16: posting about the same things."""
     connection_weight: float = 1.0
     """λ_C of equation 16: all of equation 14."""
@@ -32,11 +32,11 @@ class SimilarityConfig:
     repost_weight: float = 0.3
     """λ_Rp of equation 15: reposting the same posts."""
 
-    diffusion_weight: float = 1.0
-    """Being close to each other in the follow graph."""
+    diffusion_weight: float = 10.0
+    """Being close in the follow graph. Its values run far below the cosines, hence the size."""
     diffusion_steps: int = 4
     """The longest path that counts as close."""
-    diffusion_damping: float = 0.8
+    diffusion_damping: float = 0.9
     """What each step after the first counts for, as a share of the step before."""
 
     def __post_init__(self) -> None:

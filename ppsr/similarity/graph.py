@@ -1,7 +1,7 @@
 """Equations 12 to 16 of the PPSR paper, and a diffusion over the follow graph.
 
-The paper is Guo, Jia, Wang and Zhang's. Its accounts × accounts matrices are never formed: one
-target's row takes a few sparse products, each of which reads a stored entry at most once.
+The paper's dense accounts × accounts matrices are never formed. One target's row takes a few
+sparse products, each of which reads a stored entry at most once, even if the target is a hub.
 """
 
 from collections.abc import Iterable
@@ -94,7 +94,7 @@ class SocialGraph:
         )
 
     def diffusion(self, target: int) -> Row:
-        """Closeness in the follow graph, scaled so that the closest other account has 1.
+        """Closeness in the follow graph. This term is not in the paper.
 
         Equation 14 is blind to a follow between the two accounts themselves. This sums
         damping^(k-1) · A^k over steps k, where A is the undirected, degree-normalised graph.
@@ -105,8 +105,7 @@ class SocialGraph:
         for step in range(self._config.diffusion_steps):
             reached = self._ties @ reached
             closeness += self._config.diffusion_damping**step * reached
-        closeness[target] = 0
-        return closeness / (closeness.max() or 1)
+        return closeness
 
 
 class _Overlaps:

@@ -11,17 +11,20 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 def keyword_vectors(posts: Iterable[tuple[int, str]], accounts: int) -> csr_array:
     """One row for each account, of unit length, or empty if the account has used no keyword.
 
-    A keyword used n times weighs 1 + ln n, times its smoothed inverse frequency among accounts.
-    Posts may come in any order, and their text is not kept.
+    A keyword is a word that two or more accounts use, other than an English stop word. Used n
+    times, it weighs 1 + ln n, times its smoothed inverse frequency among accounts. Posts may come
+    in any order, and their text is not kept.
     """
-    keywords_of = CountVectorizer(stop_words="english").build_analyzer()
+    words_of = CountVectorizer(stop_words="english").build_analyzer()
     vocabulary: dict[str, int] = {}
     rows, columns = array("i"), array("i")
     for author, text in posts:
-        for keyword in keywords_of(text):
+        for word in words_of(text):
             rows.append(author)
-            columns.append(vocabulary.setdefault(keyword, len(vocabulary)))
-    if not vocabulary:
-        return csr_array((accounts, 0))
+            columns.append(vocabulary.setdefault(word, len(vocabulary)))
     counts = csr_array((np.ones(len(rows)), (rows, columns)), shape=(accounts, len(vocabulary)))
+    # A word that only one account uses matches nobody, and would dilute that account's keywords.
+    counts = counts[:, np.bincount(counts.indices, minlength=len(vocabulary)) >= 2]
+    if counts.nnz == 0:
+        return counts
     return csr_array(TfidfTransformer(sublinear_tf=True).fit_transform(counts))
