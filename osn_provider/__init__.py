@@ -1,0 +1,1 @@
+"""The provider: a social network's data, its consent, its keys and its half of the exchange."""

@@ -1,0 +1,6 @@
+from osn_provider.management.partner_option import PartnerOption
+from ppsr_records.commands import LoadCommand
+
+
+class Command(PartnerOption, LoadCommand):
+    pass

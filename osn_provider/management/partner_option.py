@@ -1,0 +1,28 @@
+"""`--partner`, which says whose links `links.csv` holds."""
+
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from osn_provider import partners, tables
+from ppsr_records.commands import TablesCommand
+from ppsr_records.tables import Table
+
+
+class PartnerOption(TablesCommand):
+    tables = tables.TABLES
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        super().add_arguments(parser)
+        parser.add_argument(
+            "--partner", metavar="NAME", help="whose links these are (default: the only partner)"
+        )
+
+    def scoped(self, table: Table, options: dict[str, Any]) -> Table:
+        if table is not tables.LINKS:
+            return table
+        try:
+            return tables.links_of(partners.named(options["partner"]))
+        except partners.NoSuchPartner as error:
+            raise CommandError(str(error)) from None

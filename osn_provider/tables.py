@@ -1,0 +1,80 @@
+"""The provider's records, as the API and files name them."""
+
+from dataclasses import replace
+
+from osn_provider import models
+from ppsr.similarity.sentiment import is_positive
+from ppsr_records import kinds
+from ppsr_records.tables import Field, Row, Table
+
+SOCIAL = "social"
+
+
+def _account(name: str, column: str, help: str, *, key: bool = True) -> Field:
+    return Field(name, kinds.ID, help, column, key=key, required=True, refers_to=ACCOUNTS)
+
+
+def _judge_text(row: Row) -> None:
+    if "text" in row:
+        row["text_is_positive"] = is_positive(row["text"])
+
+
+ACCOUNTS = Table(
+    "accounts",
+    models.Account,
+    (Field("account_id", kinds.ID, "Never leaves the provider.", "external_id", key=True),),
+    SOCIAL,
+    created_on_mention=True,
+)
+
+LINKS = Table(
+    "links",
+    models.Link,
+    (
+        _account("account_id", "account_id", "The account that consents."),
+        Field("social_id", kinds.ID, "What the partner calls the account.", required=True),
+    ),
+    SOCIAL,
+    unique="social_id",
+)
+
+FOLLOWS = Table(
+    "follows",
+    models.Follow,
+    (
+        _account("follower_id", "follower_id", "The account that follows."),
+        _account("followee_id", "followee_id", "The account that is followed."),
+    ),
+    SOCIAL,
+)
+
+POSTS = Table(
+    "posts",
+    models.Post,
+    (
+        Field("post_id", kinds.ID, "The post.", "external_id", key=True),
+        _account("account_id", "account_id", "Its author.", key=False),
+        Field("text", kinds.TEXT, "Its words."),
+    ),
+    SOCIAL,
+)
+
+REACTIONS = Table(
+    "reactions",
+    models.Reaction,
+    (
+        _account("account_id", "account_id", "The account that reacted."),
+        Field("post_id", kinds.ID, "A stored post.", key=True, refers_to=POSTS),
+        Field("type", kinds.choice(models.Reaction.Type.values), "The reaction.", key=True),
+        Field("text", kinds.TEXT, "A comment or repost counts if this is positive."),
+    ),
+    SOCIAL,
+    refine=_judge_text,
+    derived=("text_is_positive",),
+)
+
+TABLES = (ACCOUNTS, LINKS, FOLLOWS, POSTS, REACTIONS)
+
+
+def links_of(partner: models.Partner) -> Table:
+    return replace(LINKS, scope={"partner_id": partner.pk})
