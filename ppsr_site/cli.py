@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 
 from ppsr_site.stack.errors import StackError
 from ppsr_site.stack.parties import PROVIDER, RECOMMENDER, Party
@@ -41,7 +42,7 @@ HELP_FLAGS = {"-h", "--help"}
 # These read no data, so they work before anything is set up.
 OFFLINE_COMMANDS = {"help", "makemigrations"}
 OFFLINE_SETTINGS = {
-    "DATABASE_URL": "postgresql://%2Fnonexistent/offline",
+    "DATABASE_URL": "postgresql:////nonexistent/offline",
     "REDIS_URL": "unix:///nonexistent",
     "PPSR_SECRET_KEY": "offline",
     "PPSR_KEY_SECRET": "offline",
@@ -88,8 +89,8 @@ def _manage(party: Party, command: str, arguments: list[str]) -> int:
 
     os.environ["DJANGO_SETTINGS_MODULE"] = party.settings_module
     if command in OFFLINE_COMMANDS or HELP_FLAGS.intersection(arguments):
-        for setting, placeholder in OFFLINE_SETTINGS.items():
-            os.environ.setdefault(setting, placeholder)
+        os.environ.update(OFFLINE_SETTINGS)
+        warnings.filterwarnings("ignore", "Got an error checking a consistent migration history")
     program = "ppsr" if party is RECOMMENDER else f"ppsr {party.name}"
     name = command.replace("-", "_")
     try:

@@ -1,0 +1,50 @@
+"""Reads one party's settings from the environment and from its files in the home."""
+
+import dataclasses
+from typing import Any, TypeVar
+
+import environ
+from django.core.exceptions import ImproperlyConfigured
+
+from ppsr_site.home import party_env_files
+
+Config = TypeVar("Config")
+
+env = environ.Env()
+
+
+def read_files(party: str) -> None:
+    for path in party_env_files(party):
+        if path.exists():
+            env.read_env(path, overwrite=True)
+
+
+def required(name: str, hint: str) -> str:
+    if value := env.str(name, default=""):
+        return value
+    raise ImproperlyConfigured(f"{name} is not set. Run `ppsr up`, or set it to {hint}.")
+
+
+def number(name: str, default: Any) -> Any:
+    """A setting of its default's type. django-environ would read the float `1e-3` as `1-3`."""
+    text = env.str(name, default="")
+    try:
+        return type(default)(text) if text else default
+    except ValueError:
+        raise ImproperlyConfigured(f"{name} must be a number such as {default}.") from None
+
+
+def checked(config: type[Config], **values: Any) -> Config:
+    try:
+        return config(**values)
+    except ValueError as error:
+        raise ImproperlyConfigured(f"A setting is out of range: {error}") from None
+
+
+def config_from(prefix: str, config: type[Config]) -> Config:
+    """A dataclass of numbers, where the field `steps` is the setting `<prefix>_STEPS`."""
+    fields = dataclasses.fields(config)  # type: ignore[arg-type]
+    values = {
+        field.name: number(f"{prefix}_{field.name.upper()}", field.default) for field in fields
+    }
+    return checked(config, **values)

@@ -1,0 +1,22 @@
+"""The provider: a social network."""
+
+from ppsr.similarity.config import SimilarityConfig
+from ppsr_site.settings.environment import config_from, number, read_files, required
+
+read_files("provider")
+
+from ppsr_site.settings.base import *  # noqa: E402, F403
+from ppsr_site.settings.base import INSTALLED_APPS, SPECTACULAR_SETTINGS  # noqa: E402
+
+INSTALLED_APPS = [*INSTALLED_APPS, "osn_provider"]
+ROOT_URLCONF = "ppsr_site.urls.provider"
+SPECTACULAR_SETTINGS = SPECTACULAR_SETTINGS | {"TITLE": "PPSR provider"}
+CELERY_IMPORTS = ["workers.tasks.provider"]
+
+SESSION_COOKIE_NAME = "provider_session"
+CSRF_COOKIE_NAME = "provider_csrf"
+
+PPSR_KEY_SECRET = required("PPSR_KEY_SECRET", "a long random string, which seals the private key")
+PPSR_KEY_BITS = number("PPSR_KEY_BITS", 2048)
+PPSR_SIMILARITY = config_from("PPSR_SIMILARITY", SimilarityConfig)
+PPSR_SMALLEST_PANEL = number("PPSR_SMALLEST_PANEL", 50)

@@ -1,0 +1,32 @@
+"""The recommender: a shop or media service."""
+
+from ppsr.exchange.epoch import EpochConfig
+from ppsr.exchange.recommender_side import BlindingConfig
+from ppsr.feedback import FeedbackConfig
+from ppsr_site.settings.environment import checked, config_from, number, read_files
+
+read_files("recommender")
+
+from ppsr_site.settings.base import *  # noqa: E402, F403
+from ppsr_site.settings.base import INSTALLED_APPS, SPECTACULAR_SETTINGS  # noqa: E402
+
+INSTALLED_APPS = [*INSTALLED_APPS, "recommender"]
+ROOT_URLCONF = "ppsr_site.urls.recommender"
+SPECTACULAR_SETTINGS = SPECTACULAR_SETTINGS | {"TITLE": "PPSR recommender"}
+CELERY_IMPORTS = ["workers.tasks.recommender"]
+
+# Browsers share cookies between ports, and the local stack has both admins on one host.
+SESSION_COOKIE_NAME = "recommender_session"
+CSRF_COOKIE_NAME = "recommender_csrf"
+
+PPSR_FEEDBACK = config_from("PPSR_FEEDBACK", FeedbackConfig)
+PPSR_EPOCH = config_from("PPSR_EPOCH", EpochConfig)
+PPSR_BLINDING = checked(
+    BlindingConfig,
+    epsilon=number("PPSR_EPSILON", BlindingConfig.epsilon),
+    largest_preference=number("PPSR_LARGEST_PREFERENCE", BlindingConfig.largest_preference),
+    slots=PPSR_EPOCH.candidates,
+)
+PPSR_SOCIAL_LIST_DAYS = number("PPSR_SOCIAL_LIST_DAYS", 30)
+PPSR_ANSWER_DAYS = number("PPSR_ANSWER_DAYS", 14)
+PPSR_KEPT_MODELS = number("PPSR_KEPT_MODELS", 5)

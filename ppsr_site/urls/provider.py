@@ -1,0 +1,10 @@
+from django.urls import include, path
+
+from ppsr_api.problems import handler400, handler404, handler500  # noqa: F401
+from ppsr_site.urls import party
+
+urlpatterns = [
+    *party.urlpatterns,
+    path("api/v1/", include("osn_provider.api")),
+    path("exchange/v1/", include("osn_provider.exchange.views")),
+]

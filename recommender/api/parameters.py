@@ -1,0 +1,68 @@
+"""What each list route takes, and what all of them answer."""
+
+from typing import Any
+
+from rest_framework import serializers
+
+from ppsr_api.parameters import KindField, Parameters
+from ppsr_records import kinds
+from recommender.exchange.social_lists import Status
+from recommender.serving.filters import Condition
+
+LONGEST_LIST = 1000
+
+_CONDITION = kinds.Kind(Condition.parse, {"type": "string", "examples": ["price<=20"]})
+
+
+def _many(kind: kinds.Kind, longest: int, help_text: str, **options: Any) -> serializers.ListField:
+    return serializers.ListField(
+        child=KindField(kind), max_length=longest, help_text=help_text, **options or {"default": ()}
+    )
+
+
+class ListParameters(Parameters):
+    user_id = KindField(required=False, help_text="Who will see it. An unknown user is anonymous.")
+    recent = _many(kinds.ID, 100, "Items that the visitor has just shown interest in.")
+    n = serializers.IntegerField(min_value=1, max_value=LONGEST_LIST, default=10)
+    category = _many(kinds.TEXT, 100, "Only items in any of these categories.")
+    attribute = _many(
+        _CONDITION,
+        20,
+        "Conditions with `=`, `!=`, `<`, `<=`, `>` or `>=`. All must hold, except that one of "
+        "several `=` on the same attribute is enough.",
+    )
+    exclude = _many(kinds.ID, LONGEST_LIST, "Items to leave out.")
+    include_seen = serializers.BooleanField(
+        default=False,
+        help_text="Whether to keep items that are recent or have the user's feedback.",
+    )
+    cursor = KindField(kinds.UUID_KIND, required=False, help_text="The last page's `next_cursor`.")
+
+
+class SimilarParameters(ListParameters):
+    item_id = KindField()
+
+
+class TrendingParameters(ListParameters):
+    days = serializers.IntegerField(min_value=1, max_value=365, default=7)
+
+
+class RerankParameters(ListParameters):
+    item_ids = _many(kinds.ID, LONGEST_LIST, "Unknown and hidden ones are dropped.", required=True)
+    n = serializers.IntegerField(min_value=1, max_value=LONGEST_LIST, default=LONGEST_LIST)
+    include_seen = serializers.BooleanField(default=True)
+
+
+class EntrySerializer(serializers.Serializer):
+    item_id = serializers.CharField()
+    title = serializers.CharField(allow_blank=True)
+    score = serializers.FloatField(help_text="Comparable only within one answer.")
+    source = serializers.CharField(help_text="What did most to put it here.")  # type: ignore[assignment]
+    reason = serializers.CharField()
+
+
+class AnswerSerializer(serializers.Serializer):
+    answer_id = serializers.UUIDField(help_text="Cite it in feedback to count a click.")
+    items = EntrySerializer(many=True)
+    social = serializers.ChoiceField([status.value for status in Status])
+    next_cursor = serializers.UUIDField(allow_null=True)

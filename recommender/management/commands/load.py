@@ -1,0 +1,6 @@
+from ppsr_records.commands import LoadCommand
+from recommender.tables import TABLES
+
+
+class Command(LoadCommand):
+    tables = TABLES

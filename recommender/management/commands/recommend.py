@@ -1,0 +1,79 @@
+from argparse import ArgumentParser
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandError
+
+from ppsr.ranking.model import SOURCES
+from ppsr.ranking.picks import SOCIAL
+from ppsr_records.files import read_ids, write_csv
+from ppsr_records.progress import progress_bars
+from recommender.exchange import waiting
+from recommender.models import Exchange, User
+from recommender.serving import lists, live, pages, visitors
+from recommender.serving.filters import Filters
+
+COLUMNS = ("user_id", "rank", "item_id", "score", "source")
+PATIENCE_SECONDS = 45
+
+
+class Command(BaseCommand):
+    help = "Writes each user's list, the same as the API's, after running their missing exchanges."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument(
+            "--users", type=Path, required=True, metavar="FILE", help="an id a line"
+        )
+        parser.add_argument("-n", type=int, default=10, help="items for each user (default: 10)")
+        parser.add_argument("--out", type=Path, metavar="FILE", help="default: standard output")
+        parser.add_argument("--source", choices=SOURCES, help="use this source alone")
+        parser.add_argument(
+            "--no-exchange", action="store_true", help="use only the social lists that are stored"
+        )
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        if options["n"] < 1:
+            raise CommandError("-n must be at least 1.")
+        if options["out"] and not options["out"].parent.is_dir():
+            raise CommandError(f"There is no folder {options['out'].parent}.")
+        user_ids = list(dict.fromkeys(read_ids(options["users"], header="user_id")))
+        if not options["no_exchange"] and options["source"] in (None, SOCIAL):
+            self.run_exchanges(user_ids)
+        write_csv(options["out"], COLUMNS, self.rows(user_ids, options["n"], options["source"]))
+
+    def run_exchanges(self, user_ids: list[str]) -> None:
+        users = User.objects.filter(external_id__in=user_ids)
+        with progress_bars() as bars:
+            bar = bars.add_task("Exchanges")
+            try:
+                waiting.run_missing(
+                    users,
+                    patience=PATIENCE_SECONDS,
+                    progress=lambda done, total: bars.update(
+                        bar, completed=done or not total, total=total or 1
+                    ),
+                )
+            except waiting.Stalled as reason:
+                advice = "The exchanges stay queued. Add --no-exchange to write lists without them."
+                raise CommandError(f"{reason} {advice}") from None
+        failed = Exchange.objects.filter(user__in=users, items=None)
+        for error, count in Counter(failed.values_list("job__error", flat=True)).items():
+            self.stderr.write(f"{count:,} exchanges gave no list. {error}")
+
+    def rows(self, user_ids: list[str], n: int, source: str | None) -> Iterator[tuple[Any, ...]]:
+        model = live.current()
+        statuses: Counter[str] = Counter()
+        with progress_bars() as bars:
+            for user_id in bars.track(user_ids, description="Lists"):
+                visitor = visitors.identify(user_id, start_exchange=False)
+                statuses[f"social {visitor.social.status}" if visitor.user else "unknown"] += 1
+                taste = visitor.taste(model.items)
+                page = pages.page(
+                    model, lists.for_visitor(model, taste, source), taste, Filters(), n
+                )
+                for rank, entry in enumerate(page.entries, start=1):
+                    yield user_id, rank, entry.item_id, entry.score, entry.source
+        counts = "".join(f", {count:,} {status}" for status, count in statuses.most_common())
+        self.stderr.write(f"{len(user_ids):,} users{counts}.", style_func=str)

@@ -1,0 +1,25 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandError
+
+from recommender.training import schedule
+from workers.following import follow
+
+
+class Command(BaseCommand):
+    help = "Trains a model on a worker, and returns when it is live."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument(
+            "--clusters", type=int, metavar="K", help="how many (default: picked from the data)"
+        )
+
+    def handle(self, *args: Any, **options: Any) -> str:
+        if options["clusters"] is not None and options["clusters"] < 1:
+            raise CommandError("--clusters must be at least 1.")
+        result = follow(schedule.train_now(clusters=options["clusters"]))
+        return (
+            "Model {version} is live: {items:,} items in {clusters} clusters, "
+            "from the feedback of {users:,} users."
+        ).format(**result)

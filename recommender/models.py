@@ -1,0 +1,171 @@
+import uuid
+from datetime import datetime, timedelta
+
+from django.contrib.postgres.fields import ArrayField
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from ppsr.feedback import TYPES
+from ppsr_records.models import Named, id_field
+from workers.models import Job
+
+
+class User(Named):
+    social_id = id_field(blank=True)
+    features = models.JSONField(default=dict, blank=True)
+
+
+class Item(Named):
+    title = models.TextField(blank=True)
+    description = models.TextField(blank=True)
+    categories = ArrayField(models.TextField(), default=list, blank=True)
+    tags = ArrayField(models.TextField(), default=list, blank=True)
+    hidden = models.BooleanField(default=False)
+    shared_id = id_field(blank=True)
+    texts = models.JSONField(default=dict, blank=True)
+    attributes = models.JSONField(default=dict, blank=True)
+    revision = models.BigIntegerField(db_index=True, editable=False)
+
+
+class Feedback(models.Model):
+    user = models.ForeignKey(User, models.CASCADE, db_index=False)
+    item = models.ForeignKey(Item, models.CASCADE)
+    type = models.CharField(max_length=10, choices=[(name, name) for name in TYPES])
+    value = models.FloatField(default=1)
+    timestamp = models.DateTimeField(default=timezone.now, db_index=True)
+    comment = models.TextField(blank=True)
+    # Not a foreign key, because answers are pruned and feedback is kept.
+    answer_id = models.UUIDField(null=True, blank=True)
+
+    class Meta:
+        verbose_name_plural = "feedback"
+        constraints = [
+            models.UniqueConstraint(name="feedback_key", fields=["user", "item", "type"])
+        ]
+        indexes = [
+            models.Index(name="feedback_answer", fields=["answer_id"], condition=~Q(answer_id=None))
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.type} by {self.user} of {self.item}"
+
+
+class Fact(models.Model):
+    head = id_field()
+    relation = id_field()
+    tail = id_field()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(name="fact_key", fields=["head", "relation", "tail"])
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.head} {self.relation} {self.tail}"
+
+
+class ModelVersion(models.Model):
+    is_live = models.BooleanField(default=False)
+    arrays = models.BinaryField()
+    # The state of the data that it was trained on.
+    catalogue_revision = models.BigIntegerField()
+    feedback_revision = models.BigIntegerField()
+    last_feedback_id = models.BigIntegerField()
+    summary = models.JSONField()
+    created_at = models.DateTimeField(db_default=Now())
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                name="one_live_model", fields=["is_live"], condition=Q(is_live=True)
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"model {self.pk}"
+
+
+def next_night() -> datetime:
+    now = timezone.now()
+    today = now.replace(hour=3, minute=0, second=0, microsecond=0)
+    return today if today > now else today + timedelta(days=1)
+
+
+class Schedule(models.Model):
+    """When to retrain, if the data has changed. There is one row."""
+
+    enabled = models.BooleanField(default=True)
+    next_run = models.DateTimeField(default=next_night, help_text="In UTC.")
+    every_hours = models.PositiveSmallIntegerField(
+        default=24, validators=[MinValueValidator(1), MaxValueValidator(24 * 366)]
+    )
+
+    def __str__(self) -> str:
+        return "training schedule"
+
+
+class Provider(models.Model):
+    """The social network that this recommender is paired with. There is at most one row."""
+
+    url = models.URLField(max_length=500)
+    credential = models.CharField(max_length=200)
+    # Why the last call failed, or empty if it did not.
+    trouble = models.TextField(blank=True)
+
+    def __str__(self) -> str:
+        return self.url
+
+
+class Epoch(models.Model):
+    """The panel, the candidates and their preferences, frozen at training. There is at most one."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    panel = ArrayField(models.TextField())
+    candidates = ArrayField(models.BigIntegerField())
+    # A sparse panel × candidates matrix.
+    preferences = models.BinaryField()
+    digest = models.CharField(max_length=64)
+    created_at = models.DateTimeField(db_default=Now())
+
+    def __str__(self) -> str:
+        return str(self.id)
+
+
+class Exchange(models.Model):
+    """A user's latest exchange and, once it is done, their social list."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    user = models.OneToOneField(User, models.CASCADE)
+    social_id = id_field()
+    job = models.ForeignKey(Job, models.SET_NULL, null=True, related_name="+")
+    # Kept from step 4 to step 6, so that a retry sends the same noise.
+    reference = models.UUIDField(null=True)
+    slots = models.BinaryField(null=True)
+    shuffle = ArrayField(models.BigIntegerField(), null=True)
+    # Item keys, best first.
+    items = ArrayField(models.BigIntegerField(), null=True)
+    # The provider's code for why it refused.
+    refusal = models.CharField(max_length=50, blank=True)
+    created_at = models.DateTimeField(db_default=Now())
+    expires_at = models.DateTimeField(db_index=True)
+
+    def __str__(self) -> str:
+        return f"exchange for {self.user}"
+
+
+class Answer(models.Model):
+    """One page that was served, kept for the next page and for counting clicks."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    route = models.CharField(max_length=20)
+    user = models.ForeignKey(User, models.CASCADE, null=True)
+    items = ArrayField(models.BigIntegerField())
+    sources = ArrayField(models.CharField(max_length=20))
+    earlier_items = ArrayField(models.BigIntegerField())
+    created_at = models.DateTimeField(db_default=Now(), db_index=True)
+
+    def __str__(self) -> str:
+        return str(self.id)

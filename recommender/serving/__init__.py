@@ -1,0 +1,1 @@
+"""Answering requests from what is stored. Nothing here waits for a worker or the provider."""

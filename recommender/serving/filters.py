@@ -1,0 +1,98 @@
+"""Which items a list may hold."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache, reduce
+from operator import or_
+from typing import Any, Self
+
+import numpy as np
+from django.db.models import BooleanField, Q
+from django.db.models.expressions import RawSQL
+
+from ppsr.ranking.model import Taste
+from ppsr_records import kinds
+from ppsr_records.arrays import read_array
+from recommender.models import Item
+from recommender.serving.live import Live
+from recommender.serving.visitors import item_keys
+from recommender.tables import CATALOGUE
+
+_CONDITION = re.compile(r"([^=!<>]+)(!=|<=|>=|=|<|>)(.+)")
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]{1,15})?")
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A test of one attribute, written like `colour=red` or `price<=20`."""
+
+    name: str
+    operator: str
+    value: str
+
+    @classmethod
+    def parse(cls, text: Any) -> Self:
+        match = _CONDITION.fullmatch(kinds.TEXT.parse(text))
+        if match is None:
+            raise kinds.BadValue("must look like colour=red, colour!=red or price<=20")
+        condition = cls(*(part.strip() for part in match.groups()))
+        if condition.operator[0] in "<>" and not _NUMBER.fullmatch(condition.value):
+            raise kinds.BadValue(f"must have a number after {condition.operator}")
+        return condition
+
+    def query(self) -> Q:
+        if self.operator[0] in "<>":
+            test = f"""
+                CASE jsonb_typeof(attributes -> %s::text) WHEN 'number'
+                THEN (attributes -> %s::text)::numeric {self.operator} %s::numeric END
+            """
+            return Q(RawSQL(test, [self.name, self.name, self.value], BooleanField()))
+        # A query has only text, which may stand for a number or a flag, or for one of a list.
+        values: list[Any] = [self.value]
+        if _NUMBER.fullmatch(self.value):
+            values.append(float(self.value))
+        if self.value in ("true", "false"):
+            values.append(self.value == "true")
+        forms = [form for value in values for form in (value, [value])]
+        equal = reduce(or_, (Q(attributes__contains={self.name: form}) for form in forms))
+        return equal if self.operator == "=" else ~equal
+
+
+@dataclass(frozen=True)
+class Filters:
+    # An item needs any one of the categories.
+    categories: Sequence[str] = ()
+    # It must meet every condition, but only one of several `=` on the same attribute.
+    attributes: Sequence[Condition] = ()
+    excluded: Sequence[str] = ()
+    include_seen: bool = False
+
+    def allowed(self, live: Live, taste: Taste) -> np.ndarray:
+        mask = live.visible.copy()
+        if self.categories or self.attributes:
+            revision = live.revision[CATALOGUE]
+            mask &= live.items.mask(
+                _matching(tuple(self.categories), tuple(self.attributes), revision)
+            )
+        mask[live.items.known_positions(item_keys(self.excluded))] = False
+        if not self.include_seen:
+            mask[taste.items] = False
+        return mask
+
+
+@lru_cache(maxsize=64)
+def _matching(
+    categories: tuple[str, ...], conditions: tuple[Condition, ...], revision: int
+) -> np.ndarray:
+    """Item keys. `revision` is there to make the cache forget when the catalogue changes."""
+    tests = [Q(categories__overlap=list(categories))] if categories else []
+    alternatives: dict[str, Q] = defaultdict(Q)
+    for condition in conditions:
+        if condition.operator == "=":
+            alternatives[condition.name] |= condition.query()
+        else:
+            tests.append(condition.query())
+    items = Item.objects.filter(*tests, *alternatives.values())
+    return read_array(items.values_list("pk", flat=True), np.int64)

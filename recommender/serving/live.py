@@ -1,0 +1,104 @@
+"""The live model as each process holds it, kept in step with the catalogue."""
+
+import threading
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ppsr.ranking.model import Model
+from ppsr.vocabulary import Vocabulary
+from ppsr_records import revisions
+from ppsr_records.arrays import read_array
+from recommender.models import Feedback, Item, ModelVersion
+from recommender.selectors import read_contents, sum_strengths
+from recommender.tables import CATALOGUE, LIVE_MODEL, PEOPLE
+from recommender.training import versions
+
+
+@dataclass(frozen=True, eq=False)
+class Live:
+    # None before the first training, when the model is only popularity.
+    version: int | None
+    model: Model
+    items: Vocabulary
+    visible: np.ndarray
+    # Items and feedback with higher keys than these came after training.
+    last_item_id: int
+    last_feedback_id: int
+    revision: Counter[str]
+
+
+_lock = threading.Lock()
+_kept: Live | None = None
+
+
+def current() -> Live:
+    """Costs one small query, unless the model or the catalogue has changed."""
+    global _kept
+    revision, kept = revisions.current(), _kept
+    if kept is None or _is_behind(kept, revision):
+        with _lock:
+            if _kept is None or _is_behind(_kept, revision):
+                _kept = _refreshed(_kept)
+            kept = _kept
+    return kept
+
+
+def without_deleted(live: Live) -> Live:
+    """Deleting an item leaves no row to find it by, so a list that misses one calls this."""
+    global _kept
+    mended = replace(live, visible=_visible(live.items))
+    with _lock:
+        if _kept is live:
+            _kept = mended
+    return mended
+
+
+def _is_behind(live: Live, revision: Counter[str]) -> bool:
+    topics = [LIVE_MODEL, CATALOGUE] if live.version else [LIVE_MODEL, CATALOGUE, PEOPLE]
+    return any(live.revision[topic] != revision[topic] for topic in topics)
+
+
+def _refreshed(live: Live | None) -> Live:
+    with revisions.snapshot() as revision:
+        if (
+            live is None
+            or live.version is None
+            or live.revision[LIVE_MODEL] != revision[LIVE_MODEL]
+        ):
+            version = ModelVersion.objects.filter(is_live=True).first()
+            live = _trained(version) if version else _untrained(revision)
+        return replace(_with_changes(live), revision=revision)
+
+
+def _trained(version: ModelVersion) -> Live:
+    model, items = versions.unpack(version)
+    last_item_id = int(items.ids.max(initial=0))
+    revision = Counter({CATALOGUE: version.catalogue_revision})
+    return Live(
+        version.pk, model, items, _visible(items), last_item_id, version.last_feedback_id, revision
+    )
+
+
+def _untrained(revision: Counter[str]) -> Live:
+    items = Vocabulary.of(read_array(Item.objects.values_list("pk", flat=True), np.int64))
+    model = Model(sum_strengths(Feedback.objects.all(), items))
+    return Live(None, model, items, _visible(items), 0, 0, revision)
+
+
+def _with_changes(live: Live) -> Live:
+    """Places the items that came after training, and notes which are hidden or shown again."""
+    changed = Item.objects.filter(revision__gt=live.revision[CATALOGUE])
+    newer, contents = read_contents(changed.filter(pk__gt=live.last_item_id), comments={})
+    items = live.items.extended(newer.ids)
+    model = live.model.with_items(items.positions(newer.ids), contents) if contents else live.model
+    flags = read_array(changed.values_list("pk", "hidden"), [("item", "i8"), ("hidden", "?")])
+    visible = np.pad(live.visible, (0, len(items) - len(live.items)))
+    visible[items.positions(flags["item"])] = ~flags["hidden"]
+    return replace(live, model=model, items=items, visible=visible)
+
+
+def _visible(items: Vocabulary) -> np.ndarray:
+    shown = Item.objects.filter(hidden=False).values_list("pk", flat=True)
+    return items.mask(read_array(shown, np.int64))

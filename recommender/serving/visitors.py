@@ -1,0 +1,47 @@
+"""The person whom a list is for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppsr.ranking.model import Taste
+from ppsr.vocabulary import Vocabulary
+from recommender.exchange import social_lists
+from recommender.exchange.social_lists import SocialList, Status
+from recommender.models import Feedback, Item, User
+from recommender.selectors import read_opinions
+
+
+@dataclass(frozen=True)
+class Visitor:
+    # None for someone who is anonymous or unknown.
+    user: User | None
+    # By item key, for everything that they have seen.
+    strengths: dict[int, float]
+    social: SocialList
+
+    def taste(self, items: Vocabulary) -> Taste:
+        positions = items.positions(list(self.strengths))
+        known = positions >= 0
+        strengths = np.array(list(self.strengths.values()))
+        return Taste(positions[known], strengths[known], items.known_positions(self.social.items))
+
+
+def identify(
+    user_id: str | None, recent: Sequence[str] = (), *, start_exchange: bool = True
+) -> Visitor:
+    """`recent` are ids of items that they have just shown interest in. Unknown ones are ignored."""
+    strengths = dict.fromkeys(item_keys(recent), 1.0)
+    users = User.objects.only("external_id", "social_id")
+    user = users.filter(external_id=user_id).first() if user_id else None
+    if user is None:
+        return Visitor(None, strengths, SocialList(Status.NOT_LINKED))
+    opinions = read_opinions(Feedback.objects.filter(user=user))
+    for item, strength in zip(opinions.items.tolist(), opinions.strengths.tolist(), strict=True):
+        strengths[item] = strength if strength < 0 else max(strength, strengths.get(item, 0))
+    return Visitor(user, strengths, social_lists.look_up(user, start=start_exchange))
+
+
+def item_keys(item_ids: Sequence[str]) -> list[int]:
+    return list(Item.objects.filter(external_id__in=item_ids).values_list("pk", flat=True))

@@ -1,0 +1,76 @@
+"""Fixtures for tests that run in this process, on a real PostgreSQL and Redis."""
+
+import environ
+import pytest
+from django.conf import settings as django_settings
+
+from tests.api import Api
+from tests.services import running_services
+
+
+@pytest.fixture(scope="session")
+def services():
+    with running_services() as services:
+        yield services
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(services):
+    from workers.celery import app
+
+    database = environ.Env.db_url_config(services.database_url)
+    django_settings.DATABASES["default"].update(database, CONN_MAX_AGE=0)
+    django_settings.REDIS_URL = django_settings.CELERY_BROKER_URL = services.redis_url
+    app.conf.broker_url = services.redis_url
+
+
+@pytest.fixture
+def database(transactional_db, monkeypatch):
+    """An empty database whose transactions really commit, and no memory of an earlier test's."""
+    monkeypatch.setattr("recommender.serving.live._kept", None)
+    monkeypatch.setattr("osn_provider.network._kept", None)
+    from recommender.serving import filters
+
+    filters._matching.cache_clear()
+
+
+@pytest.fixture
+def api(database):
+    """The recommender's API, with a key that may read and write."""
+    return Api.with_key()
+
+
+@pytest.fixture
+def provider_api(database, settings):
+    settings.ROOT_URLCONF = "ppsr_site.urls.provider"
+    return Api.with_key()
+
+
+@pytest.fixture
+def work(database):
+    """Runs every job of a queue that is due, as a worker would. Returns how many it ran."""
+    from workers import runner
+    from workers.tasks import provider, recommender
+
+    def run(queue):
+        count = 0
+        while runner.run_next(queue, recommender.HANDLERS | provider.HANDLERS):
+            count += 1
+        return count
+
+    return run
+
+
+@pytest.fixture
+def train(work):
+    """Trains a model and returns its finished job."""
+    from recommender.training import schedule
+
+    def run(**options):
+        job = schedule.train_now(**options)
+        work("batch")
+        job.refresh_from_db()
+        assert job.state == "done", job.error
+        return job
+
+    return run

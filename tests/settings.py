@@ -1,0 +1,22 @@
+"""Both parties in one process, for the tests that need no real server, and for mypy."""
+
+import os
+from unittest import mock
+
+# conftest.py fills in the real addresses. The developer's own home and settings are not read.
+_environment = {name: value for name, value in os.environ.items() if not name.startswith("PPSR_")}
+_environment |= {
+    "PPSR_HOME": os.devnull,
+    "PPSR_SECRET_KEY": "tests",
+    "PPSR_KEY_SECRET": "tests",
+    "PPSR_HTTPS": "false",
+    "DATABASE_URL": "postgresql://127.0.0.1/unset",
+    "REDIS_URL": "redis://127.0.0.1/unset",
+}
+with mock.patch.dict(os.environ, _environment, clear=True):
+    from ppsr_site.settings.provider import *  # noqa: F403
+    from ppsr_site.settings.recommender import *  # noqa: F403
+    from ppsr_site.settings.recommender import INSTALLED_APPS
+
+INSTALLED_APPS = [*INSTALLED_APPS, "osn_provider"]
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

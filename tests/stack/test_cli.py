@@ -1,0 +1,26 @@
+"""The command in a home where no stack has ever run."""
+
+import pytest
+
+
+@pytest.mark.parametrize("arguments", [[], ["--help"], ["provider", "--help"]])
+def test_help_describes_the_product(home, arguments):
+    assert "provider add-partner" in home.run(*arguments)
+
+
+@pytest.mark.parametrize("command", ["load", "provider create-key"])
+def test_a_commands_help_needs_no_stack(home, command):
+    assert home.run(*command.split(), "--help").startswith("usage: ppsr")
+
+
+@pytest.mark.parametrize("command", ["train", "provider migrate", "status", "stop provider"])
+def test_a_command_without_a_stack_gives_one_line(home, command):
+    result = home.attempt(*command.split())
+    assert (result.returncode, result.stdout) == (1, "")
+    [line] = result.stderr.splitlines()
+    assert "`ppsr up`" in line
+
+
+def test_down_has_nothing_to_do(home):
+    home.run("down")
+    assert not home.path.exists()

@@ -1,0 +1,54 @@
+import subprocess
+
+import psutil
+import pytest
+
+from ppsr_site.stack import processes
+from ppsr_site.stack.processes import Record
+
+
+@pytest.fixture
+def launch(tmp_path):
+    """Run a shell script as the supervisor runs a program, and wait for its first line."""
+    launched = []
+
+    def launch(script):
+        process = subprocess.Popen(
+            ["sh", "-c", script], cwd=tmp_path, start_new_session=True, stdout=subprocess.PIPE
+        )
+        launched.append(process)
+        started = processes.start_time(psutil.Process(process.pid))
+        assert process.stdout.readline()
+        return process, Record("script", process.pid, started)
+
+    yield launch
+    for process in launched:
+        process.kill()
+        process.stdout.close()
+        process.wait()
+
+
+def test_a_reused_pid_is_not_signalled(tmp_path, launch):
+    process, record = launch("echo; exec sleep 60")
+    record.started -= 1
+    processes.end(tmp_path, [record])
+    assert process.poll() is None
+
+
+def test_a_copied_home_does_not_end_the_originals_processes(tmp_path, launch):
+    process, record = launch("echo; exec sleep 60")
+    processes.end(tmp_path / "copy", [record])
+    assert process.poll() is None
+
+
+def test_a_program_that_ignores_the_request_is_killed(tmp_path, launch):
+    process, record = launch("trap '' TERM; echo; exec sleep 60")
+    processes.end(tmp_path, [record], grace=0.1)
+    assert process.wait() == -9
+
+
+def test_the_orphans_of_a_dead_program_are_ended(tmp_path, launch):
+    process, record = launch("(sleep 60; echo survived) & echo")
+    process.wait()
+    processes.end(tmp_path, [record])
+    assert process.stdout.read() == b""
