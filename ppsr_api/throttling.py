@@ -29,7 +29,9 @@ class KeyThrottle(BaseThrottle):
             return True
         counter = f"ppsr:requests:{key.digest[:16]}"
         commands = redis_client(settings.REDIS_URL).pipeline()
-        commands.set(counter, 0, ex=WINDOW_SECONDS, nx=True).incr(counter).ttl(counter)
+        commands.set(counter, 0, ex=WINDOW_SECONDS, nx=True)
+        commands.incr(counter)
+        commands.ttl(counter)
         try:
             _, count, self.seconds_left = commands.execute()
         except redis.RedisError:

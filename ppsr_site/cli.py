@@ -25,6 +25,7 @@ As the recommender:
   train                 train a model and make it live
   recommend             write a list for each user in a file
   evaluate              report the quality of the lists
+  audit DIR             report what each party could learn of the other's data
   create-key            issue an API key
   pair                  connect to a provider
 
@@ -41,6 +42,8 @@ STACK_COMMANDS = {"up", "down", "status", "stop", "start"}
 HELP_FLAGS = {"-h", "--help"}
 # These read no data, so they work before anything is set up.
 OFFLINE_COMMANDS = {"help", "makemigrations"}
+# These can play both parties on a folder of files, and then need no database.
+STUDY_COMMANDS = {"evaluate", "audit"}
 OFFLINE_SETTINGS = {
     "DATABASE_URL": "postgresql:////nonexistent/offline",
     "REDIS_URL": "unix:///nonexistent",
@@ -88,6 +91,9 @@ def _manage(party: Party, command: str, arguments: list[str]) -> int:
     from django.db import OperationalError
 
     os.environ["DJANGO_SETTINGS_MODULE"] = party.settings_module
+    if command in STUDY_COMMANDS and party is RECOMMENDER:
+        os.environ["DJANGO_SETTINGS_MODULE"] = "ppsr_site.settings.study"
+        os.environ.update(OFFLINE_SETTINGS | dict(os.environ))
     if command in OFFLINE_COMMANDS or HELP_FLAGS.intersection(arguments):
         os.environ.update(OFFLINE_SETTINGS)
         warnings.filterwarnings("ignore", "Got an error checking a consistent migration history")

@@ -75,7 +75,8 @@ def label_leftovers(
     labels: np.ndarray, contents: Sequence[ItemContent], trained_labels: np.ndarray
 ) -> np.ndarray:
     """Put the items that have content, but no term that the model knows, in the largest cluster."""
-    leftovers = [item for item in np.flatnonzero(labels == NO_CLUSTER) if contents[item].terms()]
+    unlabelled = np.flatnonzero(labels == NO_CLUSTER).tolist()
+    leftovers = [item for item in unlabelled if contents[item].terms()]
     labels = labels.copy()
     if leftovers and np.any(clustered := trained_labels != NO_CLUSTER):
         labels[leftovers] = np.bincount(trained_labels[clustered]).argmax()

@@ -1,11 +1,14 @@
-"""Step 0: the candidates that the recommender freezes for an epoch."""
+"""Step 0: the panel, candidates and preferences that the recommender freezes for an epoch."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array, csr_array
 
 from ppsr.exchange.terms import ExchangeError
+from ppsr.feedback import Opinions
+from ppsr.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,44 @@ class EpochConfig:
     def __post_init__(self) -> None:
         if self.candidates < 1 or self.min_likes < 1:
             raise ExchangeError("The candidate count and the fewest likes must be at least 1.")
+
+
+@dataclass(frozen=True)
+class Panel:
+    # Sorted, so that their order says nothing.
+    social_ids: list[str]
+    # Item keys, most liked first.
+    candidates: list[int]
+    # Members × candidates.
+    preferences: csc_array
+
+
+def freeze_panel(
+    opinions: Opinions, social_ids: Mapping[int, str], largest_preference: int, config: EpochConfig
+) -> Panel:
+    """The panel is every linked user with feedback. `social_ids` is by user key."""
+    members, items, preferences = member_preferences(opinions, social_ids, largest_preference)
+    columns = choose_candidates(preferences, config)
+    return Panel(members, items.ids[columns].tolist(), csc_array(preferences[:, columns]))
+
+
+def member_preferences(
+    opinions: Opinions, social_ids: Mapping[int, str], largest: int
+) -> tuple[list[str], Vocabulary, csr_array]:
+    """The panel, every item that a member likes, and the members × items preferences."""
+    users = Vocabulary.of(np.intersect1d(opinions.users, list(social_ids)))
+    members = sorted({social_ids[user] for user in users.ids.tolist()})
+    place = {social_id: row for row, social_id in enumerate(members)}
+    row_of_user = np.array([place[social_ids[user]] for user in users.ids.tolist()], dtype=np.int64)
+
+    grades, user_positions = opinions.preferences(largest), users.positions(opinions.users)
+    counted = (grades > 0) & (user_positions >= 0)
+    items = Vocabulary.of(opinions.items[counted])
+    cells = row_of_user[user_positions[counted]], items.positions(opinions.items[counted])
+    preferences = csr_array((grades[counted], cells), shape=(len(members), len(items)))
+    # The noise is scaled to the largest preference, so two users of one link may not add up.
+    preferences.data = np.minimum(preferences.data, largest)
+    return members, items, preferences
 
 
 def choose_candidates(preferences: csr_array, config: EpochConfig) -> np.ndarray:

@@ -1,10 +1,12 @@
 """The provider's steps of the exchange. It holds the private key, and never sees an item."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ppsr.exchange.packing import ciphertexts_needed, unpack
 from ppsr.exchange.paillier import PrivateKey
-from ppsr.exchange.terms import LARGEST_WEIGHT, NEIGHBOURS, ExchangeError
+from ppsr.exchange.terms import LARGEST_WEIGHT, LIST_LENGTH, NEIGHBOURS, ExchangeError
 
 
 def encrypt_weights(key: PrivateKey, weights: np.ndarray) -> bytes:
@@ -19,7 +21,9 @@ def encrypt_weights(key: PrivateKey, weights: np.ndarray) -> bytes:
     return key.public.encode_ciphertexts(key.encrypt_all(weights))
 
 
-def rank(key: PrivateKey, ciphertexts: bytes, slots: int, list_length: int = 20) -> list[int]:
+def rank(
+    key: PrivateKey, ciphertexts: bytes, slots: int, list_length: int = LIST_LENGTH
+) -> list[int]:
     """Step 5: the positions of the highest slots, best first, without their values.
 
     Every check comes before decryption, so a refusal says nothing about a plaintext. Ties go to
@@ -27,8 +31,11 @@ def rank(key: PrivateKey, ciphertexts: bytes, slots: int, list_length: int = 20)
     """
     if list_length < 1:
         raise ExchangeError("The list length must be at least 1.")
-    degrees = decrypt_slots(key, ciphertexts, slots)
-    return sorted(range(slots), key=lambda position: -degrees[position])[:list_length]
+    return best_positions(decrypt_slots(key, ciphertexts, slots), list_length)
+
+
+def best_positions(slots: Sequence[int], list_length: int) -> list[int]:
+    return sorted(range(len(slots)), key=lambda position: -slots[position])[:list_length]
 
 
 def decrypt_slots(key: PrivateKey, ciphertexts: bytes, slots: int) -> list[int]:

@@ -66,7 +66,7 @@ class Model:
 
     def with_items(self, positions: np.ndarray, contents: Sequence[ItemContent]) -> Self:
         """A copy that also knows these items, which came after training."""
-        added = np.count_nonzero(positions >= len(self.popularity))
+        added = int(np.count_nonzero(positions >= len(self.popularity)))
         return replace(
             self,
             popularity=np.pad(self.popularity, (0, added)),

@@ -7,6 +7,9 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
+from ppsr_records import limits
+from ppsr_records.tables import Row, Table
+
 
 def read_ids(path: Path, *, header: str) -> list[str]:
     lines = [line.strip() for line in path.read_text("utf-8-sig").splitlines() if line.strip()]
@@ -18,3 +21,17 @@ def write_csv(path: Path | None, columns: Sequence[str], rows: Iterable[Sequence
         writer = csv.writer(file)
         writer.writerow(columns)
         writer.writerows(rows)
+
+
+def read_folder(folder: Path, tables: Sequence[Table]) -> dict[str, list[Row]]:
+    """Each table's clean rows, one for each key, without a database. References hold public ids."""
+    csv.field_size_limit(limits.FIELD_CHARACTERS)
+    found: dict[str, list[Row]] = {}
+    for table in tables:
+        rows: dict[tuple[Any, ...], Row] = {}
+        if (path := folder / f"{table.name}.csv").exists():
+            with path.open(newline="", encoding="utf-8-sig") as file:
+                for row in map(table.clean, csv.DictReader(file)):
+                    rows[tuple(row[key.column] for key in table.keys)] = row
+        found[table.name] = list(rows.values())
+    return found

@@ -7,14 +7,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from uuid import UUID
 
-import numpy as np
 from django.conf import settings
 from django.db import transaction
-from scipy.sparse import csc_array, csr_array, load_npz, save_npz
+from scipy.sparse import csc_array, load_npz, save_npz
 
-from ppsr.exchange.epoch import choose_candidates
+from ppsr.exchange.epoch import freeze_panel
 from ppsr.feedback import Opinions
-from ppsr.vocabulary import Vocabulary
 from ppsr_records import revisions
 from recommender.models import Epoch, Exchange
 
@@ -30,10 +28,9 @@ class Frozen:
 
 def freeze(opinions: Opinions, social_ids: Mapping[int, str]) -> None:
     """Replaces the epoch, unless nothing in it would change. `social_ids` is by user key."""
-    panel, items, preferences = _panel_preferences(opinions, social_ids)
-    columns = choose_candidates(preferences, settings.PPSR_EPOCH)
-    candidates = items.ids[columns].tolist()
-    chosen = csc_array(preferences[:, columns])
+    largest = settings.PPSR_BLINDING.largest_preference
+    frozen = freeze_panel(opinions, social_ids, largest, settings.PPSR_EPOCH)
+    panel, candidates, chosen = frozen.social_ids, frozen.candidates, frozen.preferences
     parts = (
         panel,
         candidates,
@@ -53,26 +50,6 @@ def freeze(opinions: Opinions, social_ids: Mapping[int, str]) -> None:
             )
             # The provider may well accept this panel.
             Exchange.objects.exclude(refusal="").delete()
-
-
-def _panel_preferences(
-    opinions: Opinions, social_ids: Mapping[int, str]
-) -> tuple[list[str], Vocabulary, csr_array]:
-    """The panel is sorted by social id, so its order says nothing. Users may share one link."""
-    users = Vocabulary.of(np.intersect1d(opinions.users, list(social_ids)))
-    panel = sorted({social_ids[user] for user in users.ids.tolist()})
-    place = {social_id: row for row, social_id in enumerate(panel)}
-    row_of_user = np.array([place[social_ids[user]] for user in users.ids.tolist()], dtype=np.int64)
-
-    largest = settings.PPSR_BLINDING.largest_preference
-    grades, user_positions = opinions.preferences(largest), users.positions(opinions.users)
-    counted = (grades > 0) & (user_positions >= 0)
-    items = Vocabulary.of(opinions.items[counted])
-    cells = row_of_user[user_positions[counted]], items.positions(opinions.items[counted])
-    preferences = csr_array((grades[counted], cells), shape=(len(panel), len(items)))
-    # The noise is scaled to the largest preference, so two users of one link may not add up.
-    preferences.data = np.minimum(preferences.data, largest)
-    return panel, items, preferences
 
 
 def current() -> Frozen | None:

@@ -1,0 +1,1 @@
+"""Studies of quality and leakage, by someone who holds both parties' files."""
