@@ -10,8 +10,9 @@ from ppsr.exchange.terms import LARGEST_WEIGHT, NEIGHBOURS
 
 # This many neighbours share the largest weight, so that none of them stands out in the result.
 CLOSEST = 20
-# A steeper fall makes lists more personal, but leaves less signal to outweigh the noise.
-FALL_OFF = 1.25
+# A steeper fall makes lists more personal, but leaves less signal to outweigh the noise, and tells
+# the recommender more about who the nearest are. `ppsr audit` measures the last.
+FALL_OFF = 1.35
 
 _RANKS = np.arange(1, NEIGHBOURS + 1)
 _WEIGHT_BY_RANK = np.rint(LARGEST_WEIGHT * np.minimum(1, CLOSEST / _RANKS) ** FALL_OFF)

@@ -32,7 +32,7 @@ class SimilarityConfig:
     repost_weight: float = 0.3
     """λ_Rp of equation 15: reposting the same posts."""
 
-    diffusion_weight: float = 10.0
+    diffusion_weight: float = 15.0
     """Being close in the follow graph. Its values run far below the cosines, hence the size."""
     diffusion_steps: int = 4
     """The longest path that counts as close."""
