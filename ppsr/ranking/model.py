@@ -1,8 +1,8 @@
 """A trained model, and the scores that it gives one user."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -29,6 +29,17 @@ class Taste:
     strengths: np.ndarray = field(default_factory=_no_items)
     # The list from the exchange, best first.
     social: np.ndarray = field(default_factory=_no_items)
+    # Their feature columns, for further sources.
+    features: Mapping[str, Any] = field(default_factory=dict)
+
+
+Scorer = Callable[[Taste], np.ndarray]
+
+
+@dataclass(frozen=True)
+class FurtherSource:
+    scorer: Scorer
+    prior: tuple[float, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +49,16 @@ class Model:
     # None before the first training.
     clusters: Clusters | None = None
 
-    def scores(self, taste: Taste, only: str | None = None) -> Scores:
+    def scores(
+        self, taste: Taste, only: str | None = None, further: Mapping[str, FurtherSource] = {}
+    ) -> Scores:
         """The merge of every source, or the one named."""
-        if only:
+        if only in SOURCES:
             return {only: self._source(only, taste)}
-        return {source: weight * self._source(source, taste) for source, weight in WEIGHTS.items()}
+        added = {name: each.prior[0] * each.scorer(taste) for name, each in further.items()}
+        if only:
+            return {only: added.get(only, np.zeros(len(self.popularity)))}
+        return added | {name: w * self._source(name, taste) for name, w in WEIGHTS.items()}
 
     def similar(self, item: int) -> Scores:
         return self.scores(Taste(np.array([item]), np.ones(1)), only=CLUSTER)

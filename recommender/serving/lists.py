@@ -12,6 +12,7 @@ from django.db.models.functions import Exp, Least
 from ppsr.ranking.model import Taste
 from ppsr.ranking.picks import POPULAR, TRENDING, Scores
 from ppsr_records import revisions
+from recommender import sources
 from recommender.models import Feedback
 from recommender.selectors import epoch_seconds, sum_strengths
 from recommender.serving.live import Live
@@ -38,7 +39,8 @@ class Scored:
 
 
 def for_visitor(live: Live, taste: Taste, source: str | None = None) -> Scored:
-    scores = _demote_disliked(live.model.scores(taste, only=source), taste)
+    scores = live.model.scores(taste, only=source, further=sources.further(live.items))
+    scores = _demote_disliked(scores, taste)
     return Scored("recommendations", scores, fill=source is None)
 
 

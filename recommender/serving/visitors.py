@@ -25,7 +25,9 @@ class Visitor:
         positions = items.positions(list(self.strengths))
         known = positions >= 0
         strengths = np.array(list(self.strengths.values()))
-        return Taste(positions[known], strengths[known], items.known_positions(self.social.items))
+        social = items.known_positions(self.social.items)
+        features = self.user.features if self.user else {}
+        return Taste(positions[known], strengths[known], social, features)
 
 
 def identify(
@@ -33,7 +35,7 @@ def identify(
 ) -> Visitor:
     """`recent` are ids of items that they have just shown interest in. Unknown ones are ignored."""
     strengths = dict.fromkeys(item_keys(recent), 1.0)
-    users = User.objects.only("external_id", "social_id")
+    users = User.objects.only("external_id", "social_id", "features")
     user = users.filter(external_id=user_id).first() if user_id else None
     if user is None:
         return Visitor(None, strengths, SocialList(Status.NOT_LINKED))

@@ -6,10 +6,10 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
 
-from ppsr.ranking.model import SOURCES
 from ppsr.ranking.picks import SOCIAL
 from ppsr_records.files import read_ids, write_csv
 from ppsr_records.progress import progress_bars
+from recommender import sources
 from recommender.exchange import waiting
 from recommender.models import Exchange, User
 from recommender.serving import lists, live, pages, visitors
@@ -28,7 +28,7 @@ class Command(BaseCommand):
         )
         parser.add_argument("-n", type=int, default=10, help="items for each user (default: 10)")
         parser.add_argument("--out", type=Path, metavar="FILE", help="default: standard output")
-        parser.add_argument("--source", choices=SOURCES, help="use this source alone")
+        parser.add_argument("--source", choices=sources.names(), help="use this source alone")
         parser.add_argument(
             "--no-exchange", action="store_true", help="use only the social lists that are stored"
         )
