@@ -5,6 +5,8 @@ from typing import Any
 from ppsr_site.settings.environment import env, number, required
 
 SECRET_KEY = required("PPSR_SECRET_KEY", "a long random string")
+PPSR_KEY_SECRET = required("PPSR_KEY_SECRET", "a long random string, which seals the private keys")
+PPSR_KEY_BITS = number("PPSR_KEY_BITS", 2048)
 DEBUG = False
 ALLOWED_HOSTS = env.list("PPSR_ALLOWED_HOSTS", default=["localhost", "127.0.0.1"])
 

@@ -1,7 +1,7 @@
 """The provider: a social network."""
 
 from ppsr.similarity.config import SimilarityConfig
-from ppsr_site.settings.environment import config_from, number, read_files, required
+from ppsr_site.settings.environment import config_from, number, read_files
 
 read_files("provider")
 
@@ -16,7 +16,5 @@ CELERY_IMPORTS = ["workers.tasks.provider"]
 SESSION_COOKIE_NAME = "provider_session"
 CSRF_COOKIE_NAME = "provider_csrf"
 
-PPSR_KEY_SECRET = required("PPSR_KEY_SECRET", "a long random string, which seals the private key")
-PPSR_KEY_BITS = number("PPSR_KEY_BITS", 2048)
 PPSR_SIMILARITY = config_from("PPSR_SIMILARITY", SimilarityConfig)
 PPSR_SMALLEST_PANEL = number("PPSR_SMALLEST_PANEL", 50)

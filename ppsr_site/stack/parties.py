@@ -12,7 +12,7 @@ class Party:
     name: str  # of its folder, its database and its database role
     settings_module: str
     queues: dict[str, int]  # one worker for each, with this concurrency
-    own_secrets: tuple[str, ...] = ("PPSR_SECRET_KEY",)
+    own_secrets: tuple[str, ...] = ("PPSR_SECRET_KEY", "PPSR_KEY_SECRET")
 
 
 RECOMMENDER = Party(
@@ -24,6 +24,5 @@ PROVIDER = Party(
     "provider",
     "ppsr_site.settings.provider",
     {"exchange": EXCHANGE_CONCURRENCY},
-    own_secrets=("PPSR_SECRET_KEY", "PPSR_KEY_SECRET"),
 )
 PARTIES = {party.name: party for party in (RECOMMENDER, PROVIDER)}

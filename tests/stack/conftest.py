@@ -72,3 +72,10 @@ def home(tmp_path_factory):
     home = Home(private / ("a long name " * 12).strip() / "ppsr home")
     yield home
     control.down(home.path)
+
+
+@pytest.fixture(scope="module")
+def stack(home):
+    """A home whose stack is up and empty."""
+    home.run("up", "--detach")
+    return home
