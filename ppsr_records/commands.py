@@ -1,17 +1,19 @@
 """`load` and `export`, for whichever tables a party has."""
 
-import csv
-from argparse import ArgumentParser
-from collections.abc import Iterator, Sequence
+import codecs
+from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from django.core.management.base import BaseCommand, CommandError
+from django.core.management.base import BaseCommand
 
-from ppsr_records import limits, store
-from ppsr_records.faults import BadRecords
+from ppsr_records.files import exporting, loading
+from ppsr_records.files.errors import counted
+from ppsr_records.files.folder import contents_of, sources_in
+from ppsr_records.files.options import Options, Rename
 from ppsr_records.progress import progress_bars
-from ppsr_records.tables import Record, Table
+from ppsr_records.tables import Table
 
 
 class TablesCommand(BaseCommand):
@@ -26,34 +28,72 @@ class TablesCommand(BaseCommand):
 
 
 class LoadCommand(TablesCommand):
-    help = "Creates or updates records from the files in a folder, all or nothing."
+    help = (
+        "Creates or updates records from the CSV, TSV or JSONL files in a folder, all or nothing."
+    )
+    # Files that `export` writes and that hold no records.
+    reports: Sequence[str] = ()
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        super().add_arguments(parser)
+        parser.add_argument("--dry-run", action="store_true", help="check and count, store nothing")
+        parser.add_argument(
+            "--map",
+            type=self.rename,
+            action="append",
+            default=[],
+            metavar="[TABLE:]FROM=TO",
+            help="read the column FROM as TO, or drop it if TO is empty (may be repeated)",
+        )
+        parser.add_argument("--decimal", choices=["point", "comma"], help="the decimal mark")
+        parser.add_argument("--dates", choices=["dmy", "mdy"], help="the order in 01/02/2024")
+        parser.add_argument(
+            "--encoding", type=_encoding, help="for files not in UTF-8, UTF-16 or Windows-1252"
+        )
+
+    def rename(self, text: str) -> Rename:
+        old, _, new = text.rpartition("=")
+        table, colon, column = old.partition(":")
+        if not (colon and table in [each.name for each in self.tables]):
+            table, column = "", old
+        if not column.strip():
+            raise ArgumentTypeError("write FROM=TO to rename a column, or FROM= to drop it")
+        return Rename(column.strip(), new.strip(), table)
 
     def handle(self, *args: Any, **options: Any) -> None:
-        files = {table.name: options["folder"] / f"{table.name}.csv" for table in self.tables}
-        found = [table for table in self.tables if files[table.name].exists()]
-        if not found:
-            raise CommandError(f"{options['folder']} has none of the files.")
-        csv.field_size_limit(limits.FIELD_CHARACTERS)
+        folder, dry_run = options["folder"], options["dry_run"]
+        reading = Options(options["map"], options["decimal"], options["dates"], options["encoding"])
+        sources = sources_in(folder, self.tables, reading)
+        for source in sources:
+            source.table = self.scoped(source.table, options)
         with progress_bars() as bars:
-
-            def read(path: Path) -> Iterator[tuple[int, Record]]:
-                with bars.open(path, newline="", encoding="utf-8-sig", description=path.name) as f:
-                    reader = csv.DictReader(f)
-                    for record in reader:
-                        yield reader.line_num, record
-
-            batches = [
-                store.Batch(self.scoped(t, options), read(files[t.name]), files[t.name].name)
-                for t in found
-            ]
-            try:
-                outcomes = store.write(batches)
-            except BadRecords as error:
-                lines = [f"{f.source}:{f.row}: {f.field} {f.message}" for f in error.faults]
-                raise CommandError("\n".join([str(error), *lines])) from None
-        for batch, outcome in zip(batches, outcomes, strict=True):
-            self.stdout.write(f"{batch.source}: {outcome}")
+            outcomes = loading.load(sources, bars, dry_run=dry_run)
+        for source, outcome in zip(sources, outcomes, strict=True):
+            self.stdout.write(loading.summary(source, outcome))
+        for path in contents_of(folder, self.tables).strays:
+            if path.name not in self.reports:
+                self.stdout.write(f"{path.name}: not loaded, as no table's file has that name")
+        if dry_run:
+            self.stdout.write("This was a dry run. Nothing was stored.")
 
 
 class ExportCommand(TablesCommand):
-    pass
+    help = "Writes every record to CSV files in a folder, as of one moment."
+
+    def reports(self) -> dict[str, exporting.Sheet]:
+        return {}
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        tables = [self.scoped(table, options) for table in self.tables]
+        with progress_bars() as bars:
+            counts = exporting.export(options["folder"], tables, self.reports(), bars)
+        for name, count in counts.items():
+            self.stdout.write(f"{name}: {counted(count, 'row')}")
+
+
+def _encoding(name: str) -> str:
+    try:
+        "".encode(name)
+        return codecs.lookup(name).name
+    except (LookupError, ValueError):
+        raise ArgumentTypeError(f"{name} is not an encoding, as cp1251 or shift_jis is") from None

@@ -35,5 +35,6 @@ class BadRecords(Exception):
         super().__init__(
             f"{faults.count:,} bad row{'s' * (faults.count != 1)}. Nothing was stored."
         )
+        self.found = faults
         self.count = faults.count
         self.faults = sorted(faults.listed, key=lambda fault: (fault.source, fault.row))

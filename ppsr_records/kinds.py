@@ -55,7 +55,7 @@ def parse_name(value: Any) -> str:
 
 
 def _text(value: Any) -> str:
-    return _string(value, limits.FIELD_CHARACTERS).replace("\r\n", "\n")
+    return _string(value, limits.FIELD_CHARACTERS).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _text_list(value: Any) -> list[str]:

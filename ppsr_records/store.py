@@ -82,9 +82,8 @@ class _Writer:
         revision = revisions.reserve(self.table.topic) if self.table.stamped else None
         clean = self._clean_rows()
         while chunk := list(islice(clean, CHUNK_ROWS)):
-            for reference in self.table.fields:
-                if reference.refers_to:
-                    chunk = self._resolve(chunk, reference, reference.refers_to)
+            for reference, target in self.table.references:
+                chunk = self._resolve(chunk, reference, target)
             merged = self._merge_repeats(chunk)
             if self.table.unique:
                 merged = self._without_clashes(merged, self.table.by_name[self.table.unique])
@@ -97,11 +96,12 @@ class _Writer:
         for number, record in self.batch.records:
             self.outcome.received += 1
             try:
-                if isinstance(record, BadField):
-                    raise record
                 yield number, self.table.clean(record)
             except BadField as error:
-                self.faults.add(self.batch.source, number, error.field, str(error))
+                self._refuse(number, error)
+
+    def _refuse(self, number: int, error: BadField) -> None:
+        self.faults.add(self.batch.source, number, error.field, str(error))
 
     def _resolve(self, chunk: Numbered, reference: Field, target: Table) -> Numbered:
         """Swaps public ids for primary keys, and drops the rows that name an unknown record."""
@@ -118,22 +118,15 @@ class _Writer:
                 row[reference.column] = known[name]
                 resolved.append((number, row))
             else:
-                message = f"names {name!r}, which is not among the {target.name}"
-                self.faults.add(self.batch.source, number, reference.name, message)
+                self._refuse(number, reference.unknown(name))
         return resolved
 
     def _merge_repeats(self, chunk: Numbered) -> Numbered:
         """One row for each key, as if the repeats had been written one after another."""
-        columns = [key.column for key in self.table.keys]
         merged: dict[tuple[Any, ...], tuple[int, Row]] = {}
         for number, row in chunk:
-            key = tuple([row[column] for column in columns])
-            if key in merged:
-                earlier = merged[key][1]
-                for extra in self.table.extras:
-                    row[extra.column] = earlier.get(extra.column, {}) | row.get(extra.column, {})
-                row = earlier | row
-            merged[key] = number, row
+            key = self.table.key_of(row)
+            merged[key] = number, self.table.merged(merged[key][1], row) if key in merged else row
         return list(merged.values())
 
     def _without_clashes(self, chunk: Numbered, unique: Field) -> Numbered:
@@ -147,8 +140,7 @@ class _Writer:
             if holders.setdefault(row[unique.column], row[key.column]) == row[key.column]:
                 kept.append((number, row))
             else:
-                message = f"already belongs to another {key.name}"
-                self.faults.add(self.batch.source, number, unique.name, message)
+                self._refuse(number, self.table.clash())
         return kept
 
 

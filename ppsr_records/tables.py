@@ -46,6 +46,10 @@ class Field:
         """The ORM path to the field's public value."""
         return f"{self.column.removesuffix('_id')}__external_id" if self.refers_to else self.column
 
+    def unknown(self, name: str) -> BadField:
+        assert self.refers_to
+        return BadField(self.name, f"names {name!r}, which is not among the {self.refers_to.name}")
+
 
 @dataclass(frozen=True)
 class Extra:
@@ -84,14 +88,29 @@ class Table:
     def keys(self) -> list[Field]:
         return [field for field in self.fields if field.key]
 
+    @cached_property
+    def references(self) -> list[tuple[Field, "Table"]]:
+        return [(field, field.refers_to) for field in self.fields if field.refers_to]
+
+    def key_of(self, row: Row) -> tuple[Any, ...]:
+        return tuple([row[key.column] for key in self.keys])
+
+    def merged(self, earlier: Row, later: Row) -> Row:
+        """One row that does what writing the two in turn would."""
+        columns = [extra.column for extra in self.extras]
+        return earlier | later | {c: earlier.get(c, {}) | later.get(c, {}) for c in columns}
+
+    def clash(self) -> BadField:
+        return BadField(self.unique, f"already belongs to another {self.keys[0].name}")
+
     def extra_for(self, name: str) -> Extra | None:
         return next((extra for extra in self.extras if name.startswith(extra.prefix)), None)
 
     def clean(self, record: Any) -> Row:
         """The columns that the record sets. References still hold public ids."""
         if not isinstance(record, dict):
-            raise BadField("", "must be an object")
-        if len(record) > limits.FIELDS_PER_RECORD:
+            raise record if isinstance(record, BadField) else BadField("", "must be an object")
+        if len(record) > limits.FIELDS_PER_RECORD and _is_too_wide(record):
             raise BadField("", f"has more than {limits.FIELDS_PER_RECORD} fields")
         row: Row = dict(self.scope)
         for name, value in record.items():
@@ -138,3 +157,9 @@ class Table:
             for extras in values[len(self.fields) :]:
                 record |= extras
             yield record
+
+
+def _is_too_wide(record: Record) -> bool:
+    """A file has a column for every attribute of any row, so empty cells count for less."""
+    filled = sum(value != "" for value in record.values())
+    return len(record) > limits.COLUMNS or filled > limits.FIELDS_PER_RECORD

@@ -1,6 +1,28 @@
+from collections.abc import Iterator
+
+from ppsr_records import kinds
 from ppsr_records.commands import ExportCommand
+from ppsr_records.files import cells
+from ppsr_records.files.exporting import CHUNK_ROWS, Sheet
+from recommender.models import Item
+from recommender.serving import live
 from recommender.tables import TABLES
 
 
 class Command(ExportCommand):
     tables = TABLES
+
+    def reports(self) -> dict[str, Sheet]:
+        return {"clusters.csv": Sheet(("item_id", "cluster"), _clusters(live.current()))}
+
+
+def _clusters(current: live.Live) -> Iterator[tuple[str, str]]:
+    """An item of which the model knows nothing has an empty cluster."""
+    if not (clusters := current.model.clusters):
+        return
+    id_cell = cells.writer("item_id", kinds.ID)
+    items = Item.objects.order_by("external_id").values_list("pk", "external_id")
+    for key, item_id in items.iterator(CHUNK_ROWS):
+        position = current.items.positions(key)
+        label = clusters.labels[position] if position >= 0 else -1
+        yield id_cell(item_id), str(label) if label >= 0 else ""

@@ -4,3 +4,4 @@ from recommender.tables import TABLES
 
 class Command(LoadCommand):
     tables = TABLES
+    reports = ("clusters.csv",)
