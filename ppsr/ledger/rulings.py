@@ -1,0 +1,166 @@
+"""The hub's part: the paper's proof of recommendation server (section 4.2.3).
+
+The hub chooses when to speak, but not what to say. `next_ruling` works that out from the entries
+so far, and every member holds the hub to it.
+"""
+
+from ppsr.ledger import membership
+from ppsr.ledger.errors import Violation
+from ppsr.ledger.state import CREDIT, PENALTY, Adopted, Round, State, Status, can_convict, is_quorum
+from ppsr.ledger.statements import (
+    Challenge,
+    Closing,
+    Credit,
+    Cutoff,
+    Decision,
+    Fate,
+    Fusion,
+    HubStatement,
+    Opening,
+    Outcome,
+    Penalty,
+    Phase,
+    Rollback,
+    Suspension,
+)
+
+
+def next_ruling(state: State) -> HubStatement | None:
+    """None if a fusion is due, or if no round can open until the members have a key."""
+    if state.owed:
+        return state.owed[0]
+    if (round := state.round) is None:
+        may_open = state.active and not state.keyless
+        return due_rollback(state) or (Opening(state.rounds + 1, state.active) if may_open else None)
+    if round.phase is Phase.CLOSE:
+        return Closing(round.number, _outcome_of_endorsements(state, round))
+    if round.phase is not Phase.FUSE:
+        return Cutoff(round.number, round.phase, state.awaited)
+    if not round.had_quorum and not _accepted_any(state, round):
+        return Closing(round.number, Outcome.NO_QUORUM)
+    if state.standing in ({}, state.adopted and state.adopted.fusion.uploads):
+        return Closing(round.number, Outcome.UNCHANGED)
+    return None
+
+
+def due_rollback(state: State) -> Rollback | None:
+    for upload, filing in state.filings.items():
+        disputers = sorted(set(filing.disputers).intersection(state.active))
+        if filing.fate is Fate.ACCEPTED and can_convict(disputers, state.active):
+            return Rollback(filing.round, filing.member, upload, disputers, list(filing.fused_in))
+    return None
+
+
+def apply(state: State, statement: HubStatement) -> None:
+    expected, round = next_ruling(state), state.round
+    if isinstance(statement, Fusion) and round and expected is None:
+        if (statement.round, statement.uploads) != (round.number, state.standing):
+            raise Violation("A fusion is of exactly the uploads that stand.")
+        round.fusion, round.phase = statement, Phase.ENDORSE
+        return
+    if statement != expected:
+        raise Violation(f"The hub's ruling does not follow. The rules give {expected}.")
+    state.owed = state.owed[1:]
+    match statement:
+        case Opening():
+            state.rounds += 1
+            state.round = Round(statement.round, statement.members)
+        case Cutoff() if round:
+            _end_phase(state, round, statement.absent)
+        case Decision():
+            _settle(state, statement)
+        case Credit():
+            state.members[statement.member].credit += statement.amount
+        case Penalty():
+            _penalise(state, statement)
+        case Suspension():
+            membership.remove(state, statement.member, Status.SUSPENDED)
+        case Closing() if round:
+            _close(state, round, statement.outcome)
+        case Rollback():
+            _roll_back(state, statement)
+
+
+def _end_phase(state: State, round: Round, absent: list[str]) -> None:
+    present = [name for name in round.members if name in state.active and name not in absent]
+    round.had_quorum &= is_quorum(present, round.members)
+    round.heard = []
+    if round.phase is Phase.UPLOAD and round.uploads:
+        round.phase = Phase.VOTE
+    elif round.phase is Phase.VOTE and (challenges := _challenges(round)):
+        round.second_votes = {challenge.member: {} for challenge in challenges}
+        round.phase, state.owed = Phase.ANSWER, [*challenges]
+    elif round.phase is Phase.ANSWER:
+        round.phase = Phase.SECOND_VOTE
+    elif round.phase is Phase.ENDORSE:
+        round.phase = Phase.CLOSE
+    else:
+        state.owed = [_decision(round, source) for source in sorted(round.uploads)]
+        round.phase = Phase.FUSE
+
+
+def _challenges(round: Round) -> list[Challenge]:
+    return [
+        Challenge(round.number, source, round.uploads[source], doubters)
+        for source, votes in sorted(round.votes.items())
+        if (doubters := sorted(voter for voter, vote in votes.items() if not vote.accept))
+    ]
+
+
+def _decision(round: Round, source: str) -> Decision:
+    votes = round.second_votes.get(source, round.votes[source])
+    yes = sorted([source, *(voter for voter, vote in votes.items() if vote.accept)])
+    no = sorted(voter for voter, vote in votes.items() if not vote.accept)
+    if is_quorum(yes, round.members):
+        fate = Fate.ACCEPTED
+    elif is_quorum(yes + no, round.members) and can_convict(no, round.members):
+        fate = Fate.REJECTED
+    else:
+        fate = Fate.UNDECIDED
+    return Decision(round.number, source, round.uploads[source], fate, yes, no)
+
+
+def _settle(state: State, decision: Decision) -> None:
+    state.filings[decision.upload].fate = decision.fate
+    if decision.fate is Fate.ACCEPTED:
+        state.owed.insert(0, Credit(decision.round, decision.member, CREDIT))
+    elif decision.fate is Fate.REJECTED:
+        state.owed.insert(0, Penalty(decision.round, decision.member, PENALTY))
+    elif state.round:
+        state.round.had_quorum = False
+
+
+def _penalise(state: State, penalty: Penalty) -> None:
+    member = state.members[penalty.member]
+    member.deposit = max(member.deposit - penalty.amount, 0)
+    if member.deposit == 0 and member.status is Status.ACTIVE:
+        state.owed.insert(0, Suspension(penalty.round, penalty.member))
+
+
+def _accepted_any(state: State, round: Round) -> bool:
+    return any(state.filings[upload].fate is Fate.ACCEPTED for upload in round.uploads.values())
+
+
+def _outcome_of_endorsements(state: State, round: Round) -> Outcome:
+    # Those removed during the round can no longer answer, and will not serve the result.
+    remaining = [name for name in round.members if name in state.active]
+    heard = [name for name in remaining if name in round.endorsements]
+    if is_quorum([name for name in heard if round.endorsements[name]], remaining):
+        return Outcome.FUSED
+    return Outcome.REFUSED if is_quorum(heard, remaining) else Outcome.NO_QUORUM
+
+
+def _close(state: State, round: Round, outcome: Outcome) -> None:
+    if outcome is Outcome.FUSED and round.fusion:
+        state.adopted = Adopted(round.fusion, len(state.epochs), state.size + 1)
+        for upload in round.fusion.uploads.values():
+            state.filings[upload].fused_in.append(round.number)
+    state.round = None
+
+
+def _roll_back(state: State, rollback: Rollback) -> None:
+    state.filings[rollback.upload].fate = Fate.ROLLED_BACK
+    state.members[rollback.member].credit -= CREDIT
+    state.owed = [Penalty(rollback.round, rollback.member, PENALTY)]
+    if state.adopted and rollback.upload in state.adopted.fusion.uploads.values():
+        state.adopted = None

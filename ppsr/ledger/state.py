@@ -1,0 +1,158 @@
+"""Where a federation stands after some entries. Every copy of the ledger arrives at the same."""
+
+from collections.abc import Collection
+from enum import StrEnum
+
+import msgspec
+
+from ppsr.ledger import merkle
+from ppsr.ledger.statements import (
+    Fate,
+    Fusion,
+    Genesis,
+    Head,
+    Phase,
+    Ruling,
+    Vote,
+)
+
+DEPOSIT = 100
+PENALTY = 50
+CREDIT = 10
+
+
+def is_quorum(some: Collection[str], everyone: Collection[str]) -> bool:
+    return 3 * len(some) > 2 * len(everyone)
+
+
+def can_convict(accusers: Collection[str], everyone: Collection[str]) -> bool:
+    """More than the third that may be lying, and never one member's word against another's."""
+    return len(accusers) >= 2 and 3 * len(accusers) > len(everyone)
+
+
+class Status(StrEnum):
+    ACTIVE = "active"
+    LEFT = "left"
+    SUSPENDED = "suspended"
+
+
+class Member(msgspec.Struct):
+    signing_key: str
+    envelope_key: str
+    # The index of its latest entry or, once it is gone, of the one that removed it.
+    last_entry: int
+    status: Status = Status.ACTIVE
+    deposit: int = DEPOSIT
+    credit: int = 0
+
+
+class OpenInvite(msgspec.Struct):
+    key: str
+    inviter: str
+    expires: int
+
+
+class Epoch(msgspec.Struct):
+    """The life of one members' key."""
+
+    commitment: str
+    envelopes: dict[str, str]
+    # Someone who holds it has left.
+    is_spent: bool = False
+
+
+class Filing(msgspec.Struct):
+    """What became of an upload."""
+
+    member: str
+    round: int
+    epoch: int
+    fate: Fate = Fate.PENDING
+    disputers: list[str] = []
+    fused_in: list[int] = []
+
+
+class Round(msgspec.Struct):
+    number: int
+    members: list[str]
+    phase: Phase = Phase.UPLOAD
+    # Who has spoken in this phase.
+    heard: list[str] = []
+    had_quorum: bool = True
+    # These four are by the upload's source; its votes are then by voter.
+    uploads: dict[str, str] = {}
+    votes: dict[str, dict[str, Vote]] = {}
+    second_votes: dict[str, dict[str, Vote]] = {}
+    answers: dict[str, str] = {}
+    fusion: Fusion | None = None
+    endorsements: dict[str, bool] = {}
+
+    def on_ballot(self, voter: str) -> list[str]:
+        """The members on whose uploads it votes in this phase."""
+        sources = self.votes if self.phase is Phase.VOTE else self.second_votes
+        return [source for source in sources if source != voter]
+
+
+class Adopted(msgspec.Struct):
+    fusion: Fusion
+    epoch: int
+    # The size of the first head that covers it.
+    size: int
+
+
+class State(msgspec.Struct):
+    federation: str
+    genesis: Genesis
+    size: int = 0
+    peaks: list[bytes] = []
+    members: dict[str, Member] = {}
+    invites: dict[str, OpenInvite] = {}
+    epochs: list[Epoch] = []
+    # By digest, oldest first.
+    filings: dict[str, Filing] = {}
+    rounds: int = 0
+    round: Round | None = None
+    # The entries that must come next.
+    owed: list[Ruling] = []
+    adopted: Adopted | None = None
+
+    @property
+    def head(self) -> Head:
+        return Head(self.federation, self.size, merkle.root_of_peaks(self.peaks).hex())
+
+    @property
+    def active(self) -> list[str]:
+        return sorted(name for name, each in self.members.items() if each.status is Status.ACTIVE)
+
+    @property
+    def live_epoch(self) -> Epoch | None:
+        return self.epochs[-1] if self.epochs and not self.epochs[-1].is_spent else None
+
+    @property
+    def keyless(self) -> list[str]:
+        holders = self.live_epoch.envelopes if self.live_epoch else {}
+        return [name for name in self.active if name not in holders]
+
+    @property
+    def standing(self) -> dict[str, str]:
+        """Each active member's latest accepted upload under the newest key."""
+        active = self.active
+        return {
+            filing.member: upload
+            for upload, filing in self.filings.items()
+            if filing.fate is Fate.ACCEPTED
+            and filing.epoch == len(self.epochs)
+            and filing.member in active
+        }
+
+    @property
+    def awaited(self) -> list[str]:
+        """The members that have yet to speak in the open round's phase."""
+        if (round := self.round) is None or round.phase in (Phase.FUSE, Phase.CLOSE):
+            return []
+        names = [name for name in self.active if name in round.members and name not in round.heard]
+        if round.phase in (Phase.VOTE, Phase.SECOND_VOTE):
+            return [name for name in names if round.on_ballot(name)]
+        if round.phase is Phase.ANSWER:
+            return [name for name in names if name in round.second_votes]
+        return names
