@@ -7,8 +7,6 @@ from rest_framework.request import Request
 
 from ppsr_api.problems import Problem
 
-LARGEST_JSON_BYTES = 32 * 2**20
-
 
 def read_body(request: Request, limit: int) -> bytes:
     too_large = Problem(413, "too_large", f"The body may have at most {limit:,} bytes.")
@@ -22,10 +20,10 @@ def read_body(request: Request, limit: int) -> bytes:
     return body
 
 
-def read_json(request: Request) -> Any:
+def read_json(request: Request, limit: int) -> Any:
     """NaN and the like get through, so that the check of each field can name their row."""
     try:
-        return json.loads(read_body(request, LARGEST_JSON_BYTES))
+        return json.loads(read_body(request, limit))
     except RecursionError:
         raise Problem(400, "bad_json", "The body is nested too deeply.") from None
     except ValueError as error:

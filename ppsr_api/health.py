@@ -1,10 +1,7 @@
 """Checks for load balancers. They need no key and reveal no data."""
 
-from django.db import Error as DatabaseError
 from django.db import connection
 from django.http import HttpRequest, HttpResponse, JsonResponse
-
-from ppsr_api import problems
 
 
 def live(request: HttpRequest) -> HttpResponse:
@@ -13,9 +10,6 @@ def live(request: HttpRequest) -> HttpResponse:
 
 def ready(request: HttpRequest) -> HttpResponse:
     """Redis is not checked, because requests are answered without it."""
-    try:
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT 1")
-    except DatabaseError:
-        return problems.respond(503, "database_unavailable", "The database is unavailable.")
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT 1")
     return JsonResponse({"status": "ready"})

@@ -1,11 +1,14 @@
 """Query parameters, checked by the same rules as the fields of records."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
+from django.utils.datastructures import MultiValueDict
 from drf_spectacular.extensions import OpenApiSerializerFieldExtension
 from rest_framework import serializers
 
+from ppsr_api.problems import Problem
 from ppsr_records import kinds
 
 
@@ -37,16 +40,21 @@ class Parameters(serializers.Serializer):
 
     @classmethod
     def read(cls, data: Any) -> dict[str, Any]:
-        parameters = cls(data=data)
-        parameters.is_valid(raise_exception=True)
-        return parameters.validated_data
-
-    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
-        for name in self.initial_data:
-            if name not in self.fields:
-                known = ", ".join(map(str, self.fields))
-                raise serializers.ValidationError({ascii(name[:100]): f"Not one of {known}."})
-            is_single = not isinstance(self.fields[name], serializers.ListField)
-            if is_single and len(getattr(self.initial_data, "getlist", lambda _: [])(name)) > 1:
+        if not isinstance(data, Mapping):
+            raise Problem(400, "bad_json", "The body must be a JSON object.")
+        reader = cls._reader()
+        for name in data:
+            if name not in reader.fields:
+                known = ", ".join(map(str, reader.fields))
+                advice = f"Not one of {known}." if known else "This takes no parameters."
+                raise serializers.ValidationError({ascii(name[:100])[1:-1]: advice})
+            is_single = not isinstance(reader.fields[name], serializers.ListField)
+            if is_single and isinstance(data, MultiValueDict) and len(data.getlist(name)) > 1:
                 raise serializers.ValidationError({name: "Give it only once."})
-        return attrs
+        return reader.run_validation(data)
+
+    @classmethod
+    @cache
+    def _reader(cls) -> "Parameters":
+        """Shared, because a new serializer copies every field, and validating keeps no state."""
+        return cls()

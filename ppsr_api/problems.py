@@ -7,6 +7,7 @@ from typing import Any
 from django.core.exceptions import TooManyFieldsSent
 from django.db import IntegrityError, InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
+from psycopg.errors import DeadlockDetected
 from rest_framework.exceptions import APIException, ValidationError
 
 from ppsr_records.faults import BadRecords
@@ -51,7 +52,7 @@ def handle_exception(error: Exception, context: Any) -> HttpResponse | None:
             if seconds := getattr(error, "wait", None):
                 response["Retry-After"] = str(seconds)
             return response
-        case IntegrityError():
+        case IntegrityError() | OperationalError(__cause__=DeadlockDetected()):
             return respond(409, "conflict", "Another request changed the same records. Try again.")
         case OperationalError() | InterfaceError():
             logger.error("The database is unavailable: %s", error)

@@ -16,6 +16,7 @@ from ppsr_api.schema import COUNT, object_of, record_schema
 from ppsr_records import store
 from ppsr_records.tables import Table
 
+LARGEST_BODY_BYTES = 32 * 2**20
 LARGEST_BATCH = 10_000
 LARGEST_PAGE = 1000
 
@@ -40,7 +41,7 @@ class RecordsView(APIView):
 
     def post(self, request: Request) -> Response:
         table = self.scoped(self.scoping.read(request.query_params))
-        records = read_json(request)
+        records = read_json(request, LARGEST_BODY_BYTES)
         if not isinstance(records, list):
             raise Problem(400, "bad_json", "The body must be a JSON array of objects.")
         if len(records) > LARGEST_BATCH:
@@ -70,7 +71,7 @@ def records_route(table: Table, view: type[RecordsView] = RecordsView) -> URLPat
     listing = {field.name: KindField(field.kind, required=False) for field in filters} | {
         "n": serializers.IntegerField(min_value=1, max_value=LARGEST_PAGE, default=100),
         "cursor": serializers.IntegerField(
-            min_value=0, default=0, help_text="The last page's `next_cursor`."
+            min_value=0, max_value=2**63 - 1, default=0, help_text="The last page's `next_cursor`."
         ),
     }
     deleting = {key.name: KindField(key.kind, required=key.is_required) for key in table.keys}

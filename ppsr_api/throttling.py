@@ -1,5 +1,7 @@
 """Each key's requests, counted per minute in Redis."""
 
+import logging
+import time
 from functools import cache
 from typing import Any
 
@@ -12,7 +14,11 @@ from rest_framework.throttling import BaseThrottle
 
 from ppsr_api.models import ApiKey
 
+logger = logging.getLogger(__name__)
+
 WINDOW_SECONDS = 60
+# How long a process leaves Redis alone after a failure, so that not every request waits for it.
+PAUSE_SECONDS = 5
 
 
 @cache
@@ -23,9 +29,11 @@ def redis_client(url: str) -> redis.Redis:
 
 
 class KeyThrottle(BaseThrottle):
+    paused_until = 0.0
+
     def allow_request(self, request: Request, view: Any) -> bool:
         key = request.auth
-        if not isinstance(key, ApiKey):
+        if not isinstance(key, ApiKey) or time.monotonic() < self.paused_until:
             return True
         counter = f"ppsr:requests:{key.digest[:16]}"
         commands = redis_client(settings.REDIS_URL).pipeline()
@@ -34,8 +42,10 @@ class KeyThrottle(BaseThrottle):
         commands.ttl(counter)
         try:
             _, count, self.seconds_left = commands.execute()
-        except redis.RedisError:
+        except redis.RedisError as error:
             # Serving matters more than the limit.
+            logger.warning("Rate limits are off while Redis is unreachable: %s", error)
+            KeyThrottle.paused_until = time.monotonic() + PAUSE_SECONDS
             return True
         return count <= key.requests_per_minute
 

@@ -1,11 +1,15 @@
 """Stored items and feedback, in the forms that the numeric code takes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from django.conf import settings
+from django.contrib.postgres.aggregates import StringAgg
+from django.db import connection
 from django.db.models import (
     Case,
+    Count,
     Expression,
     FloatField,
     Func,
@@ -21,13 +25,9 @@ from ppsr.clustering.content import ItemContent
 from ppsr.feedback import EVENT, TYPES, Opinions, opinions
 from ppsr.vocabulary import Vocabulary
 from ppsr_records.arrays import read_array
-from recommender.models import Feedback, Item
+from recommender.models import Feedback, Item, User
 
-_TYPE_INDEX = Func(
-    "type",
-    template=f"array_position('{{{','.join(TYPES)}}}', %(expressions)s::text) - 1",
-    output_field=IntegerField(),
-)
+_TYPE_INDEX = f"array_position('{{{','.join(TYPES)}}}', %(expressions)s::text) - 1"
 
 
 def epoch_seconds(column: str) -> Func:
@@ -35,7 +35,8 @@ def epoch_seconds(column: str) -> Func:
 
 
 def read_opinions(feedback: QuerySet[Feedback]) -> Opinions:
-    events = feedback.values_list("user", "item", _TYPE_INDEX, "value", epoch_seconds("timestamp"))
+    kind = Func("type", template=_TYPE_INDEX, output_field=IntegerField())
+    events = feedback.values_list("user", "item", kind, "value", epoch_seconds("timestamp"))
     return opinions(read_array(events, EVENT), settings.PPSR_FEEDBACK)
 
 
@@ -50,10 +51,13 @@ def read_contents(
     return Vocabulary.of(list(contents)), list(contents.values())
 
 
-def sum_strengths(
-    feedback: QuerySet[Feedback], items: Vocabulary, factor: Expression | float = 1.0
-) -> np.ndarray:
-    """For each item, the weights of those feedback rows added up in the database."""
+def read_comments(items: QuerySet[Item]) -> dict[int, str]:
+    commented = Feedback.objects.filter(item__in=items).exclude(comment="").values_list("item")
+    return dict(commented.annotate(text=StringAgg("comment", "\n", order_by="pk")))
+
+
+def sum_strengths(feedback: QuerySet[Feedback], factor: Expression | float = 1.0) -> np.ndarray:
+    """Each `item` that has such feedback, the `total` of its weights and the number of `rows`."""
     config = settings.PPSR_FEEDBACK
     weight = Case(
         When(value=0, then=0.0),
@@ -62,8 +66,45 @@ def sum_strengths(
         *(When(type=name, then=getattr(config, name)) for name in TYPES if name != "rating"),
         default=0.0,
     )
-    totals = feedback.values_list("item").annotate(total=Sum(weight * factor))
-    found = read_array(totals, [("item", "i8"), ("total", "f8")])
-    positions = items.positions(found["item"])
-    known = positions >= 0
-    return np.bincount(positions[known], found["total"][known], len(items)).astype(float)
+    sums = feedback.values_list("item").annotate(total=Sum(weight * factor), rows=Count("*"))
+    return read_array(sums, [("item", "i8"), ("total", "f8"), ("rows", "i8")])
+
+
+# Every request makes the queries below, and the ORM would take longer to build one than
+# PostgreSQL takes to answer it.
+
+
+def find_user(user_id: str) -> User | None:
+    query = "SELECT * FROM recommender_user WHERE external_id = %s"
+    return next(iter(User.objects.raw(query, [user_id])), None)
+
+
+def opinions_of(user: User) -> Opinions:
+    query = f"""
+        SELECT user_id, item_id, {_TYPE_INDEX % {"expressions": "type"}}, value,
+            date_part('epoch', timestamp)
+        FROM recommender_feedback WHERE user_id = %s
+    """
+    return opinions(np.array(_rows(query, user.pk), EVENT), settings.PPSR_FEEDBACK)
+
+
+def item_keys(item_ids: Sequence[str]) -> list[int]:
+    """The keys of the known ones, once each and in the order given."""
+    query = "SELECT external_id, id FROM recommender_item WHERE external_id = ANY(%s::varchar[])"
+    keys = dict(_rows(query, list(item_ids))) if item_ids else {}
+    return [keys[item_id] for item_id in dict.fromkeys(item_ids) if item_id in keys]
+
+
+def visible_names(keys: list[int]) -> dict[int, tuple[str, str]]:
+    """The id and title of each of those items, unless it is hidden or gone."""
+    query = """
+        SELECT id, external_id, title FROM recommender_item
+        WHERE id = ANY(%s::bigint[]) AND NOT hidden
+    """
+    return {key: (item_id, title) for key, item_id, title in _rows(query, keys)}
+
+
+def _rows(query: str, parameter: Any) -> list[Any]:
+    with connection.cursor() as cursor:
+        cursor.execute(query, [parameter])
+        return cursor.fetchall()

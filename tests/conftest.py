@@ -1,7 +1,10 @@
 """Fixtures for tests that run in this process, on a real PostgreSQL and Redis."""
 
+import warnings
+
 import environ
 import pytest
+from celery.exceptions import DuplicateTaskNameWarning
 from django.conf import settings as django_settings
 
 from tests.api import Api
@@ -29,9 +32,11 @@ def database(transactional_db, monkeypatch):
     """An empty database whose transactions really commit, and no memory of an earlier test's."""
     monkeypatch.setattr("recommender.serving.live._kept", None)
     monkeypatch.setattr("osn_provider.network._kept", None)
-    from recommender.serving import filters
+    from recommender.serving import filters, tallies
 
     filters._matching.cache_clear()
+    tallies.over.cache_clear()
+    monkeypatch.setattr("ppsr_api.throttling.KeyThrottle.paused_until", 0.0)
 
 
 @pytest.fixture
@@ -50,7 +55,10 @@ def provider_api(database, settings):
 def work(database):
     """Runs every job of a queue that is due, as a worker would. Returns how many it ran."""
     from workers import runner
-    from workers.tasks import provider, recommender
+
+    # Both parties name their tasks alike, and only the tests load both.
+    with warnings.catch_warnings(action="ignore", category=DuplicateTaskNameWarning):
+        from workers.tasks import provider, recommender
 
     def run(queue):
         count = 0

@@ -1,6 +1,7 @@
 """A throwaway PostgreSQL and Redis for the tests, started by the local stack's own code."""
 
 import secrets
+import signal
 import tempfile
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -9,10 +10,44 @@ from pathlib import Path
 from ppsr_site.stack import broker, ports, postgres, runtime
 
 
+class Server:
+    def __init__(self, program):
+        self.program = program
+        self.process = None
+
+    def start(self):
+        self.process = self.program.spawn()
+        self.program.wait_until_ready(self.process)
+
+    def stop(self):
+        if self.process:
+            self.process.send_signal(self.program.stop_signal)
+            self.process.wait()
+
+    @contextmanager
+    def stopped(self):
+        self.stop()
+        try:
+            yield
+        finally:
+            self.start()
+
+    @contextmanager
+    def frozen(self):
+        """It accepts connections and never answers, as an overloaded server does."""
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
+
+
 @dataclass(frozen=True)
 class Services:
     database_url: str
     redis_url: str
+    postgres: Server
+    redis: Server
 
 
 @contextmanager
@@ -24,21 +59,24 @@ def running_services():
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="ppsr-services-")))
 
         def start(program):
-            process = cleanup.enter_context(program.spawn())
-            cleanup.callback(process.send_signal, program.stop_signal)
-            program.wait_until_ready(process)
+            server = Server(program)
+            cleanup.callback(server.stop)
+            server.start()
+            return server
 
         redis_port = ports.free_port()
-        start(broker.configure("redis", folder, folder / "redis.log", redis_port, password))
+        redis = start(broker.configure("redis", folder, folder / "redis.log", redis_port, password))
 
         cluster = postgres.Cluster(
             folder / "postgres", folder / "postgres.log", ports.free_port(), password, durable=False
         )
         cluster.create_if_missing()
-        start(cluster.program())
+        database = start(cluster.program())
         cluster.ensure_database("ppsr", password, may_create=True)
 
         yield Services(
             postgres.database_url(cluster.port, "ppsr", password),
             broker.redis_url(redis_port, password),
+            database,
+            redis,
         )

@@ -19,6 +19,8 @@ logger = logging.getLogger(__name__)
 
 WORK_TASK = "workers.work"
 WAKE_EXPIRY_SECONDS = 60
+# A request may be waiting on a wake, so a Redis that has stopped answering must not hold it up.
+_IMPATIENT = {"max_retries": 0, "socket_connect_timeout": 0.5, "socket_timeout": 0.5}
 
 
 def enqueue(
@@ -41,7 +43,7 @@ def enqueue_many(
 def wake(queue: str) -> None:
     """Asks one worker to look for a job. A lost message costs only the wait for beat's sweep."""
     try:
-        with app.connection_for_write(transport_options={"max_retries": 0}) as broker:
+        with app.connection_for_write(transport_options=_IMPATIENT) as broker:
             app.send_task(
                 WORK_TASK,
                 [queue],

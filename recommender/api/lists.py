@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.utils.datastructures import MultiValueDict
 from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -19,6 +20,9 @@ from recommender.serving.lists import Scored
 from recommender.serving.live import Live
 
 Asked = dict[str, Any]
+
+LARGEST_RERANK_BYTES = 2 * 2**20
+_SHOWN = tuple(parameters.EntrySerializer().fields)
 
 
 class ListView(APIView):
@@ -46,19 +50,27 @@ class ListView(APIView):
             page, route=scored.route, user=visitor.user, shown=shown
         )
         body = {
-            "answer_id": answer_id,
-            "items": page.entries,
+            "answer_id": str(answer_id),
+            "items": [{name: getattr(entry, name) for name in _SHOWN} for entry in page.entries],
             "social": visitor.social.status,
-            "next_cursor": answer_id if continues else None,
+            "next_cursor": str(answer_id) if continues else None,
         }
-        return Response(AnswerSerializer(body).data, headers={"Cache-Control": "no-store"})
+        return Response(body, headers={"Cache-Control": "no-store"})
 
 
 class QueryView(ListView):
     query: type[parameters.ListParameters] = parameters.ListParameters
 
     def get(self, request: Request) -> Response:
-        return self.answer(self.query.read(request.query_params))
+        # As in a form, `category=` means that none was chosen.
+        given = MultiValueDict(
+            {
+                name: values
+                for name, sent in request.query_params.lists()
+                if (values := list(filter(None, sent)))
+            }
+        )
+        return self.answer(self.query.read(given))
 
 
 def _described(operation: str, summary: str) -> Any:
@@ -114,7 +126,8 @@ class RerankView(ListView):
     )
     def post(self, request: Request) -> Response:
         parameters.Parameters.read(request.query_params)
-        return self.answer(parameters.RerankParameters.read(read_json(request)))
+        body = read_json(request, LARGEST_RERANK_BYTES)
+        return self.answer(parameters.RerankParameters.read(body))
 
     def score(self, model: Live, taste: Taste, asked: Asked) -> Scored:
         return lists.reranked(model, taste, asked["item_ids"])

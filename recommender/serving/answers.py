@@ -4,13 +4,22 @@ The next page is the best of what has not been shown, scored afresh. So it neith
 repeats, whatever feedback, items or models arrive in between.
 """
 
-from uuid import UUID
+from uuid import UUID, uuid4
+
+from django.db import connection
 
 from recommender.models import Answer, User
 from recommender.serving.pages import Page
 
 # Paging ends once this many items have been shown.
 DEEPEST = 5000
+
+# The commit does not wait for the disk: a crash may cost the last moment's cursors, and no data.
+_RECORD = """
+    INSERT INTO recommender_answer (id, route, user_id, items, sources, earlier_items)
+    SELECT %s, %s, %s::bigint, %s::bigint[], %s::varchar[], %s::bigint[]
+    FROM set_config('synchronous_commit', 'off', true)
+"""
 
 
 class UnknownCursor(LookupError):
@@ -32,11 +41,8 @@ def shown_before(cursor: UUID | None, *, route: str, user: User | None) -> list[
 
 def record(page: Page, *, route: str, user: User | None, shown: list[int]) -> tuple[UUID, bool]:
     """The answer's id, and whether it leads to another page."""
-    answer = Answer.objects.create(
-        route=route,
-        user=user,
-        items=[entry.key for entry in page.entries],
-        sources=[entry.source for entry in page.entries],
-        earlier_items=shown,
-    )
-    return answer.pk, page.has_more and len(shown) + len(page.entries) < DEEPEST
+    answer_id = uuid4()
+    keys, sources = [entry.key for entry in page.entries], [entry.source for entry in page.entries]
+    with connection.cursor() as cursor:
+        cursor.execute(_RECORD, [answer_id, route, user and user.pk, keys, sources, shown])
+    return answer_id, page.has_more and len(shown) + len(keys) < DEEPEST

@@ -16,12 +16,12 @@ from ppsr.ranking.model import Taste
 from ppsr_records import kinds
 from ppsr_records.arrays import read_array
 from recommender.models import Item
+from recommender.selectors import item_keys
 from recommender.serving.live import Live
-from recommender.serving.visitors import item_keys
 from recommender.tables import CATALOGUE
 
 _CONDITION = re.compile(r"([^=!<>]+)(!=|<=|>=|=|<|>)(.+)")
-_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]{1,15})?")
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,29})(\.[0-9]{1,30})?")
 
 
 @dataclass(frozen=True)
@@ -44,20 +44,27 @@ class Condition:
 
     def query(self) -> Q:
         if self.operator[0] in "<>":
-            test = f"""
-                CASE jsonb_typeof(attributes -> %s::text) WHEN 'number'
-                THEN (attributes -> %s::text)::numeric {self.operator} %s::numeric END
-            """
-            return Q(RawSQL(test, [self.name, self.name, self.value], BooleanField()))
+            return self._compared(self.operator)
         # A query has only text, which may stand for a number or a flag, or for one of a list.
         values: list[Any] = [self.value]
+        tests = []
         if _NUMBER.fullmatch(self.value):
             values.append(float(self.value))
+            tests.append(self._compared("="))
         if self.value in ("true", "false"):
-            values.append(self.value == "true")
+            values += [self.value == "true", self.value.upper(), self.value.title()]
         forms = [form for value in values for form in (value, [value])]
-        equal = reduce(or_, (Q(attributes__contains={self.name: form}) for form in forms))
+        equal = reduce(or_, tests + [Q(attributes__contains={self.name: form}) for form in forms])
         return equal if self.operator == "=" else ~equal
+
+    def _compared(self, operator: str) -> Q:
+        """A number may be stored as text, as one from a CSV file is."""
+        test = f"""
+            CASE WHEN attributes ->> %s::text ~ %s
+            THEN (attributes ->> %s::text)::numeric {operator} %s::numeric ELSE false END
+        """
+        parameters = [self.name, f"^{_NUMBER.pattern}$", self.name, self.value]
+        return Q(RawSQL(test, parameters, BooleanField()))
 
 
 @dataclass(frozen=True)

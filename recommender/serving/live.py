@@ -10,8 +10,9 @@ from ppsr.ranking.model import Model
 from ppsr.vocabulary import Vocabulary
 from ppsr_records import revisions
 from ppsr_records.arrays import read_array
-from recommender.models import Feedback, Item, ModelVersion
-from recommender.selectors import read_contents, sum_strengths
+from recommender.models import Item, ModelVersion
+from recommender.selectors import read_comments, read_contents
+from recommender.serving import tallies
 from recommender.tables import CATALOGUE, LIVE_MODEL, PEOPLE
 from recommender.training import versions
 
@@ -23,9 +24,6 @@ class Live:
     model: Model
     items: Vocabulary
     visible: np.ndarray
-    # Items and feedback with higher keys than these came after training.
-    last_item_id: int
-    last_feedback_id: int
     revision: Counter[str]
 
 
@@ -42,6 +40,8 @@ def current() -> Live:
             if _kept is None or _is_behind(_kept, revision):
                 _kept = _refreshed(_kept)
             kept = _kept
+    if kept.version is None:
+        return replace(kept, model=Model(tallies.over(None).totals(kept.items, revision[PEOPLE])))
     return kept
 
 
@@ -50,14 +50,13 @@ def without_deleted(live: Live) -> Live:
     global _kept
     mended = replace(live, visible=_visible(live.items))
     with _lock:
-        if _kept is live:
+        if _kept and _kept.visible is live.visible:
             _kept = mended
     return mended
 
 
 def _is_behind(live: Live, revision: Counter[str]) -> bool:
-    topics = [LIVE_MODEL, CATALOGUE] if live.version else [LIVE_MODEL, CATALOGUE, PEOPLE]
-    return any(live.revision[topic] != revision[topic] for topic in topics)
+    return any(live.revision[topic] != revision[topic] for topic in (LIVE_MODEL, CATALOGUE))
 
 
 def _refreshed(live: Live | None) -> Live:
@@ -74,23 +73,19 @@ def _refreshed(live: Live | None) -> Live:
 
 def _trained(version: ModelVersion) -> Live:
     model, items = versions.unpack(version)
-    last_item_id = int(items.ids.max(initial=0))
     revision = Counter({CATALOGUE: version.catalogue_revision})
-    return Live(
-        version.pk, model, items, _visible(items), last_item_id, version.last_feedback_id, revision
-    )
+    return Live(version.pk, model, items, _visible(items), revision)
 
 
 def _untrained(revision: Counter[str]) -> Live:
     items = Vocabulary.of(read_array(Item.objects.values_list("pk", flat=True), np.int64))
-    model = Model(sum_strengths(Feedback.objects.all(), items))
-    return Live(None, model, items, _visible(items), 0, 0, revision)
+    return Live(None, Model(np.zeros(len(items))), items, _visible(items), revision)
 
 
 def _with_changes(live: Live) -> Live:
-    """Places the items that came after training, and notes which are hidden or shown again."""
+    """Places the items that are new or edited, and notes which are hidden or shown again."""
     changed = Item.objects.filter(revision__gt=live.revision[CATALOGUE])
-    newer, contents = read_contents(changed.filter(pk__gt=live.last_item_id), comments={})
+    newer, contents = read_contents(changed, read_comments(changed))
     items = live.items.extended(newer.ids)
     model = live.model.with_items(items.positions(newer.ids), contents) if contents else live.model
     flags = read_array(changed.values_list("pk", "hidden"), [("item", "i8"), ("hidden", "?")])

@@ -9,8 +9,8 @@ from ppsr.ranking.model import Taste
 from ppsr.vocabulary import Vocabulary
 from recommender.exchange import social_lists
 from recommender.exchange.social_lists import SocialList, Status
-from recommender.models import Feedback, Item, User
-from recommender.selectors import read_opinions
+from recommender.models import User
+from recommender.selectors import find_user, item_keys, opinions_of
 
 
 @dataclass(frozen=True)
@@ -35,15 +35,10 @@ def identify(
 ) -> Visitor:
     """`recent` are ids of items that they have just shown interest in. Unknown ones are ignored."""
     strengths = dict.fromkeys(item_keys(recent), 1.0)
-    users = User.objects.only("external_id", "social_id", "features")
-    user = users.filter(external_id=user_id).first() if user_id else None
+    user = find_user(user_id) if user_id else None
     if user is None:
         return Visitor(None, strengths, SocialList(Status.NOT_LINKED))
-    opinions = read_opinions(Feedback.objects.filter(user=user))
+    opinions = opinions_of(user)
     for item, strength in zip(opinions.items.tolist(), opinions.strengths.tolist(), strict=True):
         strengths[item] = strength if strength < 0 else max(strength, strengths.get(item, 0))
     return Visitor(user, strengths, social_lists.look_up(user, start=start_exchange))
-
-
-def item_keys(item_ids: Sequence[str]) -> list[int]:
-    return list(Item.objects.filter(external_id__in=item_ids).values_list("pk", flat=True))

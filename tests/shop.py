@@ -1,0 +1,45 @@
+"""A bookshop with two shelves, whose readers each keep to one."""
+
+import random
+
+WORDS = {
+    "space": ["rocket", "orbit", "alien", "planet", "galaxy", "comet"],
+    "food": ["bread", "oven", "soup", "garlic", "butter", "noodle"],
+}
+SHELF = 12
+READERS = 15
+
+
+def book(shelf, number, **fields):
+    words = random.Random(f"{shelf}{number}").sample(WORDS[shelf], 4)
+    return {
+        "item_id": f"{shelf}-{number}",
+        "title": f"{shelf.title()} book {number}",
+        "description": " ".join(words),
+        "categories": [shelf, "odd" if number % 2 else "even"],
+        "tags": words[:2],
+        "price": number,
+    } | fields
+
+
+def likes(user, *items, **fields):
+    return [{"user_id": user, "item_id": item} | fields for item in items]
+
+
+def fill(api):
+    """Every book has a like, and the first of each shelf has the most."""
+    api.post("items", [book(shelf, number) for shelf in WORDS for number in range(SHELF)])
+    feedback = []
+    for shelf in WORDS:
+        for reader in range(READERS):
+            numbers = {0, reader % SHELF, *random.Random(reader).sample(range(SHELF), 3)}
+            feedback += likes(f"{shelf}-fan-{reader}", *(f"{shelf}-{n}" for n in sorted(numbers)))
+    api.post("feedback", feedback)
+
+
+def ids(answer):
+    return [item["item_id"] for item in answer["items"]]
+
+
+def shelves(item_ids):
+    return {item_id.partition("-")[0] for item_id in item_ids}
