@@ -53,7 +53,10 @@ def share(state: State, author: str, statement: Share) -> None:
         state.epochs.append(Epoch(statement.commitment, dict(statement.envelopes)))
         return
     epoch = state.live_epoch
-    if not epoch or (statement.epoch, statement.commitment) != (len(state.epochs), epoch.commitment):
+    if not epoch or (statement.epoch, statement.commitment) != (
+        len(state.epochs),
+        epoch.commitment,
+    ):
         raise Violation("That is not the live key.")
     if author not in epoch.envelopes or not recipients or recipients != state.keyless:
         raise Violation("A holder shares the key with exactly the members that lack it.")

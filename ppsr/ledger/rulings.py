@@ -31,7 +31,9 @@ def next_ruling(state: State) -> HubStatement | None:
         return state.owed[0]
     if (round := state.round) is None:
         may_open = state.active and not state.keyless
-        return due_rollback(state) or (Opening(state.rounds + 1, state.active) if may_open else None)
+        return due_rollback(state) or (
+            Opening(state.rounds + 1, state.active) if may_open else None
+        )
     if round.phase is Phase.CLOSE:
         return Closing(round.number, _outcome_of_endorsements(state, round))
     if round.phase is not Phase.FUSE:

@@ -1,7 +1,7 @@
 """Everything that can stand in the ledger. Statistics and models are there only by digest."""
 
 from enum import StrEnum
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta
@@ -11,16 +11,18 @@ from ppsr.ledger.errors import Violation
 HUB = "hub"
 MOST_MEMBERS = 32
 REASON_CHARACTERS = 400
-DOUBTS_BYTES = 4096
+MOST_DOUBTS = 50
 
 Name = Annotated[str, Meta(pattern=r"\A[a-z][a-z0-9-]{0,29}\Z")]
 Digest = PublicKey = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 Signature = Annotated[str, Meta(pattern=r"\A[0-9a-f]{128}\Z")]
 Envelope = Annotated[str, Meta(pattern=r"\A[0-9a-f]{160}\Z")]
+Cell = Annotated[str, Meta(pattern=r"\A[!-~]{1,80}\Z")]
 Number = Annotated[int, Meta(ge=0, lt=2**31)]
 Seconds = Annotated[int, Meta(ge=0, lt=2**36)]
-# Shown in other parties' terminals, so without control characters.
-Text = Annotated[str, Meta(max_length=REASON_CHARACTERS, pattern=r"\A[^\x00-\x1f\x7f-\x9f]*\Z")]
+# Text is shown in other parties' terminals.
+_PRINTABLE = r"\A[^\x00-\x1f\x7f-\x9f]*\Z"
+Text = Annotated[str, Meta(max_length=REASON_CHARACTERS, pattern=_PRINTABLE)]
 _PER_MEMBER = Meta(max_length=MOST_MEMBERS)
 Names = Annotated[list[Name], _PER_MEMBER]
 Signatures = Annotated[dict[Name, Signature], Meta(max_length=MOST_MEMBERS + 1)]
@@ -68,7 +70,8 @@ class Genesis(Tagged, frozen=True):
     version: Literal[1]
     name: Text
     hub_key: PublicKey
-    terms: dict[str, Any]
+    # The shared columns, and the ranges of those that hold numbers.
+    terms: Annotated[str, Meta(max_length=4000, pattern=_PRINTABLE)]
 
 
 class Invite(Tagged, frozen=True):
@@ -116,7 +119,7 @@ class Vote(Strict, frozen=True):
     accept: bool
     reason: Text
     # The cells that the source is asked about.
-    doubts: Annotated[bytes, Meta(max_length=DOUBTS_BYTES)]
+    doubts: Annotated[list[Cell], Meta(max_length=MOST_DOUBTS)]
 
 
 class Ballot(Tagged, frozen=True):

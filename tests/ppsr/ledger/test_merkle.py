@@ -26,24 +26,27 @@ def test_roots_match_theirs_whole_and_leaf_by_leaf():
         peaks = merkle.grown(peaks, size, leaf)
 
 
+def their_path(index, size):
+    """Their proofs hold the leaf itself too."""
+    return [node for node in THEIRS.prove_inclusion(index + 1, size).path if node != LEAVES[index]]
+
+
 def test_inclusion_proofs_match_theirs_and_verify():
     for index, size in PAIRS:
-        # Their paths hold the leaf itself too.
-        theirs = [*THEIRS.prove_inclusion(index + 1, size).path]
-        theirs.remove(LEAVES[index])
+        theirs = their_path(index, size)
         assert merkle.inclusion_proof(LEAVES[:size], index) == theirs
         merkle.verify_inclusion(LEAVES[index], index, size, theirs, THEIRS.get_root(size))
 
 
-def test_consistency_proofs_match_theirs_and_verify():
-    for old, size in PAIRS:
-        if old == 0:
-            continue
-        ours = merkle.consistency_proof(LEAVES[:size], old)
-        # The RFC leaves out the old root where it is a node of the new tree. They keep it.
-        known = [THEIRS.get_root(old)] if old.bit_count() == 1 else []
-        assert sorted(known + ours) == sorted(THEIRS.prove_consistency(old, size).path)
-        merkle.verify_consistency(old, THEIRS.get_root(old), size, THEIRS.get_root(size), ours)
+def test_consistency_proofs_are_made_of_their_nodes_and_verify():
+    # pymerkle lays these proofs out in its own way. The RFC's is the old tree's last complete
+    # subtree, unless that is all of it, and then the path from there up.
+    for old, size in (pair for pair in PAIRS if pair[0]):
+        width = old & -old
+        last = pymerkle.InmemoryTree.init_from_entries(DATA[old - width : old]).get_root()
+        theirs = [last] * (width < old) + their_path(old - 1, size)[width.bit_length() - 1 :]
+        assert merkle.consistency_proof(LEAVES[:size], old) == theirs
+        merkle.verify_consistency(old, THEIRS.get_root(old), size, THEIRS.get_root(size), theirs)
 
 
 def test_a_damaged_or_misplaced_inclusion_proof_fails():
