@@ -1,6 +1,7 @@
 """The provider: a social network."""
 
 from ppsr.similarity.config import SimilarityConfig
+from ppsr_site.settings.console import unfold_settings
 from ppsr_site.settings.environment import config_from, number, read_files
 
 read_files("provider")
@@ -11,6 +12,7 @@ from ppsr_site.settings.base import INSTALLED_APPS, SPECTACULAR_SETTINGS  # noqa
 INSTALLED_APPS = [*INSTALLED_APPS, "osn_provider"]
 ROOT_URLCONF = "ppsr_site.urls.provider"
 SPECTACULAR_SETTINGS = SPECTACULAR_SETTINGS | {"TITLE": "PPSR provider"}
+UNFOLD = unfold_settings("Provider", hue=200, symbol="diversity_3")
 CELERY_IMPORTS = ["workers.tasks.provider"]
 
 SESSION_COOKIE_NAME = "provider_session"

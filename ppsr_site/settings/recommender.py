@@ -3,6 +3,7 @@
 from ppsr.exchange.epoch import EpochConfig
 from ppsr.exchange.recommender_side import BlindingConfig
 from ppsr.feedback import FeedbackConfig
+from ppsr_site.settings.console import unfold_settings
 from ppsr_site.settings.environment import checked, config_from, number, read_files
 
 read_files("recommender")
@@ -13,6 +14,7 @@ from ppsr_site.settings.base import INSTALLED_APPS, SPECTACULAR_SETTINGS  # noqa
 INSTALLED_APPS = [*INSTALLED_APPS, "recommender"]
 ROOT_URLCONF = "ppsr_site.urls.recommender"
 SPECTACULAR_SETTINGS = SPECTACULAR_SETTINGS | {"TITLE": "PPSR recommender"}
+UNFOLD = unfold_settings("Recommender", hue=275, symbol="recommend")
 CELERY_IMPORTS = ["workers.tasks.recommender"]
 
 # Browsers share cookies between ports, and the local stack has both admins on one host.

@@ -1,0 +1,3 @@
+"""The provider's console. The private key and the ciphertexts have no page."""
+
+from osn_provider.admin import data  # noqa: F401

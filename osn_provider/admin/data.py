@@ -1,0 +1,68 @@
+"""Accounts, follows, posts and reactions."""
+
+from django.contrib import admin
+
+from osn_provider import tables
+from osn_provider.models import Account, Follow, Post, Reaction
+from ppsr_records.admin import display
+from ppsr_records.admin.records import Delete, RecordAdmin
+
+
+@admin.register(Account)
+class AccountAdmin(RecordAdmin):
+    table = tables.ACCOUNTS
+    icon = "group"
+    position = 100
+    list_display = fields = ["account_id"]
+    search_fields = ["external_id__startswith"]
+    search_help_text = "Account id, or its start"
+    row_operations = [Delete]
+
+    @admin.display
+    def account_id(self, account: Account) -> str:
+        return account.external_id
+
+
+@admin.register(Follow)
+class FollowAdmin(RecordAdmin):
+    table = tables.FOLLOWS
+    icon = "person_add"
+    position = 110
+    list_display = fields = search_fields = ["follower", "followee"]
+    search_help_text = "Account id"
+    row_operations = [Delete]
+
+
+@admin.register(Post)
+class PostAdmin(RecordAdmin):
+    table = tables.POSTS
+    icon = "article"
+    position = 120
+    list_display = ["post_id", "account", "opening"]
+    fields = ["post_id", "account", "text"]
+    search_fields = ["external_id__startswith", "account"]
+    search_help_text = "Post id or account id"
+
+    @admin.display
+    def post_id(self, post: Post) -> str:
+        return post.external_id
+
+    @admin.display(description="text")
+    def opening(self, post: Post) -> str:
+        return display.excerpt(post.text)
+
+
+@admin.register(Reaction)
+class ReactionAdmin(RecordAdmin):
+    table = tables.REACTIONS
+    icon = "thumb_up"
+    position = 130
+    list_display = ["type", "account", "post", "opening"]
+    list_filter = ["type"]
+    fields = ["type", "account", "post", "text", "text_is_positive"]
+    search_fields = ["account", "post"]
+    search_help_text = "Account id or post id"
+
+    @admin.display(description="text")
+    def opening(self, reaction: Reaction) -> str:
+        return display.excerpt(reaction.text)

@@ -1,0 +1,1 @@
+"""What every party's console is built from."""

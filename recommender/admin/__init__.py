@@ -1,0 +1,8 @@
+"""The recommender's console."""
+
+from recommender.admin import (  # noqa: F401
+    clusters,
+    data,
+    lists,
+    training,
+)

@@ -1,0 +1,116 @@
+"""Users, items, feedback and facts."""
+
+from django.contrib import admin
+from django.urls import reverse
+from django.utils.http import urlencode
+
+from ppsr_records.admin import display
+from ppsr_records.admin.records import Delete, RecordAdmin
+from ppsr_records.tables import Record, Table
+from recommender import tables, users
+from recommender.models import Fact, Feedback, Item, User
+
+
+@admin.register(User)
+class UserAdmin(RecordAdmin):
+    table = tables.USERS
+    icon = "group"
+    position = 100
+    list_display = ["user_id", "linked", "summary", "recommendations"]
+    fields = ["user_id", "social_id", "recommendations"]
+    search_fields = ["external_id__startswith"]
+    search_help_text = "User id, or its start"
+
+    @admin.display
+    def user_id(self, user: User) -> str:
+        return user.external_id
+
+    @admin.display(description="social network")
+    def linked(self, user: User) -> str:
+        return display.badge("linked", "good") if user.social_id else display.NOTHING
+
+    @admin.display(description="features")
+    def summary(self, user: User) -> str:
+        return display.excerpt(", ".join(f"{key}: {each}" for key, each in user.features.items()))
+
+    @admin.display
+    def recommendations(self, user: User) -> str:
+        query = urlencode({"user_id": user.external_id})
+        return display.link("See the list", f"{reverse('admin:lists')}?{query}")
+
+    def write(self, table: Table, record: Record) -> None:
+        users.sign_up([record])
+
+
+@admin.register(Item)
+class ItemAdmin(RecordAdmin):
+    table = tables.ITEMS
+    icon = "inventory_2"
+    position = 110
+    list_display = ["item_id", "short_title", "in_categories", "status"]
+    list_filter = ["hidden"]
+    fields = ["item_id", "title", "description", "in_categories", "tagged", "status", "shared_id"]
+    search_fields = ["external_id__startswith", "title__icontains"]
+    search_help_text = "Item id, or part of a title"
+
+    @admin.display
+    def item_id(self, item: Item) -> str:
+        return item.external_id
+
+    @admin.display(description="title")
+    def short_title(self, item: Item) -> str:
+        return display.excerpt(item.title)
+
+    @admin.display(description="categories")
+    def in_categories(self, item: Item) -> str:
+        return display.badges(dict.fromkeys(item.categories))
+
+    @admin.display(description="tags")
+    def tagged(self, item: Item) -> str:
+        return display.badges(dict.fromkeys(item.tags))
+
+    @admin.display
+    def status(self, item: Item) -> str:
+        return display.badge("hidden", "warning") if item.hidden else display.badge("shown", "good")
+
+
+@admin.register(Feedback)
+class FeedbackAdmin(RecordAdmin):
+    table = tables.FEEDBACK
+    icon = "thumb_up"
+    position = 120
+    list_display = ["type", "amount", "by", "on", "timestamp", "remark"]
+    list_filter = ["type"]
+    fields = ["type", "amount", "by", "on", "timestamp", "comment", "answer_id"]
+    search_fields = ["user", "item"]
+    search_help_text = "User id or item id"
+    when_empty = "Send it to the API, load it from a file, or add a row here."
+
+    @admin.display(description="value")
+    def amount(self, feedback: Feedback) -> str:
+        return f"{feedback.value:,.10g}"
+
+    @admin.display(description="user")
+    def by(self, feedback: Feedback) -> str:
+        return display.link_to(feedback.user)
+
+    @admin.display(description="item")
+    def on(self, feedback: Feedback) -> str:
+        item = feedback.item
+        return display.link_to(item, display.excerpt(item.title or item.external_id, 50))
+
+    @admin.display(description="comment")
+    def remark(self, feedback: Feedback) -> str:
+        return display.excerpt(feedback.comment, 40)
+
+
+@admin.register(Fact)
+class FactAdmin(RecordAdmin):
+    table = tables.FACTS
+    icon = "schema"
+    position = 130
+    list_display = fields = ["head", "relation", "tail"]
+    search_fields = ["head__startswith"]
+    search_help_text = "Head, or its start"
+    # Every field is part of the key, so there is nothing to edit.
+    row_operations = [Delete]

@@ -1,0 +1,125 @@
+"""Any user's list, and how often the lists that were served are acted on."""
+
+from typing import Any
+
+from django import forms
+from django.conf import settings
+
+from ppsr.ranking.model import SOURCES
+from ppsr_records import limits
+from ppsr_records.admin import dashboard, display, pages
+from ppsr_records.admin.display import Card, Tone
+from recommender import clicks
+from recommender.exchange.social_lists import Status
+from recommender.models import Feedback, Item, User
+from recommender.serving import lists, live, visitors
+from recommender.serving.filters import Filters
+from recommender.serving.pages import page
+
+LENGTH = 20
+TONES: dict[Status, Tone] = {
+    Status.READY: "good",
+    Status.PENDING: "busy",
+    Status.UNAVAILABLE: "warning",
+    Status.NOT_LINKED: "plain",
+}
+
+
+class Query(forms.Form):
+    user_id = forms.CharField(max_length=limits.ID_CHARACTERS, required=False)
+    source = forms.ChoiceField(
+        choices=[("", "all, blended"), *((name, name) for name in SOURCES)], required=False
+    )
+
+
+@pages.register
+class Lists(pages.Page):
+    slug = "lists"
+    title = "A user's list"
+    intro = "What the API would answer now. Looking logs no answer and starts no exchange."
+    permissions = ["recommender.view_user", "recommender.view_item", "recommender.view_feedback"]
+    section = "Recommendations"
+    icon = "format_list_numbered"
+    position = 200
+
+    def get_context_data(self, **extra: Any) -> dict[str, Any]:
+        self.query = Query(self.request.GET, label_suffix="")
+        return super().get_context_data(query=self.query, **extra)
+
+    def cards(self) -> list[Card]:
+        if not self.query.is_valid():
+            return []
+        user_id, source = self.query.cleaned_data["user_id"], self.query.cleaned_data["source"]
+        visitor = visitors.identify(user_id, start_exchange=False)
+        if visitor.user:
+            ranked = _list(f"For {user_id}", visitor, source)
+            return [ranked, _standing(visitor.user, visitor.social.status), _history(visitor.user)]
+        unknown = "There is no such user. " if user_id else ""
+        return [_list(f"{unknown}For an anonymous visitor", visitor, source)]
+
+
+def _list(title: str, visitor: visitors.Visitor, source: str) -> Card:
+    model = live.current()
+    taste = visitor.taste(model.items)
+    entries = page(
+        model, lists.for_visitor(model, taste, source or None), taste, Filters(), LENGTH
+    ).entries
+    rows = [
+        [
+            rank,
+            _item_link(entry.key, entry.title or entry.item_id),
+            display.badge(entry.source),
+            entry.reason,
+            f"{entry.score:.3f}",
+        ]
+        for rank, entry in enumerate(entries, start=1)
+    ]
+    empty = "This source has nothing to offer." if source else "There are no items to recommend."
+    table = display.table(["#", "Item", "Source", "Reason", "Score"], rows, empty=empty)
+    return Card(title, table, wide=True)
+
+
+def _standing(user: User, status: Status) -> Card:
+    social = display.badge(status.replace("_", " "), TONES[status])
+    pending = "The user's next request starts the exchange, if none is under way."
+    return Card(
+        "User",
+        display.facts({"User id": display.link_to(user), "Social list": social}),
+        footnote=pending if status == Status.PENDING else "",
+    )
+
+
+def _history(user: User) -> Card:
+    latest = Feedback.objects.filter(user=user).order_by("-timestamp")[:10]
+    values = latest.values_list("item", "item__title", "item__external_id", "type", "value")
+    rows = [[_item_link(key, title or name), *rest] for key, title, name, *rest in values]
+    table = display.table(["Item", "Type", "Value"], rows, empty="This user has given none.")
+    url = f"{display.url_of(Feedback, 'changelist')}?user={user.pk}"
+    return Card("Latest feedback", table, url)
+
+
+def _item_link(key: int, title: str) -> str:
+    return display.link(display.excerpt(title), display.url_of(Item, "change", key))
+
+
+@dashboard.card("recommender.view_feedback", position=20)
+def click_through() -> Card:
+    sources = clicks.by_source()
+    best = max((each.rate for each in sources), default=0)
+    rows = [
+        [
+            display.badge(each.source),
+            each.shown,
+            each.clicked,
+            display.bar(each.rate, f"{each.rate:.1%}", of=best),
+        ]
+        for each in sources
+    ]
+    headers = ["Source", "Shown", "Clicked", "Rate"]
+    return Card(
+        "Click-through by source",
+        display.table(headers, rows, empty="No list has been served yet."),
+        footnote=f"From up to {clicks.SAMPLE:,} random answers of the last "
+        f"{settings.PPSR_ANSWER_DAYS} days. A click is feedback that cites its answer_id and "
+        "does not count against the item.",
+    )

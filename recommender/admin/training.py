@@ -1,0 +1,161 @@
+"""Model versions, and when new ones are trained."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.core.exceptions import ValidationError
+from django.http import HttpRequest
+from django.urls import reverse
+from django.utils.text import capfirst
+
+from ppsr_records.admin import dashboard, display, pages
+from ppsr_records.admin.display import Card
+from ppsr_records.admin.lists import ConsoleAdmin
+from ppsr_records.admin.pages import Operation
+from recommender.models import ModelVersion, Schedule
+from recommender.training import schedule, versions
+from workers.models import Job
+
+
+class TrainForm(forms.Form):
+    clusters = forms.IntegerField(
+        min_value=1, required=False, help_text="Leave it empty to have the number chosen."
+    )
+
+
+class Train(Operation):
+    slug = verb = "add"
+    title = "Train now"
+    explanation = "The live model keeps serving until the new one is ready."
+    form_class = TrainForm
+
+    def perform(self, **values: Any) -> str:
+        self.job = schedule.train_now(**values)
+        return "The training is queued."
+
+    def get_success_url(self) -> str:
+        if self.request.user.has_perm("workers.view_job"):
+            return display.url_of(self.job, "change", self.job.pk)
+        return self.back()
+
+
+class MakeLive(Operation):
+    slug = "make-live"
+    title = "Make live"
+    explanation = "Every request uses this model from now until the next training finishes."
+
+    @classmethod
+    def applies_to(cls, row: ModelVersion) -> bool:
+        return not row.is_live
+
+    def perform(self, **values: Any) -> str:
+        try:
+            versions.make_live(self.row.pk)
+        except ModelVersion.DoesNotExist as error:
+            raise ValidationError(str(error)) from None
+        return f"Model {self.row.pk} is live."
+
+
+@admin.register(ModelVersion)
+class ModelVersionAdmin(ConsoleAdmin):
+    title = "Models"
+    section = "Recommendations"
+    icon = "deployed_code"
+    position = 220
+    intro = "The latest few are kept. To roll back, open an older one and make it live."
+    when_empty = "Until the first training, lists go by popularity."
+    operations = [Train]
+    row_operations = [MakeLive]
+    list_display = ["version", "status", "trained", "contents"]
+    fields = ["status", "trained"]
+
+    @admin.display
+    def version(self, model: ModelVersion) -> str:
+        return capfirst(str(model))
+
+    @admin.display
+    def status(self, model: ModelVersion) -> str:
+        return display.badge("live", "good") if model.is_live else display.badge("kept")
+
+    @admin.display
+    def trained(self, model: ModelVersion) -> str:
+        return display.relative(model.created_at)
+
+    @admin.display
+    def contents(self, model: ModelVersion) -> str:
+        return _counts(model)
+
+    def cards(self, request: HttpRequest, row: ModelVersion) -> list[Card]:
+        nested = {name: part for name, part in row.summary.items() if isinstance(part, dict)}
+        plain = {name: part for name, part in row.summary.items() if name not in nested}
+        parts = {"summary": plain} | nested
+        return [Card(display.label(name), display.readable(part)) for name, part in parts.items()]
+
+
+def _counts(model: ModelVersion) -> str:
+    counts = (f"{size:,} {name}" for name, size in model.summary.items() if type(size) is int)
+    return ", ".join(counts).replace("_", " ")
+
+
+class ScheduleForm(forms.ModelForm):
+    class Meta:
+        model = Schedule
+        fields = ["enabled", "next_run", "every_hours"]
+        widgets = {"next_run": forms.DateTimeInput({"type": "datetime-local"}, "%Y-%m-%dT%H:%M")}
+
+
+class Reschedule(Operation):
+    slug = "edit"
+    title = "Change the schedule"
+    submit = "Save"
+
+    def get_form(self, form_class: Any = None) -> ScheduleForm:
+        self.form = ScheduleForm(instance=schedule.current(), **self.get_form_kwargs())
+        return self.form
+
+    def perform(self, **values: Any) -> str:
+        self.form.save()
+        return "The schedule was saved."
+
+
+@pages.register
+class SchedulePage(pages.Page):
+    slug = "schedule"
+    title = "Schedule"
+    intro = "A scheduled training is skipped when the data has not changed since the newest model."
+    permissions = ["recommender.view_schedule"]
+    section = "Recommendations"
+    icon = "schedule"
+    position = 230
+    model = Schedule
+    operations = [Reschedule]
+
+    def cards(self) -> list[Card]:
+        plan = schedule.current()
+        facts = {
+            "Status": display.badge("on", "good") if plan.enabled else display.badge("off"),
+            "Next run": f"{plan.next_run:%Y-%m-%d %H:%M} UTC" if plan.enabled else None,
+            "Every": f"{plan.every_hours:,} hour{'s' * (plan.every_hours != 1)}",
+            "Data has changed": schedule.data_has_changed(),
+        }
+        return [Card("Training", display.facts(facts))]
+
+
+@dashboard.card("recommender.view_modelversion", position=10)
+def live_model() -> Card:
+    facts: dict[str, Any] = {"Version": "None yet, so lists go by popularity"}
+    if model := ModelVersion.objects.filter(is_live=True).defer("arrays").first():
+        facts = {
+            "Version": display.link_to(model, capfirst(str(model))),
+            "Trained": model.created_at,
+            "Covers": _counts(model),
+            "Data has changed": schedule.data_has_changed(),
+        }
+    plan = schedule.current()
+    upcoming = display.relative(plan.next_run) if plan.enabled else "not scheduled"
+    facts["Next training"] = display.link(upcoming, reverse("admin:schedule"))
+    if job := Job.objects.filter(kind=schedule.JOB, finished_at=None).order_by("pk").first():
+        progress = display.bar(job.progress, job.stage or job.state)
+        facts["Training now"] = display.link_to(job, progress)
+    return Card("Live model", display.facts(facts), display.url_of(ModelVersion, "changelist"))

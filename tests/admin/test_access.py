@@ -1,0 +1,69 @@
+import re
+
+import pytest
+from django.contrib.auth.models import User
+from django.contrib.sessions.models import Session
+from django.test import Client
+
+from ppsr_api import keys, login
+from ppsr_api.models import ApiKey
+from tests.api import Api
+
+
+def test_a_new_key_is_shown_once_and_kept_nowhere(console):
+    form = {"name": "shop", "scopes": ["recommend"], "requests_per_minute": 100}
+    reply = console.post("/admin/ppsr_api/apikey/add/", form)
+    (secret,) = re.findall(r"ppsr_[\w-]{43}", reply.text)
+    assert keys.find(secret).scopes == ["recommend"]
+    assert "no-store" in reply["Cache-Control"]
+    assert "messages" not in reply.cookies
+    assert secret not in str([each.get_decoded() for each in Session.objects.all()])
+    key = ApiKey.objects.get()
+    for page in ("", f"{key.pk}/change/"):
+        text = console.get(f"/admin/ppsr_api/apikey/{page}").text
+        assert key.prefix in text
+        assert secret not in text
+        assert key.digest not in text
+
+
+def test_a_revoked_key_stops_working(console):
+    api = Api.with_key()
+    console.post(f"/admin/ppsr_api/apikey/{ApiKey.objects.get().pk}/revoke/")
+    assert api.send("GET", "items").status_code == 401
+
+
+def test_a_hidden_column_cannot_be_filtered_on(console):
+    assert console.get("/admin/ppsr_api/apikey/?digest__startswith=a").status_code == 400
+
+
+@pytest.fixture
+def log_in(database, request):
+    """Redis outlives a test, so each has its own account."""
+    name = request.node.name[-40:]
+    User.objects.create_superuser(name, password="right")
+
+    def attempt(password, address="127.0.0.1"):
+        form = {"username": name, "password": password, "next": "/admin/"}
+        return Client(REMOTE_ADDR=address).post("/admin/login/", form)
+
+    return attempt
+
+
+def test_repeated_failures_lock_out_that_address_alone(log_in):
+    for _ in range(login.ATTEMPTS):
+        assert "Too many" not in log_in("wrong").text
+    assert "Too many failed logins" in log_in("right").text
+    assert log_in("right", "127.0.0.2").status_code == 302
+
+
+def test_a_login_forgives_earlier_failures(log_in, monkeypatch):
+    monkeypatch.setattr(login, "ATTEMPTS", 2)
+    for _ in range(2):
+        log_in("wrong")
+        assert log_in("right").status_code == 302
+
+
+def test_operators_get_in_while_redis_is_down(log_in, settings, tmp_path):
+    settings.REDIS_URL = f"unix://{tmp_path}/gone"
+    assert log_in("wrong").status_code == 200
+    assert log_in("right").status_code == 302

@@ -1,0 +1,135 @@
+import json
+
+import pytest
+from django.contrib.admin.models import LogEntry
+
+from osn_provider import tables as social
+from osn_provider.models import Account, Follow, Reaction
+from ppsr_records import revisions, store
+from recommender.models import Feedback, Item, User
+from recommender.tables import CATALOGUE
+
+
+@pytest.fixture
+def shop(api):
+    items = [{"item_id": name, "title": name.title()} for name in ("dune", "emma", "7")]
+    items[0] |= {"tags": ["a|b", "two\nlines"], "price": 9, "year": 1965, "text_plot": "Sand"}
+    api.post("items", items)
+    likes = [("ann lee", "dune"), ("bob", "dune"), ("7", "emma"), ("bob", "7")]
+    api.post("feedback", [{"user_id": user, "item_id": item} for user, item in likes])
+    return api
+
+
+def page_of(row, view):
+    return f"/admin/{row._meta.app_label}/{row._meta.model_name}/{row.pk}/{view}/"
+
+
+def edit(console, row, **changes):
+    """Sends the form back as a browser would, with some fields changed."""
+    form = console.get(page_of(row, "edit")).context["form"]
+    values = {field.name: field.value() for field in form if field.value() not in (None, False)}
+    return console.post(page_of(row, "edit"), values | changes)
+
+
+def dune():
+    return Item.objects.get(external_id="dune")
+
+
+def test_hiding_an_item_takes_it_out_of_the_next_list(console, shop):
+    assert "dune" in shop.ids()
+    assert edit(console, dune(), hidden="on").status_code == 302
+    assert "dune" not in shop.ids()
+
+
+def test_saving_an_untouched_form_changes_nothing(console, shop):
+    before = shop.records("items"), shop.records("feedback"), revisions.current()
+    assert edit(console, dune()).status_code == 302
+    assert edit(console, Feedback.objects.first()).status_code == 302
+    assert (shop.records("items"), shop.records("feedback"), revisions.current()) == before
+
+
+def test_an_edit_replaces_lists_and_attributes_but_not_the_id(console, shop):
+    before = revisions.current()[CATALOGUE]
+    edit(console, dune(), tags="x\r\n y \r\n", attributes='{"price": 5}', item_id="emma")
+    assert (dune().tags, dune().attributes) == (["x", "y"], {"price": 5})
+    assert dune().texts == {"text_plot": "Sand"}
+    assert revisions.current()[CATALOGUE] == before + 1
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [json.dumps({"item_id": "emma"}), '{"text_x": "y"}', "[1]", "{", '{"a": NaN}', "[" * 50_000],
+    ids=lambda text: text[:12],
+)
+def test_bad_attributes_are_refused(console, shop, attributes):
+    before = shop.records("items")
+    assert edit(console, dune(), attributes=attributes).context["form"].errors
+    assert shop.records("items") == before
+
+
+@pytest.mark.parametrize(
+    ("record", "message"),
+    [
+        ({"item_id": "emma", "type": "rating", "value": "9"}, "at most 5"),
+        ({"item_id": "nope", "type": "like"}, "not among the items"),
+        ({"item_id": "dune", "type": "like", "value": "3"}, "exists already"),
+    ],
+)
+def test_added_feedback_meets_the_stores_rules(console, shop, record, message):
+    before = shop.records("feedback")
+    page = console.post("/admin/recommender/feedback/add/", {"user_id": "bob"} | record)
+    assert message in page.text
+    assert shop.records("feedback") == before
+
+
+def test_added_feedback_creates_its_user(console, shop):
+    record = {"user_id": "cy", "item_id": "emma", "type": "rating", "value": "4"}
+    assert console.post("/admin/recommender/feedback/add/", record).status_code == 302
+    assert shop.records("feedback", user_id="cy")[0]["value"] == 4
+
+
+def test_deleting_counts_what_goes_and_leaves_no_id_in_the_log(console, shop):
+    bob = User.objects.get(external_id="bob")
+    assert f'?user={bob.pk}">2<' in console.get(page_of(bob, "delete")).text
+    assert "bob" not in console.post(page_of(bob, "delete"), follow=True).text
+    assert Feedback.objects.count() == 2
+    assert LogEntry.objects.get().object_repr == f"user {bob.pk}"
+
+
+def test_deleting_needs_permission_for_what_goes_with_it(operator, shop):
+    url = page_of(dune(), "delete")
+    assert operator("recommender.delete_item").post(url).status_code == 403
+    allowed = operator("recommender.delete_item", "recommender.delete_feedback")
+    assert allowed.post(url).status_code == 302
+    assert "dune" not in shop.ids()
+
+
+@pytest.mark.parametrize(
+    ("model", "term", "found"),
+    [
+        ("user", "ann l", 1),
+        ("user", "%", 0),
+        ("item", "UNE", 1),
+        ("feedback", " ann lee ", 1),
+        ("feedback", "7", 2),
+        ("feedback", "nobody", 0),
+    ],
+)
+def test_search(console, shop, model, term, found):
+    page = console.get(f"/admin/recommender/{model}/", {"q": term})
+    assert page.context["cl"].result_count == found
+    assert ("Nothing matches" in page.text) == (not found)
+
+
+def test_the_providers_records_follow_its_rules(console):
+    store.write_records(social.POSTS, [{"post_id": "p", "account_id": "a"}])
+    console.post("/admin/osn_provider/follow/add/", {"follower_id": "b", "followee_id": "a"})
+    reaction = {"account_id": "b", "post_id": "p", "type": "comment", "text": "I love it"}
+    console.post("/admin/osn_provider/reaction/add/", reaction)
+    assert Reaction.objects.get().text_is_positive
+    edit(console, Reaction.objects.get(), text="Awful")
+    assert not Reaction.objects.get().text_is_positive
+    assert Follow.objects.exists()
+    console.post(page_of(Account.objects.get(external_id="a"), "delete"))
+    assert not Follow.objects.exists()
+    assert not Reaction.objects.exists()
