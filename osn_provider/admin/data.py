@@ -13,6 +13,7 @@ class AccountAdmin(RecordAdmin):
     table = tables.ACCOUNTS
     icon = "group"
     position = 100
+    intro = "An account is used for a partner only while it has a link to that partner."
     list_display = fields = ["account_id"]
     search_fields = ["external_id__startswith"]
     search_help_text = "Account id, or its start"
@@ -28,6 +29,7 @@ class FollowAdmin(RecordAdmin):
     table = tables.FOLLOWS
     icon = "person_add"
     position = 110
+    intro = "Who follows whom. No partner sees this."
     list_display = fields = search_fields = ["follower", "followee"]
     search_help_text = "Account id"
     row_operations = [Delete]
@@ -38,6 +40,7 @@ class PostAdmin(RecordAdmin):
     table = tables.POSTS
     icon = "article"
     position = 120
+    intro = "What accounts have written. No partner sees this."
     list_display = ["post_id", "account", "opening"]
     fields = ["post_id", "account", "text"]
     search_fields = ["external_id__startswith", "account"]
@@ -57,6 +60,7 @@ class ReactionAdmin(RecordAdmin):
     table = tables.REACTIONS
     icon = "thumb_up"
     position = 130
+    intro = "Likes, comments and reposts. No partner sees these."
     list_display = ["type", "account", "post", "opening"]
     list_filter = ["type"]
     fields = ["type", "account", "post", "text", "text_is_positive"]

@@ -9,10 +9,18 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern, path
 from django.utils.text import capfirst
 from unfold.admin import ModelAdmin
+from unfold.views import ChangeList
 
 from ppsr_records.admin.counting import BoundedPaginator
 from ppsr_records.admin.display import Card, url_of
 from ppsr_records.admin.pages import Operation, Page, offered
+
+
+class BoundedList(ChangeList):
+    def get_results(self, request: HttpRequest) -> None:
+        super().get_results(request)
+        # Unless these agree, the heading gives the bounded count as if it were the total.
+        self.full_result_count = self.result_count
 
 
 class ConsoleAdmin(ModelAdmin):
@@ -57,6 +65,9 @@ class ConsoleAdmin(ModelAdmin):
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
+
+    def get_changelist(self, request: HttpRequest, **options: Any) -> type[ChangeList]:
+        return BoundedList
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:
         binary = [field.name for field in self.opts.fields if isinstance(field, BinaryField)]

@@ -82,6 +82,9 @@ class Operation(FormView):
             return redirect(self.back())
         return super().dispatch(request, *args, **kwargs)
 
+    def get_form_kwargs(self) -> dict[str, Any]:
+        return super().get_form_kwargs() | {"label_suffix": ""}
+
     def get_context_data(self, **extra: Any) -> dict[str, Any]:
         context = admin.site.each_context(self.request) | super().get_context_data(**extra)
         trail = {"opts": self.model._meta, "original": self.row} if self.owner else {}

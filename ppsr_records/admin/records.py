@@ -1,5 +1,6 @@
 """A table's records in the console. Changes go through the store, like everyone else's."""
 
+import json
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -100,7 +101,7 @@ class RecordAdmin(ConsoleAdmin):
 
     def cards(self, request: HttpRequest, row: Any) -> list[Card]:
         cards = [
-            Card(capfirst(extra.column), display.facts(values))
+            Card(capfirst(extra.column), display.facts(_verbatim(values)))
             for extra in self.table.extras
             if (values := getattr(row, extra.column))
         ]
@@ -131,6 +132,14 @@ class RecordAdmin(ConsoleAdmin):
             else:
                 found |= Q((name, term))
         return queryset.filter(found), False
+
+
+def _verbatim(values: Record) -> dict[str, str]:
+    """A year or a postcode must not be written like an amount."""
+    return {
+        name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        for name, value in values.items()
+    }
 
 
 def _invalid(field: str, message: str) -> ValidationError:

@@ -16,6 +16,7 @@ class UserAdmin(RecordAdmin):
     table = tables.USERS
     icon = "group"
     position = 100
+    intro = "A user is also created by their first feedback."
     list_display = ["user_id", "linked", "summary", "recommendations"]
     fields = ["user_id", "social_id", "recommendations"]
     search_fields = ["external_id__startswith"]
@@ -47,6 +48,7 @@ class ItemAdmin(RecordAdmin):
     table = tables.ITEMS
     icon = "inventory_2"
     position = 110
+    intro = "A new, edited or hidden item takes effect on the next request."
     list_display = ["item_id", "short_title", "in_categories", "status"]
     list_filter = ["hidden"]
     fields = ["item_id", "title", "description", "in_categories", "tagged", "status", "shared_id"]
@@ -79,6 +81,7 @@ class FeedbackAdmin(RecordAdmin):
     table = tables.FEEDBACK
     icon = "thumb_up"
     position = 120
+    intro = "One row for each user, item and type, newest first. Times are in UTC."
     list_display = ["type", "amount", "by", "on", "timestamp", "remark"]
     list_filter = ["type"]
     fields = ["type", "amount", "by", "on", "timestamp", "comment", "answer_id"]
@@ -109,6 +112,7 @@ class FactAdmin(RecordAdmin):
     table = tables.FACTS
     icon = "schema"
     position = 130
+    intro = "What ties items to other things, such as a book to its author."
     list_display = fields = ["head", "relation", "tail"]
     search_fields = ["head__startswith"]
     search_help_text = "Head, or its start"

@@ -59,7 +59,6 @@ class MakeLive(Operation):
 
 @admin.register(ModelVersion)
 class ModelVersionAdmin(ConsoleAdmin):
-    title = "Models"
     section = "Recommendations"
     icon = "deployed_code"
     position = 220
