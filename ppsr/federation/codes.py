@@ -1,0 +1,98 @@
+"""Names as keyed 64-bit codes, which members can match and the hub cannot read."""
+
+import hashlib
+import hmac
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated
+
+import msgspec
+import numpy as np
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESSIV
+from msgspec import Meta
+
+from ppsr.federation.terms import MOST_ITEMS, Feature, FederationError
+
+CODE = np.dtype("<u8")
+LABEL_CHARACTERS = 200
+
+_Text = Annotated[str, Meta(max_length=LABEL_CHARACTERS, pattern=r"\A[^\x00]*\Z")]
+
+
+class Label(msgspec.Struct, frozen=True, array_like=True):
+    """An item as its member shows it."""
+
+    id: _Text
+    shared_id: _Text
+    title: _Text
+
+
+@dataclass(frozen=True)
+class Keys:
+    # Every member has this one, and the hub does not.
+    shared: bytes = field(repr=False)
+    # Only this member has this one.
+    secret: bytes = field(repr=False)
+
+    @property
+    def id(self) -> bytes:
+        """Tells uploads under different shared keys apart."""
+        return _digest(self.shared, "id")[:16]
+
+    def feature(self, feature: Feature) -> int:
+        return _code(self.shared, "feature", *feature)
+
+    def item(self, id: str, shared_id: str) -> int:
+        """Without a `shared_id`, no other member arrives at the same code."""
+        if shared_id:
+            return _code(self.shared, "item", shared_id)
+        return self.private("item", id, self.id.hex())
+
+    def entity(self, name: str) -> int:
+        return _code(self.shared, "entity", name)
+
+    def relation(self, name: str) -> int:
+        return _code(self.shared, "relation", name)
+
+    def private(self, *parts: str) -> int:
+        return _code(self.secret, *parts)
+
+    def stream(self, size: int) -> bytes:
+        """Bytes that only this member can foresee, and that are the same each time."""
+        return hashlib.shake_256(_digest(self.secret, "stream")).digest(size)
+
+    def seal(self, labels: Mapping[int, Label]) -> bytes:
+        return self._cipher().encrypt(msgspec.msgpack.encode(dict(sorted(labels.items()))), None)
+
+    def unseal(self, sealed: bytes) -> dict[int, Label]:
+        kind = Annotated[dict[int, Label], Meta(max_length=MOST_ITEMS)]
+        try:
+            return msgspec.msgpack.decode(self._cipher().decrypt(sealed, None), type=kind)
+        except (InvalidTag, msgspec.DecodeError, ValueError):
+            raise FederationError("The items' titles cannot be read with this key") from None
+
+    def _cipher(self) -> AESSIV:
+        return AESSIV(_digest(self.shared, "labels"))
+
+
+def positions(codes: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Where each wanted code is among these ascending ones, or -1."""
+    if not len(codes):
+        return np.full(wanted.shape, -1)
+    found = np.minimum(np.searchsorted(codes, wanted), len(codes) - 1)
+    return np.where(codes[found] == wanted, found, -1)
+
+
+def group_positions(groups: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """As `positions`, for rows of two codes."""
+    known = {tuple(group): row for row, group in enumerate(groups.tolist())}
+    return np.array([known.get(tuple(group), -1) for group in wanted.tolist()], dtype=np.int64)
+
+
+def _digest(key: bytes, *parts: str) -> bytes:
+    return hmac.digest(key, msgspec.msgpack.encode(parts), "sha256")
+
+
+def _code(key: bytes, *parts: str) -> int:
+    return int.from_bytes(_digest(key, *parts)[: CODE.itemsize], "little")

@@ -1,0 +1,149 @@
+"""A member's own data: as it is stored, and as it is counted. None of this leaves the member."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from ppsr.federation.codes import CODE, LABEL_CHARACTERS, Keys, Label
+from ppsr.federation.terms import LIKES_PER_USER, Feature, Terms, describe
+from ppsr.feedback import Opinions
+
+
+@dataclass(frozen=True)
+class Item:
+    id: str
+    shared_id: str = ""
+    title: str = ""
+    hidden: bool = False
+
+
+@dataclass(frozen=True)
+class MemberData:
+    user_ids: Sequence[str]
+    features: Sequence[Mapping[str, Any]]
+    items: Sequence[Item]
+    # Its users and items are positions in the lists above.
+    opinions: Opinions
+    facts: Sequence[tuple[str, str, str]] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Holdings:
+    """The users who like anything, each with the likes that they contribute, under codes."""
+
+    terms: Terms
+    keys: Keys
+    # Keyed digests of those users, which tell how many have come or gone since an upload.
+    roster: bytes
+    # Ascending codes. Items with one shared_id are one item, and hidden ones are none.
+    items: np.ndarray
+    labels: dict[int, Label]
+    # users × items
+    likes: sparse.csr_array
+    features: dict[int, Feature]
+    # Ascending rows of two feature codes. The group of a single feature has its code twice.
+    groups: np.ndarray
+    # users × groups
+    belongs: sparse.csr_array
+    # Rows of (head, relation, tail) codes.
+    facts: np.ndarray
+    # What each code stands for.
+    names: dict[int, str]
+
+    @classmethod
+    def of(cls, data: MemberData, terms: Terms, keys: Keys) -> Self:
+        codes = np.array([keys.item(item.id, item.shared_id) for item in data.items], CODE)
+        shown = np.array([not item.hidden for item in data.items], dtype=bool)
+        items = np.unique(codes[shown])
+        labels = _labels(data.items, codes)
+
+        is_like = (data.opinions.likings > 0) & shown[data.opinions.items]
+        users, rows = np.unique(data.opinions.users[is_like], return_inverse=True)
+        columns = np.searchsorted(items, codes[data.opinions.items[is_like]])
+        digests = np.array([keys.private("user", data.user_ids[user]) for user in users], CODE)
+        lots = np.array([keys.private("lot", labels[code].id) for code in items.tolist()], CODE)
+
+        held = [terms.features(data.features[user]) for user in users]
+        coded = {feature: keys.feature(feature) for feature in set().union(*held)}
+        groups, belongs = _groups([sorted(coded[feature] for feature in row) for row in held])
+        facts, names = _facts(data, codes, keys)
+        names |= {code: label.title or label.id for code, label in labels.items()}
+        names |= {code: f"people {describe(feature)}" for feature, code in coded.items()}
+        return cls(
+            terms=terms,
+            keys=keys,
+            roster=np.sort(digests).tobytes(),
+            items=items,
+            labels=labels,
+            likes=_chosen_likes(rows, columns, digests, lots),
+            features={code: feature for feature, code in coded.items()},
+            groups=groups,
+            belongs=belongs,
+            facts=facts,
+            names=names,
+        )
+
+    @property
+    def users(self) -> int:
+        return self.likes.shape[0]
+
+
+def _labels(items: Sequence[Item], codes: np.ndarray) -> dict[int, Label]:
+    """Of several items with one code, the first by id speaks for all."""
+    by_id = sorted(zip(items, codes.tolist(), strict=True), key=lambda pair: pair[0].id)
+    return {
+        code: Label(item.id, item.shared_id, item.title[:LABEL_CHARACTERS])
+        for item, code in reversed(by_id)
+        if not item.hidden
+    }
+
+
+def _chosen_likes(
+    rows: np.ndarray, columns: np.ndarray, users: np.ndarray, lots: np.ndarray
+) -> sparse.csr_array:
+    """Each user's likes with the lowest tickets.
+
+    A ticket depends only on the user, the item and the member's secret, so the next upload
+    shows the same likes and not another sample of them.
+    """
+    rows, columns = np.divmod(np.unique(rows * len(lots) + columns), max(len(lots), 1))
+    order = np.lexsort((_mixed(users[rows] ^ lots[columns]), rows))
+    kept = order[np.arange(len(rows)) - np.searchsorted(rows, rows) < LIKES_PER_USER]
+    ones = np.ones(len(kept), dtype=np.int32)
+    return sparse.csr_array((ones, (rows[kept], columns[kept])), shape=(len(users), len(lots)))
+
+
+def _mixed(bits: np.ndarray) -> np.ndarray:
+    """SplitMix64's finaliser, so that two users' tickets are in unrelated orders."""
+    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
+    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
+    return bits ^ (bits >> 31)
+
+
+def _groups(users: list[list[int]]) -> tuple[np.ndarray, sparse.csr_array]:
+    joined = [list(combinations_with_replacement(features, 2)) for features in users]
+    column = {group: place for place, group in enumerate(sorted(set().union(*joined)))}
+    columns = np.fromiter((column[group] for groups in joined for group in groups), np.int64)
+    starts = np.cumsum([0, *map(len, joined)])
+    belongs = sparse.csr_array(
+        (np.ones(len(columns), dtype=np.int32), columns, starts), shape=(len(users), len(column))
+    )
+    return np.array(list(column), CODE).reshape(-1, 2), belongs
+
+
+def _facts(data: MemberData, codes: np.ndarray, keys: Keys) -> tuple[np.ndarray, dict[int, str]]:
+    """Facts about a hidden item or about a user are left out."""
+    node = dict(zip((item.id for item in data.items), codes.tolist(), strict=True))
+    barred = (set(data.user_ids) - node.keys()) | {item.id for item in data.items if item.hidden}
+    facts = [fact for fact in data.facts if fact[0] not in barred and fact[2] not in barred]
+    others = {name for head, _, tail in facts for name in (head, tail)} - node.keys()
+    entity = {name: keys.entity(name) for name in others}
+    relation = {name: keys.relation(name) for name in {fact[1] for fact in facts}}
+    node |= entity
+    coded = np.array([(node[head], relation[tie], node[tail]) for head, tie, tail in facts], CODE)
+    names = {code: name for name, code in [*entity.items(), *relation.items()]}
+    return coded.reshape(-1, 3), names

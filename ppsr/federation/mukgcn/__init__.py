@@ -1,0 +1,1 @@
+"""MuKGCN, the paper's Algorithm 1. Only `training` needs jax."""

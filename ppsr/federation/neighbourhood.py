@@ -1,0 +1,122 @@
+"""The part of the graph around one feature or item, for a picture."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppsr.federation.codes import CODE, positions
+from ppsr.federation.data import Holdings
+from ppsr.federation.estimates import Excess, like_rates
+from ppsr.federation.graph import UNIT, Graph
+from ppsr.federation.tastes import NOISE_RATE
+from ppsr.federation.terms import FederationError
+
+FEATURE, ITEM, ENTITY = "feature", "item", "entity"
+EDGES_OF_A_KIND = 6
+ITEMS_OFFERED = 100
+
+
+@dataclass(frozen=True)
+class Node:
+    code: int
+    kind: str
+    label: str
+
+
+@dataclass(frozen=True)
+class Edge:
+    node: Node
+    relation: str
+    # From 0 to 1: the share of users for whom it holds, or 1 for a fact.
+    weight: float
+
+
+@dataclass(frozen=True)
+class Neighbourhood:
+    centre: Node
+    edges: list[Edge]
+
+
+def names_in(graph: Graph, own: Holdings) -> dict[int, str]:
+    """All that this member can read: its own names, and the titles of the others' items."""
+    names: dict[int, str] = {}
+    for sealed in graph.labels:
+        with suppress(FederationError):
+            labels = own.keys.unseal(sealed)
+            names |= {code: label.title or label.id for code, label in labels.items()}
+    return names | own.names
+
+
+def centres(graph: Graph, names: Mapping[int, str] = {}) -> list[Node]:
+    """Every feature, and the best-liked items."""
+    features = [_node(code, FEATURE, names) for code in graph.groups[graph.is_single, 0]]
+    best = graph.items[np.argsort(-like_rates(graph), kind="stable")[:ITEMS_OFFERED]]
+    return sorted(features, key=lambda node: node.label) + [_node(c, ITEM, names) for c in best]
+
+
+def around(graph: Graph, code: int, names: Mapping[int, str] = {}) -> Neighbourhood:
+    """The edges that stand out most from what popularity alone would give."""
+    facts = list(_facts(graph, code, names))
+    if code in graph.groups[graph.is_single, 0]:
+        return Neighbourhood(_node(code, FEATURE, names), list(_of_feature(graph, code, names)))
+    if code in graph.items:
+        return Neighbourhood(_node(code, ITEM, names), [*_of_item(graph, code, names), *facts])
+    if not facts:
+        raise FederationError("The graph has no such feature or item")
+    return Neighbourhood(_node(code, ENTITY, names), facts)
+
+
+def _of_feature(graph: Graph, code: int, names: Mapping[int, str]) -> Iterator[Edge]:
+    has = (graph.groups == code).any(axis=1)
+    (row,) = np.flatnonzero(has & graph.is_single)
+    excess = Excess.of_groups(graph)
+    spread = np.sqrt(like_rates(graph)[graph.core] + NOISE_RATE)
+    for column in _strongest(excess.likes[row] / spread):
+        item = _node(graph.items[graph.core[column]], ITEM, names)
+        yield _edge(item, "like", graph.group_likes[row, column] / UNIT, excess.users[row, column])
+    sizes = graph.group_sizes.sum(axis=0)
+    for pair in _strongest(sizes * (has & ~graph.is_single)):
+        (other,) = graph.groups[pair][graph.groups[pair] != code]
+        yield _edge(_node(other, FEATURE, names), "are also", sizes[pair], sizes[row])
+
+
+def _of_item(graph: Graph, code: int, names: Mapping[int, str]) -> Iterator[Edge]:
+    core = graph.items[graph.core]
+    column = positions(core, np.array([code], CODE))[0]
+    if column < 0:
+        return
+    groups = Excess.of_groups(graph)
+    for row in _strongest(
+        graph.is_single * groups.likes[:, column] / np.sqrt(groups.users[:, column] + 1)
+    ):
+        likes = graph.group_likes[row, column] / UNIT
+        feature = _node(graph.groups[row, 0], FEATURE, names)
+        yield _edge(feature, "liked by", likes, groups.users[row, column])
+    pairs, rates = Excess.of_pairs(graph), like_rates(graph)[graph.core]
+    both = (graph.pair_likes[column] + graph.pair_likes[:, column]) / UNIT
+    for other in _strongest(pairs.likes[column] / np.sqrt(rates + NOISE_RATE)):
+        likers = rates[column] * pairs.users[column, other]
+        yield _edge(_node(core[other], ITEM, names), "liked with", both[other], likers)
+
+
+def _facts(graph: Graph, code: int, names: Mapping[int, str]) -> Iterator[Edge]:
+    facts = graph.facts[(graph.facts[:, ::2] == code).any(axis=1)]
+    for head, relation, tail in facts[:EDGES_OF_A_KIND].tolist():
+        other = tail if head == code else head
+        node = _node(other, ITEM if other in graph.items else ENTITY, names)
+        yield Edge(node, names.get(relation, "fact"), 1.0)
+
+
+def _strongest(values: np.ndarray) -> np.ndarray:
+    best = np.argsort(-values, kind="stable")[:EDGES_OF_A_KIND]
+    return best[values[best] > 0]
+
+
+def _edge(node: Node, relation: str, users: float, among: float) -> Edge:
+    return Edge(node, relation, float(users / max(among, users, 1)))
+
+
+def _node(code: int, kind: str, names: Mapping[int, str]) -> Node:
+    return Node(int(code), kind, names.get(int(code), f"{int(code):016x}"))

@@ -1,0 +1,75 @@
+"""The item–item edges as a few directions in which users' tastes differ.
+
+A user's chance of liking each item is taken to be `rates + directions @ z`, with z standard
+normal. Noise spreads evenly over all directions while tastes gather in a few, so keeping only
+the strongest removes most of it.
+"""
+
+import numpy as np
+from scipy.linalg import eigh
+from scipy.sparse.linalg import eigsh
+
+from ppsr.federation.estimates import Excess
+
+DIRECTIONS = 64
+# Below about this rate, an item's cells vary more from noise than from sampling.
+NOISE_RATE = 0.1
+DOUBTING_USERS = 200
+FILLING_STEPS = 3
+# Below this rate, one like says no more about a user for the item being rarer still.
+RARE_RATE = 0.01
+# Iteration beats a full decomposition from about this many items.
+_LARGE = 400
+
+
+def taste_directions(pairs: Excess, rates: np.ndarray) -> np.ndarray:
+    """core × directions"""
+    spread = np.sqrt(rates + NOISE_RATE).astype(np.float32)
+    covariance = pairs.rates(DOUBTING_USERS) / np.outer(spread, spread)
+    if not covariance.any():
+        return np.zeros((len(rates), 0), dtype=np.float32)
+    directions = _strongest(covariance)
+    # Two items that no member has together are linked through those that a third has with each.
+    for _ in range(FILLING_STEPS):
+        directions = _strongest(np.where(pairs.users > 0, covariance, directions @ directions.T))
+    return directions * spread[:, None]
+
+
+def along_tastes(effects: np.ndarray, directions: np.ndarray, rates: np.ndarray) -> np.ndarray:
+    """The part of each row that lies along the directions."""
+    spread = np.sqrt(rates + NOISE_RATE)
+    basis, _ = np.linalg.qr(directions / spread[:, None])
+    return (effects / spread) @ basis @ basis.T * spread
+
+
+class Inference:
+    """From a few likes to the expected z, for users who can see only some of the items."""
+
+    def __init__(self, directions: np.ndarray, rates: np.ndarray, can_see: np.ndarray) -> None:
+        self._total = max(float(rates[can_see].sum()), RARE_RATE)
+        self.evidence = directions * (can_see / (rates + RARE_RATE))[:, None].astype(np.float32)
+        self._information = self.evidence.T @ directions
+
+    def certainty(self, likes: float) -> np.ndarray:
+        return np.eye(len(self._information)) + likes / self._total * self._information
+
+    def taste(self, liked: np.ndarray, expected: np.ndarray) -> np.ndarray:
+        """`liked` are positions, and `expected` the user's rates before they were known."""
+        surprise = self.evidence[liked].sum(axis=0) - len(liked) / self._total * (
+            expected @ self.evidence
+        )
+        return np.linalg.solve(self.certainty(len(liked)), surprise)
+
+
+def _strongest(covariance: np.ndarray) -> np.ndarray:
+    size = len(covariance)
+    count = min(DIRECTIONS, size // 2) + 1
+    if size < _LARGE:
+        values, vectors = eigh(covariance, subset_by_index=(size - count, size - 1))
+    else:
+        start = np.random.default_rng(0).normal(size=size).astype(np.float32)
+        values, vectors = eigsh(covariance, count, which="LA", v0=start, tol=1e-3)
+    # The first one left out shows how large noise alone makes a direction.
+    values = np.maximum(values, 0)
+    strengths = np.sqrt(values**2 - values[0] ** 2)
+    return (vectors * np.sqrt(strengths))[:, strengths > 0]

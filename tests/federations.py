@@ -1,0 +1,58 @@
+"""Invented members of a federation, whose users' tastes follow their features."""
+
+import numpy as np
+
+from ppsr.federation.codes import Keys
+from ppsr.federation.data import Holdings, Item, MemberData
+from ppsr.federation.extraction import extract
+from ppsr.federation.terms import Terms
+from ppsr.feedback import Opinions
+
+TERMS = Terms.parse("sex,age,region")
+SHARED_KEY = b"the key that all members share!!"
+AGES = (20, 30, 50)
+REGIONS = ("north", "south", "west")
+GENRES = 6
+
+
+def keys_of(name):
+    return Keys(SHARED_KEY, f"secret of {name}".encode())
+
+
+def invented_member(
+    seed, users=300, items=range(120), columns=TERMS.columns, ages=(0, 1, 2), shared=True
+):
+    """Item n has genre n % 6, and the lower its n % 120 the better it is liked.
+
+    Users of the k-th age mostly live in the k-th region, and like genre k. Each also likes one of
+    the genres 3 to 5, whatever their features.
+    """
+    random = np.random.default_rng(seed)
+    numbers = np.array(items)
+    age = random.choice(ages, users)
+    region = np.where(random.random(users) < 0.85, age, random.integers(3, size=users))
+    hobby = random.integers(3, GENRES, size=users)
+    genre = numbers % GENRES
+    keen = (genre == age[:, None]) | (genre == hobby[:, None])
+    chance = 0.9 * np.exp(-(numbers % 120) / 30) * np.where(keen, 1, 0.25)
+    rows, liked = np.nonzero(random.random(chance.shape) < chance)
+    sex = random.choice(["female", "male"], users).tolist()
+    people = [
+        {"sex": sex[user], "age": AGES[age[user]], "region": REGIONS[region[user]]}
+        for user in range(users)
+    ]
+    return MemberData(
+        user_ids=[f"user-{seed}-{user}" for user in range(users)],
+        features=[{column: person[column] for column in columns} for person in people],
+        items=[Item(f"i{n}", f"isbn:{n}" if shared else "", f"Title {n}") for n in items],
+        opinions=Opinions(rows, liked, np.ones(len(rows)), np.ones(len(rows))),
+        facts=[(f"i{n}", "has genre", f"genre {n % GENRES}") for n in items],
+    )
+
+
+def holdings(seed, **options):
+    return Holdings.of(invented_member(seed, **options), TERMS, keys_of(seed))
+
+
+def seeded_upload(own, seed=0):
+    return extract(own, np.random.default_rng([seed, own.likes.nnz]).bytes)
