@@ -92,7 +92,7 @@ def _described(view: Any) -> type[RecordsView]:
             operation_id=f"write_{name}",
             summary=f"Create or update {name}",
             description="Fields left out keep their value. A bad row means that nothing is stored.",
-            parameters=[view.scoping],
+            parameters=[view.scoping] if view.scoping().fields else [],
             request={"application/json": records},
             responses={200: object_of({"received": COUNT, "created": COUNT, "updated": COUNT})},
         ),

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
+from django.core.exceptions import ImproperlyConfigured
 from django.db import InterfaceError, OperationalError, transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Now
@@ -63,7 +64,7 @@ def _run(lease: Lease, handlers: Mapping[str, Handler]) -> None:
         handlers[job.kind](lease, **job.arguments)
     except RetryLater as reason:
         lease.postpone(str(reason))
-    except JobFailed as error:
+    except (JobFailed, ImproperlyConfigured) as error:
         lease.fail(str(error))
     except (LeaseLost, OperationalError, InterfaceError):
         # Without the database, the lease ends by itself and the job is claimed again.

@@ -33,7 +33,7 @@ class ListView(APIView):
 
     def answer(self, asked: Asked) -> Response:
         model = live.current()
-        visitor = visitors.identify(asked.get("user_id"), asked["recent"])
+        visitor = visitors.identify(asked.get("user_id"), asked["recent"], asked["feature"])
         taste = visitor.taste(model.items)
         scored = self.score(model, taste, asked)
         try:

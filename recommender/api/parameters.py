@@ -11,7 +11,16 @@ from recommender.serving.filters import Condition
 
 LONGEST_LIST = 1000
 
-_CONDITION = kinds.Kind(Condition.parse, {"type": "string", "examples": ["price<=20"]})
+
+def _parse_feature(text: Any) -> tuple[str, str]:
+    name, _, value = (part.strip() for part in kinds.TEXT.parse(text).partition("="))
+    if not (name and value):
+        raise kinds.BadValue("must look like age=30")
+    return name, value
+
+
+_FEATURE = kinds.Kind(_parse_feature, {"type": "string", "pattern": "^[^=]+=.+$"})
+_CONDITION = kinds.Kind(Condition.parse, {"type": "string", "pattern": "^[^=!<>]+[=!<>].+$"})
 
 
 def _many(kind: kinds.Kind, longest: int, help_text: str, **options: Any) -> serializers.ListField:
@@ -23,13 +32,14 @@ def _many(kind: kinds.Kind, longest: int, help_text: str, **options: Any) -> ser
 class ListParameters(Parameters):
     user_id = KindField(required=False, help_text="Who will see it. An unknown user is anonymous.")
     recent = _many(kinds.ID, 100, "Items that the visitor has just shown interest in.")
+    feature = _many(_FEATURE, 100, "What is known of the visitor, such as `age=30`.")
     n = serializers.IntegerField(min_value=1, max_value=LONGEST_LIST, default=10)
     category = _many(kinds.TEXT, 100, "Only items in any of these categories.")
     attribute = _many(
         _CONDITION,
         20,
-        "Conditions with `=`, `!=`, `<`, `<=`, `>` or `>=`. All must hold, except that one of "
-        "several `=` on the same attribute is enough.",
+        "Conditions such as `price<=20`, with `=`, `!=`, `<`, `<=`, `>` or `>=`. All must hold, "
+        "except that one of several `=` on the same attribute is enough.",
     )
     exclude = _many(kinds.ID, LONGEST_LIST, "Items to leave out.")
     include_seen = serializers.BooleanField(

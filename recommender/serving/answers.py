@@ -15,9 +15,11 @@ from recommender.serving.pages import Page
 DEEPEST = 5000
 
 # The commit does not wait for the disk: a crash may cost the last moment's cursors, and no data.
+# The user is looked up again, because they may have been deleted since the request began.
 _RECORD = """
     INSERT INTO recommender_answer (id, route, user_id, items, sources, earlier_items)
-    SELECT %s, %s, %s::bigint, %s::bigint[], %s::varchar[], %s::bigint[]
+    SELECT %s, %s, (SELECT id FROM recommender_user WHERE id = %s FOR KEY SHARE),
+        %s::bigint[], %s::varchar[], %s::bigint[]
     FROM set_config('synchronous_commit', 'off', true)
 """
 

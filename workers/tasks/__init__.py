@@ -13,7 +13,7 @@ SWEEP_SECONDS = 3
 def serve(handlers: Mapping[str, runner.Handler], queues: list[str]) -> None:
     """Runs those kinds of job, and sweeps the queues for jobs whose message never came."""
 
-    @app.task(name=jobs.WORK_TASK)
+    @app.task(name=jobs.WORK_TASK, shared=False)
     def work(queue: str) -> None:
         close_old_connections()
         runner.run_next(queue, handlers)
@@ -24,7 +24,7 @@ def serve(handlers: Mapping[str, runner.Handler], queues: list[str]) -> None:
 
 
 def every(seconds: int, function: Callable[[], None]) -> None:
-    @app.task(name=f"{function.__module__}.{function.__name__}")
+    @app.task(name=f"{function.__module__}.{function.__name__}", shared=False)
     def periodic() -> None:
         close_old_connections()
         function()

@@ -2,9 +2,11 @@ import math
 import time
 import uuid
 
+import numpy as np
 import pytest
 from django.core.management import call_command
 
+from recommender import sources
 from recommender.serving import answers, live, tallies
 from recommender.training import versions
 from tests.shop import WORDS, book, ids, likes, shelves
@@ -25,6 +27,20 @@ def test_a_visitor_is_served_from_recent_items_and_is_not_stored(trained):
         assert shelves(found) == {shelf}
         assert not set(found) & set(recent)
     assert trained.records("users", user_id="stranger") == []
+
+
+def test_a_source_is_given_stored_features_and_those_of_the_request(trained, monkeypatch):
+    given = []
+
+    def scorer_for(items):
+        return lambda taste: given.append(taste.features) or np.zeros(len(items))
+
+    monkeypatch.setitem(sources.registered, "group", sources.Source("group", "Why", scorer_for))
+    trained.post("users", [{"user_id": "ann", "age": 30, "country": "NZ"}])
+    trained.get("recommendations", feature=["age=25"])
+    assert given[-1] == {"age": "25"}
+    trained.post("rerank", {"user_id": "ann", "feature": ["country=JP"], "item_ids": ["food-1"]})
+    assert given[-1] == {"age": 30, "country": "JP"}
 
 
 def test_the_later_rating_counts_and_a_low_one_puts_the_item_last(trained):
@@ -210,6 +226,7 @@ def test_bad_parameters_are_named(shop):
         "attribute": ["price", "price<cheap", "\0=1"],
         "user_id": ["a\0b", "x" * 201],
         "recent": [["a"] * 101],
+        "feature": ["age", "=30"],
         "cursor": ["2"],
         "include_seen": ["perhaps"],
     }

@@ -1,0 +1,98 @@
+"""The OpenAPI description is true, and its page works offline."""
+
+import shutil
+
+import hypothesis
+import schemathesis
+from django.core.wsgi import get_wsgi_application
+from drf_spectacular.drainage import GENERATOR_STATS
+from drf_spectacular.validation import validate_schema
+from hypothesis import strategies
+from playwright.sync_api import expect, sync_playwright
+from schemathesis.checks import not_a_server_error
+from schemathesis.specs.openapi import checks
+
+from osn_provider import partners
+from tests.api import Api
+from tests.shop import fill, likes
+
+CHECKS = [
+    not_a_server_error,
+    checks.status_code_conformance,
+    checks.content_type_conformance,
+    checks.response_schema_conformance,
+]
+EXAMPLES = 14
+# Generated ids name nothing, so half of the cases get these, and reach the code past the checks.
+STORED = {"item_id": "space-1", "user_id": "space-fan-1", "post_id": "post", "partner": "shop"}
+
+
+def with_stored_ids(part):
+    if isinstance(part, list):
+        return [with_stored_ids(each) for each in part]
+    return {k: STORED.get(k, v) for k, v in part.items()} if isinstance(part, dict) else part
+
+
+def test_generated_requests_find_no_server_error_and_no_mismatch(party, train):
+    api = Api.with_key()
+    if party == "recommender":
+        fill(api)
+        train(clusters=2)
+    else:
+        partners.add(name="shop")
+        api.post("posts", [{"post_id": "post", "account_id": "ann"}])
+    schema = schemathesis.openapi.from_wsgi("/api/schema", get_wsgi_application())
+    validate_schema(schema.raw_schema)
+    assert not GENERATOR_STATS, "drf-spectacular had to guess"
+    operations = [result.ok() for result in schema.get_all_operations()]
+    succeeded = set()
+
+    @hypothesis.settings(
+        max_examples=EXAMPLES,
+        deadline=None,
+        database=None,
+        phases=[hypothesis.Phase.generate],
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+    @hypothesis.seed(0)
+    @hypothesis.given(strategies.data())
+    def probe(operation, mode, data):
+        case = data.draw(operation.as_strategy(generation_mode=mode))
+        if data.draw(strategies.booleans()):
+            case.query, case.body = with_stored_ids(case.query), with_stored_ids(case.body)
+        response = case.call(headers={"Authorization": f"Bearer {api.key}"})
+        case.validate_response(response, checks=CHECKS)
+        if response.status_code < 300:
+            succeeded.add(operation.label)
+
+    order = {"POST": 0, "GET": 1, "DELETE": 2}
+    for operation in sorted(operations, key=lambda each: order.get(each.method.upper(), 0)):
+        for mode in schemathesis.GenerationMode:
+            probe(operation, mode)
+    assert succeeded == {operation.label for operation in operations}
+
+
+def test_the_docs_page_sends_a_request_with_nothing_from_outside(api, live_server, tmp_path):
+    api.post("items", [{"item_id": "dune", "title": "Dune"}])
+    api.post("feedback", likes("ann", "dune"))
+    outside = []
+
+    def block(route):
+        outside.append(route.request.url)
+        route.abort()
+
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.set_default_timeout(60_000)
+        page.route(lambda url: not url.startswith(live_server.url), block)
+        page.goto(f"{live_server.url}/api/docs")
+        page.get_by_role("button", name="Authorize").first.click()
+        page.locator(".modal-ux input").fill(api.key)
+        page.locator(".modal-ux button.authorize").click()
+        page.locator(".modal-ux button.btn-done").click()
+        page.screenshot(path=tmp_path / "docs.png", full_page=True)
+        page.get_by_text("The most liked items", exact=True).click()
+        page.get_by_role("button", name="Try it out").click()
+        page.get_by_role("button", name="Execute").click()
+        expect(page.locator(".live-responses-table")).to_contain_text("Dune", timeout=60_000)
+    assert outside == []
