@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import Any
 
+import msgspec
 from django.db import connection, models, transaction
 
 from ppsr_records import revisions
@@ -13,7 +13,9 @@ from ppsr_records.faults import BadRecords, Faults
 from ppsr_records.tables import BadField, Field, Row, Table
 from ppsr_records.upsert import upsert
 
+# A chunk holds a whole API batch, and bounds the memory that a file takes.
 CHUNK_ROWS = 10_000
+CHUNK_BYTES = 32 * 2**20
 
 Numbered = list[tuple[int, Row]]
 
@@ -80,8 +82,7 @@ class _Writer:
 
     def write(self) -> Outcome:
         revision = revisions.reserve(self.table.topic) if self.table.stamped else None
-        clean = self._clean_rows()
-        while chunk := list(islice(clean, CHUNK_ROWS)):
+        for chunk in _chunks(self._clean_rows()):
             for reference, target in self.table.references:
                 chunk = self._resolve(chunk, reference, target)
             merged = self._merge_repeats(chunk)
@@ -142,6 +143,19 @@ class _Writer:
             else:
                 self._refuse(number, self.table.clash())
         return kept
+
+
+def _chunks(rows: Iterable[tuple[int, Row]]) -> Iterator[Numbered]:
+    chunk: Numbered = []
+    size = 0
+    for numbered in rows:
+        chunk.append(numbered)
+        size += len(msgspec.json.encode(numbered[1]))
+        if len(chunk) == CHUNK_ROWS or size > CHUNK_BYTES:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk
 
 
 def _primary_keys(table: Table, names: set[str]) -> dict[str, int]:

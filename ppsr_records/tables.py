@@ -97,8 +97,8 @@ class Table:
 
     def merged(self, earlier: Row, later: Row) -> Row:
         """One row that does what writing the two in turn would."""
-        columns = [extra.column for extra in self.extras]
-        return earlier | later | {c: earlier.get(c, {}) | later.get(c, {}) for c in columns}
+        columns = [extra.column for extra in self.extras if extra.column in later]
+        return earlier | later | {name: earlier.get(name, {}) | later[name] for name in columns}
 
     def clash(self) -> BadField:
         return BadField(self.unique, f"already belongs to another {self.keys[0].name}")

@@ -14,15 +14,18 @@ from typing import Any
 
 from ppsr_records import kinds, limits
 from ppsr_records.files.errors import shown
-from ppsr_records.files.spellings import Numbers, Times, number_readings
+from ppsr_records.files.numbers import Numbers, number_readings
+from ppsr_records.files.times import Times
 from ppsr_records.kinds import BadValue, Kind
 
 Misread = Callable[[str], Any]
 
 is_formula = re.compile(r"(?!-[0-9]+(\.[0-9]+)?\Z)(\s*[-=+@－＝＋＠]|[\t\r])").match
 _is_rounded = re.compile(r"[0-9]([.,][0-9]+)?[eE]\+[0-9]{2}").fullmatch
+_is_float = re.compile(r"[0-9]+\.0").fullmatch
+is_footer = re.compile(r"(grand )?totals?:?|sum|```", re.IGNORECASE).fullmatch
+_is_not_finite = re.compile(r"nan|-?inf(inity)?|-?[0-9.]+e\+?[0-9]{3,}", re.IGNORECASE).fullmatch
 _is_python_list = re.compile(r"""\[('[^'\\]*'|"[^"\\]*")(, ?('[^'\\]*'|"[^"\\]*"))*+\]""").fullmatch
-_is_dotted = re.compile(r"[0-9]+(\.[0-9]+){2,}").fullmatch
 _FLAGS = {"true": True, "false": False}
 # A longer run of digits is a code, unless it ends in _WHOLE.
 _LONGEST_DIGITS = 15
@@ -60,13 +63,14 @@ class TextCell:
 class IdCell(TextCell):
     def misread(self, text: str) -> Any:
         # A row that repeats the header is skipped.
-        return is_formula(text) or _is_rounded(text) or text == self.name
+        is_damaged = _is_rounded(text) or _is_float(text)
+        return is_formula(text) or is_damaged or is_footer(text) or text == self.name
 
     def read(self, cell: str) -> str:
-        if "+" in cell and _is_rounded(cell):
+        if ("+" in cell and _is_rounded(cell)) or ("." in cell and _is_float(cell)):
             raise BadValue(
-                f"is {shown(cell)}: a spreadsheet has rounded the id. "
-                "Save it again from the original, with the column formatted as text"
+                f"is {shown(cell)}, as when a program takes an id for a number. Save the file "
+                "again with the column as text. If that is the id, put an apostrophe before it"
             )
         return unguarded(cell, self.misread) if cell[:1] == "'" else cell
 
@@ -90,7 +94,7 @@ class AnyCell(TextCell):
 
     def misread(self, text: str) -> Any:
         looks_typed = text.lower() in _FLAGS or text[:1] in ("[", "{") or number_readings(text)
-        return looks_typed or is_formula(text)
+        return looks_typed or _is_not_finite(text) or is_formula(text)
 
     def typed(self, cell: str, numbers: Numbers) -> Any:
         if cell.lower() in _FLAGS:
@@ -102,15 +106,14 @@ class AnyCell(TextCell):
                 raise BadValue(f"is nested more than {limits.NESTING} deep") from None
             except ValueError:
                 return cell
-        # Elsewhere 192.168.100.200 is likelier an address than a number.
-        if _is_dotted(cell) and not (numbers.semicolons or numbers.decimal):
-            return cell
+        if _is_not_finite(cell) and self.name in numbers.votes.by_column:
+            raise BadValue(f"is {shown(cell)}, which is no finite number. Leave the cell empty")
         plain = numbers.plain(self.name, cell)
         if plain is None:
             return self.read(cell)
         digits = plain.removesuffix(_WHOLE)
-        if not digits.lstrip("-").isdigit() or len(digits) > 4300:
-            return cell if plain.isdigit() else float(plain)
+        if not digits.lstrip("-").isdigit():
+            return float(plain)
         return cell if digits == plain and _is_code(digits) else int(digits)
 
     def write(self, value: Any) -> str:

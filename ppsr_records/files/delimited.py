@@ -9,8 +9,9 @@ from ppsr_records.files import cells
 from ppsr_records.files.columns import kind_of
 from ppsr_records.files.errors import counted, shown
 from ppsr_records.files.header import Header, find_header, split_rows
+from ppsr_records.files.numbers import Numbers
 from ppsr_records.files.sources import Records, Source, Watch, unwatched
-from ppsr_records.files.spellings import Numbers, Times
+from ppsr_records.files.times import Times
 from ppsr_records.kinds import BadValue, Kind
 from ppsr_records.tables import BadField
 
@@ -58,13 +59,9 @@ class Delimited(Source):
             (index, name, cells.reader(name, kind, numbers, times))
             for index, name, kind in self.columns
         ]
-        headings = self.header.cells
-        has_gaps = not all(headings)
-        for line, row in self._rows(watch):
-            if row == headings:
-                continue
-            if (has_gaps or len(row) != len(headings)) and (misfit := self._misfit(row)):
-                yield line, BadField("", misfit)
+        for line, row in self._fitting_rows(watch):
+            if isinstance(row, BadField):
+                yield line, row
                 continue
             record = {}
             try:
@@ -75,6 +72,26 @@ class Delimited(Source):
                 yield line, BadField(name, str(error))
             else:
                 yield line, record
+        self.notes += numbers.notes()
+
+    def _fitting_rows(self, watch: Watch) -> Iterator[tuple[int, list[str] | BadField]]:
+        headings = self.header.cells
+        has_gaps = not all(headings)
+        last = None
+        for line, row in self._rows(watch):
+            # Files that were joined have a header in the middle.
+            if row[0].removeprefix("\ufeff") == headings[0] and row[1:] == headings[1:]:
+                continue
+            misfit = (has_gaps or len(row) != len(headings)) and self._misfit(row)
+            last = None if misfit else (line, row)
+            yield line, BadField("", misfit) if misfit else row
+        # Where one id makes a record, nothing else would stop a row of totals.
+        if last and len(self.table.keys) == 1:
+            line, row = last
+            name = self.table.keys[0].name
+            if cells.is_footer(cell := row[self.header.names.index(name)]):
+                advice = "Remove it or, if that is the id, put an apostrophe before it"
+                yield line, BadField(name, f"is {shown(cell)}, as in a footer. {advice}")
 
     @cached_property
     def _width(self) -> int:

@@ -107,6 +107,7 @@ def _check(header: Header, path: Path, naming: Naming) -> None:
             )
             raise BadFile(path, header.line, f"{message} Remove or rename one.")
         if problem := naming.problem_with(name):
-            advice = "Rename it with --map COLUMN=FIELD, or drop it with --map COLUMN="
+            option = f"--map {shown(f'{cell}=')}"
+            advice = f"Drop it with {option}, or put a field's name after the =."
             raise BadFile(path, header.line, f"{shown(cell)} {problem}. {advice}")
         headings[name] = cell

@@ -33,15 +33,17 @@ def read_ids(path: Path, *, header: str) -> list[str]:
 
 def _column(lines: list[str], path: Path, header: str) -> list[tuple[int, str]] | None:
     for number, text in enumerate(islice(lines, limits.LINES_ABOVE_HEADER + 1), start=1):
-        for delimiter in ",;\t":
+        # Under a lone heading, a comma is part of an id.
+        for delimiter in "\t,;":
             headings = [squeezed(_bare(heading)) for heading in text.split(delimiter)]
             if squeezed(header) not in headings:
                 continue
             index, cells = headings.index(squeezed(header)), []
             for line, row in split_rows(lines, path, delimiter, number + 1):
                 if len(row) <= index or any(row[len(headings) :]):
-                    message = f"{shown(delimiter.join(row))} does not fit the header."
-                    raise BadFile(path, line, f"{message} Put quotes around an id with a comma.")
+                    raise BadFile(
+                        path, line, f"{shown(delimiter.join(row))} does not fit the header."
+                    )
                 cells.append((line, row[index]))
             return cells
     return None

@@ -8,7 +8,7 @@ from typing import Any
 from ppsr_records import kinds, limits
 from ppsr_records.files.errors import BadFile
 from ppsr_records.files.sources import Records, Source, Watch, unwatched
-from ppsr_records.files.spellings import Times
+from ppsr_records.files.times import Times
 from ppsr_records.kinds import BadValue
 from ppsr_records.tables import BadField, Record
 
@@ -38,7 +38,7 @@ class JsonLines(Source):
     def _objects(self, watch: Watch) -> Iterator[tuple[int, Any]]:
         name_of = lru_cache(maxsize=limits.COLUMNS)(self.naming.of_key)
         for line, text in enumerate(self.lines(watch), start=1):
-            if not (text := text.strip()):
+            if not (text := text.removeprefix("\ufeff").strip()):
                 continue
             if line == 1 and text[0] == "[":
                 raise BadFile(self.path, line, "this is a JSON array. Put one object on each line.")

@@ -25,6 +25,8 @@ _NOT_TEXT = {
 # What Cyrillic, Greek or Chinese turns into, and no Western language writes.
 _OTHER_SCRIPT = re.compile("[\xa1-\xff]{5}")
 _UNDECODED = re.compile("[\x00\udc80-\udcff]")
+# In Windows-1252, also what a line of UTF-8 turns into.
+_UNDECODED_WESTERN = re.compile(f"{_UNDECODED.pattern}|Ã[¡-¿]|â€")
 
 
 def encoding_of(file: BinaryIO, path: Path) -> str:
@@ -52,6 +54,7 @@ def encoding_of(file: BinaryIO, path: Path) -> str:
 def read_lines(file: BinaryIO, path: Path, encoding: str) -> Iterator[str]:
     """Closes the file. Every line end comes out as a line feed."""
     number = 0
+    undecoded = _UNDECODED_WESTERN if encoding == "cp1252" else _UNDECODED
     with TextIOWrapper(file, encoding, errors="surrogateescape") as text:
         lines = iter(partial(text.readline, limits.LINE_CHARACTERS + 1), "")
         try:
@@ -59,11 +62,10 @@ def read_lines(file: BinaryIO, path: Path, encoding: str) -> Iterator[str]:
                 if len(line) > limits.LINE_CHARACTERS and line[-1] != "\n":
                     message = f"a line may have at most {limits.LINE_CHARACTERS:,} characters."
                     raise BadFile(path, number, message)
-                if ("\x00" in line or not line.isascii()) and (odd := _UNDECODED.search(line)):
-                    what = "a NUL" if odd[0] == "\x00" else f"a byte that is not {encoding}"
+                if ("\x00" in line or not line.isascii()) and (odd := undecoded.search(line)):
+                    what = "a NUL" if odd[0] == "\x00" else "a mix of encodings"
                     message = f"there is {what}. Save the file as UTF-8, or give --encoding."
                     raise BadFile(path, number, message)
-                # Files that were joined have a byte-order mark on later lines too.
-                yield line.removeprefix("\ufeff")
+                yield line if number > 1 else line.lstrip("\ufeff")
         except UnicodeError as error:
             raise BadFile(path, number + 1, f"from about here it is damaged ({error}).") from None
