@@ -1,11 +1,20 @@
-"""The provider's API for its own data."""
+"""The provider's API for its own data and for consent."""
 
 from typing import Any
 
-from osn_provider import partners, tables
+from django.urls import path
+from drf_spectacular.utils import extend_schema
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from osn_provider import consent, partners, tables
+from osn_provider.models import Account, Partner
+from ppsr_api.bodies import read_json
 from ppsr_api.parameters import KindField, Parameters
 from ppsr_api.problems import Problem
 from ppsr_api.records import RecordsView, records_route
+from ppsr_api.schema import TEXT, object_of
 from ppsr_records.tables import Table
 
 
@@ -13,17 +22,71 @@ class PartnerParameters(Parameters):
     partner = KindField(required=False, help_text="Whose links. The default is the only partner.")
 
 
+class AccountParameters(Parameters):
+    account_id = KindField()
+
+
+class ConsentParameters(PartnerParameters, AccountParameters):
+    pass
+
+
+def _partner(parameters: dict[str, Any]) -> Partner:
+    try:
+        return partners.named(parameters.pop("partner", None))
+    except partners.NoSuchPartner as error:
+        raise Problem(400, "unknown_partner", str(error)) from None
+
+
+class AccountsView(RecordsView):
+    def erase(self, table: Table, keys: dict[str, Any]) -> None:
+        consent.erase(table.matching(keys))
+
+
 class LinksView(RecordsView):
     scoping = PartnerParameters
 
     def scoped(self, parameters: dict[str, Any]) -> Table:
-        try:
-            return tables.links_of(partners.named(parameters.pop("partner", None)))
-        except partners.NoSuchPartner as error:
-            raise Problem(400, "unknown_partner", str(error)) from None
+        return tables.links_of(_partner(parameters))
 
+    def erase(self, table: Table, keys: dict[str, Any]) -> None:
+        consent.withdraw(table.matching(keys))
+
+
+class ConsentView(APIView):
+    @extend_schema(
+        "grant_consent",
+        request=ConsentParameters,
+        responses={200: object_of({"social_id": TEXT})},
+        summary="Link an account to a partner",
+        tags=["links"],
+    )
+    def post(self, request: Request) -> Response:
+        """Issues the id that the partner will know the account by. Asking again gives the same."""
+        Parameters.read(request.query_params)
+        asked = ConsentParameters.read(read_json(request, limit=4096))
+        social_id = consent.grant(partner=_partner(asked), account_id=asked["account_id"])
+        return Response({"social_id": social_id})
+
+
+class ExportView(APIView):
+    @extend_schema(
+        "export_account",
+        [AccountParameters],
+        responses={200: {"type": "object"}},
+        summary="Everything that is stored about one account",
+        tags=["accounts"],
+    )
+    def get(self, request: Request) -> Response:
+        account_id = AccountParameters.read(request.query_params)["account_id"]
+        if (account := Account.objects.filter(external_id=account_id).first()) is None:
+            raise Problem(404, "unknown_account", "There is no account with that id.")
+        return Response(consent.export(account))
+
+
+_VIEWS = {tables.ACCOUNTS.name: AccountsView, tables.LINKS.name: LinksView}
 
 urlpatterns = [
-    records_route(table, LinksView if table is tables.LINKS else RecordsView)
-    for table in tables.TABLES
+    *(records_route(table, _VIEWS.get(table.name, RecordsView)) for table in tables.TABLES),
+    path("consent", ConsentView.as_view()),
+    path("accounts/export", ExportView.as_view()),
 ]

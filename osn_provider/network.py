@@ -1,42 +1,55 @@
-"""The social data as sparse matrices, which each worker keeps until the data changes."""
+"""The social data as sparse matrices, which each worker keeps. They hold no ids or texts."""
 
-from collections import defaultdict
+import time
 from dataclasses import dataclass
 
 import numpy as np
 from django.conf import settings
 from django.db.models import Q
 
-from osn_provider.models import Account, Follow, Link, Post, Reaction
+from osn_provider.models import Account, Follow, Post, Reaction
 from osn_provider.tables import SOCIAL
 from ppsr.similarity.graph import SocialData, SocialGraph
 from ppsr.vocabulary import Vocabulary
 from ppsr_records import revisions
 from ppsr_records.arrays import read_array
 
+# A busy network changes all the time. Matrices that took over a second to build may fall behind it
+# for this many times as long, which bounds the share of a worker's time that goes on rebuilding.
+STALENESS = 20
 _PAIR = np.dtype((np.int64, 2))
 
 
 @dataclass(frozen=True)
-class Network:
+class _Network:
     revision: int
+    accounts: Vocabulary
     graph: SocialGraph
-    # For each partner, the position in the graph of every consenting account, by its social id.
-    links: dict[int, dict[str, int]]
+    good_until: float
+
+    def serves(self, target: int) -> bool:
+        if self.revision == revisions.current()[SOCIAL]:
+            return True
+        return time.monotonic() < self.good_until and self.accounts.positions([target])[0] >= 0
 
 
-_kept: Network | None = None
+_kept: _Network | None = None
 
 
-def current() -> Network:
+def similarities(target: int, accounts: np.ndarray) -> np.ndarray:
+    """Between one account and many, all by key. An unknown account is like nobody."""
     global _kept
-    if _kept is None or _kept.revision != revisions.current()[SOCIAL]:
+    if _kept is None or not _kept.serves(target):
         _kept = None  # Frees the old matrices before the new ones are built.
         _kept = _read()
-    return _kept
+    (position,), others = _kept.accounts.positions([target]), _kept.accounts.positions(accounts)
+    if position < 0:
+        return np.zeros(len(accounts))
+    return np.where(others >= 0, _kept.graph.similarities(position)[others], 0)
 
 
-def _read() -> Network:
+def _read() -> _Network:
+    started = time.monotonic()
     with revisions.snapshot() as revision:
         accounts = Vocabulary.of(read_array(Account.objects.values_list("pk", flat=True), np.int64))
         position = {pk: index for index, pk in enumerate(accounts.ids.tolist())}
@@ -57,9 +70,6 @@ def _read() -> Network:
             comments=reactions(Reaction.Type.COMMENT, Q(text_is_positive=True)),
             reposts=reactions(Reaction.Type.REPOST, Q(text_is_positive=True) | Q(text="")),
         )
-        links: dict[int, dict[str, int]] = defaultdict(dict)
-        for partner, social_id, account in Link.objects.values_list(
-            "partner", "social_id", "account"
-        ).iterator():
-            links[partner][social_id] = position[account]
-        return Network(revision[SOCIAL], SocialGraph(data, settings.PPSR_SIMILARITY), links)
+        graph = SocialGraph(data, settings.PPSR_SIMILARITY)
+    took = time.monotonic() - started
+    return _Network(revision[SOCIAL], accounts, graph, started + STALENESS * took * (took > 1))

@@ -1,16 +1,37 @@
 """The recommenders that this provider serves."""
 
+from django.db import transaction
+from django.db.models import QuerySet
+from django.db.models.functions import Now
+
 from osn_provider.models import Partner
 from ppsr_api import credentials
+from ppsr_privacy import audit_log, keyring
+from ppsr_privacy.models import Key
 
 
 class NoSuchPartner(Exception):
     pass
 
 
+@transaction.atomic
 def add(*, name: str) -> str:
-    """Creates the partner, or renews its credential. Returns the credential."""
-    return credentials.renew(Partner.objects.filter(name=name).first() or Partner(name=name))
+    """Creates the partner, or renews its secret.
+
+    Returns what the partner pairs with: its secret, a colon, and the fingerprint for it to pin.
+    """
+    secret = credentials.renew(Partner.objects.filter(name=name).first() or Partner(name=name))
+    audit_log.record("credential issued", counterpart=name)
+    return f"{secret}:{keyring.current(Key.Purpose.IDENTITY).fingerprint}"
+
+
+@transaction.atomic
+def revoke(partners: QuerySet[Partner]) -> int:
+    """Stops their exchanges at once. Their links are kept, and `add` admits them again."""
+    active = partners.filter(revoked_at=None)
+    for partner in active:
+        audit_log.record("credential revoked", counterpart=partner.name)
+    return active.update(revoked_at=Now())
 
 
 def named(name: str | None) -> Partner:
@@ -19,7 +40,7 @@ def named(name: str | None) -> Partner:
     if name in partners:
         return partners[name]
     if not partners:
-        raise NoSuchPartner("Links need a partner. Run `ppsr provider add-partner NAME`.")
+        raise NoSuchPartner("There is no partner yet. Run `ppsr provider add-partner NAME`.")
     if name is None and len(partners) == 1:
         return next(iter(partners.values()))
-    raise NoSuchPartner(f"Name the partner whose links these are: {', '.join(partners)}.")
+    raise NoSuchPartner(f"Name one of the partners: {', '.join(partners)}.")

@@ -27,13 +27,16 @@ As the recommender:
   evaluate              report the quality of the lists
   audit DIR             report what each party could learn of the other's data
   create-key            issue an API key
-  pair                  connect to a provider
+  pair URL              connect to a provider
+  new-epoch             freeze the panel now
+  rotate-key            replace the key for stored rows
 
 As the provider:
   provider load DIR     add or update accounts, links, follows, posts and reactions
   provider export DIR   write them back out
   provider create-key   issue an API key
   provider add-partner  issue the credential that a recommender pairs with
+  provider revoke-partner, provider rotate-key
 
 `ppsr COMMAND --help` explains a command. Django's own commands work too, for either party:
 `ppsr migrate`, `ppsr provider shell`. `ppsr help --commands` lists them all."""

@@ -9,6 +9,7 @@ from django.db.models.functions import Now
 from django.utils import timezone
 
 from ppsr.feedback import TYPES
+from ppsr_privacy.models import Key
 from ppsr_records.models import Named, id_field
 from workers.models import Job
 
@@ -16,6 +17,9 @@ from workers.models import Job
 class User(Named):
     social_id = id_field(blank=True)
     features = models.JSONField(default=dict, blank=True)
+
+    class Meta(Named.Meta):
+        indexes = [models.Index(name="user_social_id", fields=["social_id"])]
 
 
 class Item(Named):
@@ -107,11 +111,34 @@ class Schedule(models.Model):
         return "training schedule"
 
 
+class Erasure(models.Model):
+    """Someone was erased. Models that were trained before it have to go."""
+
+    feedback_revision = models.BigIntegerField()
+    at = models.DateTimeField(db_default=Now())
+
+    def __str__(self) -> str:
+        return f"erasure at {self.at}"
+
+
 class Provider(models.Model):
     """The social network that this recommender is paired with. There is at most one row."""
 
     url = models.URLField(max_length=500)
-    credential = models.CharField(max_length=200)
+    sealed_secret = models.BinaryField()
+    fingerprint = models.CharField(max_length=64, help_text="Of the provider's identity key.")
+    largest_epsilon = models.FloatField(
+        default=2.0,
+        validators=[MinValueValidator(0.01)],
+        help_text="No exchange runs while PPSR_EPSILON is above this.",
+    )
+    daily_epsilon = models.FloatField(
+        default=100_000.0,
+        validators=[MinValueValidator(0)],
+        help_text="The most that the ε of one day's exchanges may add up to.",
+    )
+    epsilon_spent = models.FloatField(default=0, editable=False)
+    epsilon_spent_on = models.DateField(null=True, editable=False)
     # Why the last call failed, or empty if it did not.
     trouble = models.TextField(blank=True)
 
@@ -120,18 +147,51 @@ class Provider(models.Model):
 
 
 class Epoch(models.Model):
-    """The panel, the candidates and their preferences, frozen at training. There is at most one."""
+    """A frozen panel and its candidates. One serves, while at most one newer is on its way."""
 
-    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
-    panel = ArrayField(models.TextField())
+    class State(models.TextChoices):
+        OFFERED = "offered"
+        UPLOADING = "uploading"
+        SERVING = "serving"
+        REFUSED = "refused"
+
+    # What the provider calls it. An epoch that is offered again gets another.
+    reference = models.UUIDField(default=uuid.uuid4, unique=True)
+    state = models.CharField(max_length=10, choices=State, default=State.OFFERED)
+    # Empty until the provider has accepted one.
+    method = models.CharField(max_length=20, blank=True)
+    key = models.ForeignKey(Key, models.PROTECT, related_name="+")
+    # Item keys, in a secret order.
     candidates = ArrayField(models.BigIntegerField())
-    # A sparse panel × candidates matrix.
-    preferences = models.BinaryField()
+    slots = models.IntegerField()
+    largest_preference = models.IntegerField()
+    panel_size = models.IntegerField()
+    uploaded = models.IntegerField(default=0)
+    departures = models.IntegerField(default=0)
     digest = models.CharField(max_length=64)
+    refusal = models.TextField(blank=True)
     created_at = models.DateTimeField(db_default=Now())
+    offered_at = models.DateTimeField(db_default=Now())
 
     def __str__(self) -> str:
-        return str(self.id)
+        return str(self.reference)
+
+
+class Member(models.Model):
+    """One row of an epoch. A departed member's is emptied, and deleted once the provider knows."""
+
+    epoch = models.ForeignKey(Epoch, models.CASCADE, db_index=False)
+    position = models.IntegerField()
+    social_id = id_field(blank=True)
+    # Indices into the epoch's candidates, each as often as the preference for it.
+    columns = ArrayField(models.SmallIntegerField())
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="panel_key", fields=["epoch", "position"])]
+        indexes = [models.Index(name="panel_social_id", fields=["social_id"])]
+
+    def __str__(self) -> str:
+        return f"member {self.position} of {self.epoch}"
 
 
 class Exchange(models.Model):
@@ -141,15 +201,18 @@ class Exchange(models.Model):
     user = models.OneToOneField(User, models.CASCADE)
     social_id = id_field()
     job = models.ForeignKey(Job, models.SET_NULL, null=True, related_name="+")
+    # What the provider and the audit log call it, from step 4.
+    reference = models.UUIDField(null=True, db_index=True)
+    restarts = models.SmallIntegerField(default=0)
     # Kept from step 4 to step 6, so that a retry sends the same noise.
-    reference = models.UUIDField(null=True)
     slots = models.BinaryField(null=True)
     shuffle = ArrayField(models.BigIntegerField(), null=True)
     # Item keys, best first.
     items = ArrayField(models.BigIntegerField(), null=True)
-    # The provider's code for why it refused.
+    # The code for why there is no list.
     refusal = models.CharField(max_length=50, blank=True)
     created_at = models.DateTimeField(db_default=Now())
+    # When the list, the refusal or the attempt is given up.
     expires_at = models.DateTimeField(db_index=True)
 
     def __str__(self) -> str:

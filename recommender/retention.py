@@ -1,13 +1,47 @@
-"""Deletes what has outlived its use."""
+"""Deletes what has outlived its use, and the models that an erased user had a part in."""
 
 from datetime import timedelta
 
 from django.conf import settings
+from django.db import transaction
+from django.db.models import Max, QuerySet
 from django.db.models.functions import Now
 
-from recommender.models import Answer, Exchange
+from ppsr_records import revisions
+from recommender.models import Answer, Erasure, Exchange, ModelVersion
+from recommender.tables import LIVE_MODEL
+from recommender.training import schedule, versions
+from workers.models import Job
 
 
 def prune() -> None:
     Exchange.objects.filter(expires_at__lt=Now()).delete()
     Answer.objects.filter(created_at__lt=Now() - timedelta(days=settings.PPSR_ANSWER_DAYS)).delete()
+
+
+@transaction.atomic
+def forget_erased() -> None:
+    """Trains half way to the deadline if the schedule has not, and deletes just before it."""
+    deadline = timedelta(days=settings.PPSR_ERASURE_DAYS)
+    is_training = Job.objects.filter(kind=schedule.JOB, finished_at=None).exists()
+    if _trained_before(_erased(ago=deadline / 2)).filter(is_live=True).exists() and not is_training:
+        schedule.train_now()
+    due = _erased(ago=deadline - timedelta(hours=1))
+    outdated = _trained_before(due)
+    was_live = outdated.filter(is_live=True).exists()
+    outdated.delete()
+    if was_live and (newest := ModelVersion.objects.aggregate(pk=Max("pk"))["pk"]):
+        versions.make_live(newest)
+    elif was_live:
+        revisions.advance(LIVE_MODEL)
+    if not is_training:
+        due.delete()
+
+
+def _erased(ago: timedelta) -> QuerySet[Erasure]:
+    return Erasure.objects.filter(at__lte=Now() - ago)
+
+
+def _trained_before(erasures: QuerySet[Erasure]) -> QuerySet[ModelVersion]:
+    revision = erasures.aggregate(last=Max("feedback_revision", default=0))["last"]
+    return ModelVersion.objects.filter(feedback_revision__lt=revision).defer("arrays")

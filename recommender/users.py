@@ -1,22 +1,64 @@
-"""Signing users up."""
+"""Signing users up, and erasing or exporting one."""
 
 from typing import Any
 
 from django.db import transaction
+from django.db.models import QuerySet
 
-from ppsr_records import store
-from recommender.exchange import social_lists
-from recommender.models import User
-from recommender.tables import USERS
+from ppsr_privacy import people
+from ppsr_records import revisions, store
+from ppsr_records.tables import BadField
+from recommender.exchange import notices, social_lists
+from recommender.models import Answer, Erasure, Exchange, Item, Member, User
+from recommender.tables import PEOPLE, TABLES, USERS
 from workers.models import Priority
 
 
 @transaction.atomic
 def sign_up(records: list[Any]) -> store.Outcome:
     """Stores the users, and starts an exchange for each one who is sent with a link."""
+    relinked = User.objects.filter(external_id__in=_sent_with_link(records))
+    old_links = list(relinked.exclude(social_id="").values_list("social_id", flat=True))
     outcome = store.write_records(USERS, records)
-    relinked = [row["external_id"] for row in map(USERS.clean, records) if "social_id" in row]
+    if old_links:
+        notices.note_unlinked(old_links)
     # One person signing up is waiting. A large batch is an import.
-    priority = Priority.USER_WAITING if len(relinked) <= 10 else Priority.BACKLOG
-    social_lists.request(User.objects.filter(external_id__in=relinked), priority, insist=True)
+    priority = Priority.USER_WAITING if len(records) <= 10 else Priority.BACKLOG
+    social_lists.request(relinked, priority, insist=True)
     return outcome
+
+
+def _sent_with_link(records: list[Any]) -> list[str]:
+    try:
+        return [row["external_id"] for row in map(USERS.clean, records) if "social_id" in row]
+    except BadField:
+        return []  # The store refuses the batch, and names every bad row.
+
+
+@transaction.atomic
+def erase(users: QuerySet[User]) -> int:
+    """Their rows, lists and place in the panel go now. `retention` sees to the models."""
+    links = list(users.exclude(social_id="").values_list("social_id", flat=True))
+    if count := people.erase(USERS, users):
+        notices.note_unlinked(links)
+        Erasure.objects.create(feedback_revision=revisions.current()[PEOPLE])
+    return count
+
+
+def export(user: User) -> dict[str, Any]:
+    lists = Exchange.objects.filter(user=user).values_list("items", flat=True)
+    answers = Answer.objects.filter(user=user).order_by("created_at")
+    keys = {key for items in [*lists, *(a.items for a in answers)] for key in items or ()}
+    names = dict(Item.objects.filter(pk__in=keys).values_list("pk", "external_id"))
+
+    def named(items: list[int] | None) -> list[str]:
+        return [names[key] for key in items or () if key in names]
+
+    return people.export(TABLES, user) | {
+        "in_panel": Member.objects.filter(social_id=user.social_id).exclude(social_id="").exists(),
+        "social_list": named(lists.first()),
+        "answers": [
+            {"answer_id": a.pk, "at": a.created_at, "route": a.route, "items": named(a.items)}
+            for a in answers
+        ],
+    }

@@ -1,1 +1,1 @@
-"""The provider's half of the exchange: `views` and `intake` accept a step, `protocol` does it."""
+"""The provider's half of the exchange: `panels` and `intake` accept a step, `protocol` does it."""

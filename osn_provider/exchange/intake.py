@@ -1,4 +1,4 @@
-"""Decides whether to accept a partner's message, and queues the job that answers it.
+"""Decides whether to accept a step of an exchange, and queues the job that answers it.
 
 Every function may be called again with the same message, and then changes nothing.
 """
@@ -7,85 +7,99 @@ import hashlib
 from datetime import timedelta
 from uuid import UUID
 
-from django.conf import settings
 from django.db import transaction
-from django.db.models import Exists, OuterRef, QuerySet
-from django.db.models.functions import Now
+from django.db.models import QuerySet
+from django.utils import timezone
 
-from osn_provider.models import Epoch, Exchange, Link, Partner
+from osn_provider.exchange import panels
+from osn_provider.models import Exchange, Link, Partner
 from ppsr.exchange import messages
 from ppsr_api.problems import Problem
+from ppsr_privacy.audit_log import Conversation
 from workers import jobs
 from workers.models import Queue
 
 WEIGH_JOB = "weigh"
 RANK_JOB = "rank"
 
-LIFETIME = timedelta(days=2)
 
-
-def accept_panel(*, partner: Partner, reference: UUID, panel: messages.Panel) -> None:
-    # The target may be one of them, and hides among the rest.
-    needed = settings.PPSR_SMALLEST_PANEL + 1
-    if Link.objects.filter(partner=partner, social_id__in=panel.social_ids).count() < needed:
-        raise Problem(422, "panel_too_small", f"A panel needs {needed} members who have consented.")
-    epoch, _ = Epoch.objects.get_or_create(
-        partner=partner, reference=reference, defaults={"panel": panel.social_ids}
-    )
-    if epoch.panel != panel.social_ids:
-        raise Problem(409, "changed", "That epoch has another panel.")
+def conversation(exchange: Exchange) -> Conversation:
+    account = exchange.link.account_id if exchange.link else None
+    return Conversation(exchange.partner.name, exchange.reference, account)
 
 
 @transaction.atomic
 def accept_open(*, partner: Partner, reference: UUID, message: messages.Open) -> Exchange:
-    _require_link(partner, message.social_id)
-    epoch = Epoch.objects.filter(partner=partner, reference=message.epoch).only("pk").first()
-    if epoch is None:
-        raise Problem(404, "unknown_epoch", "Send this epoch's panel first.")
-    exchange, created = _exchanges().get_or_create(
+    # The lock makes concurrent requests count each other against the quotas.
+    Partner.objects.select_for_update(no_key=True).get(pk=partner.pk)
+    link = Link.objects.filter(partner=partner, social_id=message.social_id).first()
+    if link is None:
+        raise not_linked()
+    if exchange := _exchanges(partner).filter(reference=reference).first():
+        if (exchange.epoch_reference, exchange.link) != (message.epoch, link):
+            raise Problem(409, "changed", "That exchange has another target or epoch.")
+        _require_unexpired(exchange)
+        return exchange
+    panels.serving(partner, message.epoch)
+    _require_quota(partner, link)
+    exchange = Exchange.objects.create(
         partner=partner,
         reference=reference,
-        defaults={"epoch": epoch, "social_id": message.social_id},
+        link=link,
+        epoch_reference=message.epoch,
+        expires_at=timezone.now() + timedelta(minutes=partner.exchange_minutes),
     )
-    if (exchange.epoch_id, exchange.social_id) != (epoch.pk, message.social_id):
-        raise Problem(409, "changed", "That exchange has another target or epoch.")
-    if created:
-        exchange.job = jobs.enqueue(WEIGH_JOB, queue=Queue.EXCHANGE, exchange_id=exchange.pk)
-        exchange.save(update_fields=["job"])
+    conversation(exchange).received(message)
+    exchange.job = jobs.enqueue(WEIGH_JOB, queue=Queue.EXCHANGE, exchange_id=exchange.pk)
+    exchange.save(update_fields=["job"])
     return exchange
 
 
 @transaction.atomic
 def accept_slots(*, partner: Partner, reference: UUID, message: messages.Slots) -> Exchange:
     """An exchange is ranked once: a second ranking of the same weights would say more of them."""
-    exchange = _exchanges().select_for_update().filter(partner=partner, reference=reference).first()
-    if exchange is None:
-        raise Problem(404, "unknown_exchange", "That exchange was never opened, or has expired.")
-    _require_link(partner, exchange.social_id)
-    if exchange.key_id is None:
-        raise Problem(409, "out_of_order", "That exchange has not been weighed.")
+    locked = _exchanges(partner).select_for_update(of=["self"])
+    if (exchange := locked.filter(reference=reference).first()) is None:
+        raise Problem(404, "unknown_exchange", "That exchange was never opened.")
+    if exchange.link is None:
+        raise not_linked()
     slots = message.encode()
     digest = hashlib.sha256(slots).hexdigest()
-    if not exchange.slots_digest:
-        exchange.slots, exchange.slots_digest, exchange.weights = slots, digest, None
-        exchange.job = jobs.enqueue(RANK_JOB, queue=Queue.EXCHANGE, exchange_id=exchange.pk)
-        exchange.save(update_fields=["slots", "slots_digest", "weights", "job"])
-    elif exchange.slots_digest != digest:
-        raise Problem(409, "changed", "That exchange has been ranked on other slots.")
+    if exchange.slots_digest:
+        if exchange.slots_digest != digest:
+            raise Problem(409, "changed", "That exchange has been ranked on other slots.")
+        return exchange
+    _require_unexpired(exchange)
+    if exchange.key_id is None:
+        raise Problem(409, "out_of_order", "That exchange has not been weighed.")
+    conversation(exchange).received(message)
+    exchange.slots, exchange.slots_digest, exchange.weighed = slots, digest, None
+    exchange.job = jobs.enqueue(RANK_JOB, queue=Queue.EXCHANGE, exchange_id=exchange.pk)
+    exchange.save(update_fields=["slots", "slots_digest", "weighed", "job"])
     return exchange
 
 
-def prune() -> None:
-    """Deletes expired exchanges, and then the replaced epochs that no exchange uses."""
-    Exchange.objects.filter(created_at__lt=Now() - LIFETIME).delete()
-    newer = Epoch.objects.filter(partner=OuterRef("partner"), pk__gt=OuterRef("pk"))
-    Epoch.objects.filter(Exists(newer), exchange=None, created_at__lt=Now() - LIFETIME).delete()
+def not_linked() -> Problem:
+    return Problem(404, "not_linked", "No account has consented under that social id.")
 
 
-def _exchanges() -> QuerySet[Exchange]:
-    return Exchange.objects.defer("weights", "slots")
+def _exchanges(partner: Partner) -> QuerySet[Exchange]:
+    theirs = Exchange.objects.filter(partner=partner).select_related("partner", "link")
+    return theirs.defer("weighed", "slots", "ranking")
 
 
-def _require_link(partner: Partner, social_id: str) -> None:
-    if not Link.objects.filter(partner=partner, social_id=social_id).exists():
-        raise Problem(404, "not_linked", "No account has consented under that social id.")
+def _require_unexpired(exchange: Exchange) -> None:
+    if exchange.expires_at <= timezone.now():
+        raise Problem(410, "expired", "That exchange has expired.")
+
+
+def _require_quota(partner: Partner, link: Link) -> None:
+    since = timezone.now() - timedelta(days=partner.period_days)
+    recent = Exchange.objects.filter(partner=partner, created_at__gt=since)
+    for code, used, limit, whose in (
+        ("target_quota", recent.filter(link=link), partner.exchanges_per_target, "One target"),
+        ("partner_quota", recent, partner.exchanges_per_partner, "This partner"),
+    ):
+        if used.count() >= limit:
+            detail = f"{whose} may have {limit:,} exchanges in {partner.period_days} days."
+            raise Problem(429, code, detail)

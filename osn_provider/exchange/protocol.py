@@ -1,52 +1,74 @@
 """The provider's two steps of an exchange, each a job."""
 
-import numpy as np
-from django.conf import settings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from osn_provider import keys, network
-from osn_provider.models import Exchange
+import numpy as np
+
+from osn_provider.exchange import intake, neighbours, panels
+from osn_provider.models import Epoch, Exchange
 from ppsr.exchange import messages
+from ppsr.exchange.identity import certify
+from ppsr.exchange.paillier import PublicKey
+from ppsr.exchange.provider_rows import sum_rows
 from ppsr.exchange.provider_side import encrypt_weights, rank
-from ppsr.exchange.terms import ExchangeError
-from ppsr.exchange.weights import weigh
+from ppsr.exchange.terms import ExchangeError, Method
+from ppsr_api.problems import Problem
+from ppsr_privacy import keyring
+from ppsr_privacy.models import Key
 from workers.lease import JobFailed, Lease
 
 
 def weigh_panel(lease: Lease, exchange_id: int) -> None:
-    """Step 2: one encrypted weight for every panel member."""
-    exchange = _load(exchange_id)
-    social = network.current()
-    linked = social.links[exchange.partner_id]
-    target = linked.get(exchange.social_id)
-    if target is None:
-        raise JobFailed("The target has withdrawn its link.")
-    members = np.array([linked.get(social_id, -1) for social_id in exchange.epoch.panel])
-    eligible = (members >= 0) & (members != target)
-    if eligible.sum() < settings.PPSR_SMALLEST_PANEL:
-        raise JobFailed("Too few members of the panel still consent.")
-    weights = weigh(social.graph.similarities(target)[members], eligible)
+    """Step 2: the target's neighbours, in a form that only gives their sum."""
+    with _answering(exchange_id) as (exchange, target):
+        epoch = panels.serving(exchange.partner, exchange.epoch_reference)
+        weights = neighbours.weights_for(target, epoch, exchange.partner.smallest_panel)
+        key = keyring.current(Key.Purpose.WEIGHTS)
+        reply = _encrypt(key, epoch, weights)
+        with lease.finishing():
+            Exchange.objects.filter(pk=exchange_id).update(key=key, weighed=reply.encode())
+            intake.conversation(exchange).sent(reply)
 
-    key = keys.current()
-    ciphertexts = encrypt_weights(keys.unseal(key.fingerprint), weights)
-    with lease.finishing():
-        Exchange.objects.filter(pk=exchange.pk).update(key=key, weights=ciphertexts)
+
+def _encrypt(key: Key, epoch: Epoch, weights: np.ndarray) -> messages.Message:
+    private = keyring.open_paillier(key.fingerprint)
+    certified = certify(keyring.open_identity(), bytes(key.public))
+    if epoch.method == Method.DIRECT:
+        ciphertexts = encrypt_weights(private, weights)
+        return messages.Weights(version=1, key=certified, ciphertexts=ciphertexts)
+    rows = neighbours.stored_rows(epoch, np.flatnonzero(weights).tolist())
+    row_key = PublicKey.from_bytes(epoch.modulus)
+    masked = sum_rows(private, row_key, list(rows.values()), weights[list(rows)], epoch.slots)
+    return messages.MaskedSums(version=1, key=certified, sums=masked.sums, masks=masked.masks)
 
 
 def rank_slots(lease: Lease, exchange_id: int) -> None:
     """Step 5: decrypt once, and keep only the positions of the best slots."""
-    exchange = _load(exchange_id)
-    if exchange.key is None or exchange.slots is None:
-        raise JobFailed("The exchange has no slots to rank.")
-    slots = messages.decode(messages.Slots, bytes(exchange.slots))
+    with _answering(exchange_id) as (exchange, _):
+        if exchange.key is None or exchange.slots is None:
+            raise Problem(410, "expired", "That exchange has expired.")
+        partner, slots = exchange.partner, messages.decode(messages.Slots, bytes(exchange.slots))
+        private = keyring.open_paillier(exchange.key.fingerprint)
+        positions = rank(private, slots.ciphertexts, slots.count, partner.list_length)
+        reply = messages.Ranking(version=1, positions=positions, keep_days=partner.list_days)
+        with lease.finishing():
+            ranked = Exchange.objects.filter(pk=exchange_id)
+            ranked.update(ranking=reply.encode(), slots=None, key=None)
+            intake.conversation(exchange).sent(reply)
+
+
+@contextmanager
+def _answering(exchange_id: int) -> Iterator[tuple[Exchange, int]]:
+    """Yields the exchange and its target's account. A refusal is stored for the partner."""
+    row = Exchange.objects.filter(pk=exchange_id)
+    if (exchange := row.select_related("partner", "link", "key").first()) is None:
+        raise JobFailed("The exchange has been deleted.")
     try:
-        positions = rank(keys.unseal(exchange.key.fingerprint), slots.ciphertexts, slots.count)
-    except ExchangeError as error:
-        raise JobFailed(str(error)) from None
-    with lease.finishing():
-        Exchange.objects.filter(pk=exchange.pk).update(ranking=positions, slots=None)
-
-
-def _load(exchange_id: int) -> Exchange:
-    if exchange := Exchange.objects.filter(pk=exchange_id).first():
-        return exchange
-    raise JobFailed("The exchange has expired.")
+        if exchange.link is None:
+            raise intake.not_linked()
+        yield exchange, exchange.link.account_id
+    except (Problem, ExchangeError) as error:
+        code = error.code if isinstance(error, Problem) else "bad_message"
+        row.update(refusal=code, refusal_detail=str(error), slots=None, key=None)
+        raise JobFailed(error) from None

@@ -1,21 +1,22 @@
 """The routes that partners call. A step that takes long is answered 202, and asked again."""
 
-from collections.abc import Callable
 from typing import Any, cast
 from uuid import UUID
 
 from django.http import HttpResponse
 from django.urls import path
+from django.utils import timezone
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
-from osn_provider.exchange import intake
+from osn_provider.exchange import intake, notices, panels
 from osn_provider.models import Exchange, Partner
 from ppsr.exchange import messages
-from ppsr.exchange.terms import ExchangeError
+from ppsr.exchange.terms import ExchangeError, Method
 from ppsr_api.access import BearerAuthentication
 from ppsr_api.bodies import read_body
 from ppsr_api.problems import Problem
+from ppsr_privacy.audit_log import Conversation
 from workers import jobs
 from workers.models import Job
 
@@ -35,17 +36,53 @@ class PartnerView(APIView):
     def partner(self) -> Partner:
         return cast(Partner, self.request.auth)
 
+    @property
+    def log(self) -> Conversation:
+        return Conversation(self.partner.name, self.kwargs.get("reference"))
+
+    def check_permissions(self, request: Request) -> None:
+        if self.partner.expires_at and self.partner.expires_at <= timezone.now():
+            raise Problem(403, "agreement_expired", "The agreement with this partner has ended.")
+
     def read(self, kind: type[messages.AnyMessage]) -> messages.AnyMessage:
-        try:
-            return messages.decode(kind, read_body(self.request, kind.LIMIT))
-        except ExchangeError as error:
-            raise Problem(400, "bad_message", str(error)) from None
+        return messages.decode(kind, read_body(self.request, kind.LIMIT))
+
+    def handle_exception(self, exc: Exception) -> Any:
+        if isinstance(exc, ExchangeError):
+            exc = Problem(400, "bad_message", str(exc))
+        if isinstance(exc, Problem):
+            # Not the words, which may quote the message.
+            self.log.note("refused", code=exc.code, status=exc.status)
+        return super().handle_exception(exc)
 
 
-class EpochView(PartnerView):
+class OfferView(PartnerView):
     def put(self, request: Request, reference: UUID) -> HttpResponse:
-        panel = self.read(messages.Panel)
-        intake.accept_panel(partner=self.partner, reference=reference, panel=panel)
+        offer = self.read(messages.Offer)
+        epoch = panels.accept_offer(partner=self.partner, reference=reference, offer=offer)
+        reply = messages.Acceptance(
+            version=1, method=Method(epoch.method), chunk_size=epoch.chunk_size
+        )
+        self.log.received(offer)
+        self.log.sent(reply)
+        return _respond(reply.encode())
+
+
+class MembersView(PartnerView):
+    def put(self, request: Request, reference: UUID, chunk: int) -> HttpResponse:
+        members = self.read(messages.Members)
+        panels.accept_members(
+            partner=self.partner, reference=reference, chunk=chunk, members=members
+        )
+        self.log.received(members)
+        return HttpResponse(status=204)
+
+
+class ActivationView(PartnerView):
+    def put(self, request: Request, reference: UUID) -> HttpResponse:
+        activation = self.read(messages.Activation)
+        panels.activate(partner=self.partner, reference=reference)
+        self.log.received(activation)
         return HttpResponse(status=204)
 
 
@@ -53,43 +90,48 @@ class OpenView(PartnerView):
     def put(self, request: Request, reference: UUID) -> HttpResponse:
         message = self.read(messages.Open)
         exchange = intake.accept_open(partner=self.partner, reference=reference, message=message)
-        return _reply(exchange, _weights)
+        return _stored_reply(exchange, "weighed")
 
 
 class RankView(PartnerView):
     def put(self, request: Request, reference: UUID) -> HttpResponse:
         message = self.read(messages.Slots)
         exchange = intake.accept_slots(partner=self.partner, reference=reference, message=message)
-        return _reply(exchange, _ranking)
+        return _stored_reply(exchange, "ranking")
 
 
-def _reply(exchange: Exchange, stored: Callable[[int], messages.Message | None]) -> HttpResponse:
+class NoticesView(PartnerView):
+    def put(self, request: Request) -> HttpResponse:
+        message = self.read(messages.Notices)
+        return _respond(notices.answer(partner=self.partner, notices=message).encode())
+
+
+def _stored_reply(exchange: Exchange, column: str) -> HttpResponse:
     job = jobs.wait(exchange.job_id, seconds=WAIT_SECONDS) if exchange.job_id else None
     if job and not job.finished_at:
         return HttpResponse(status=202)
+    stored = Exchange.objects.values_list(column, "link", "refusal", "refusal_detail")
+    reply, link, refusal, detail = stored.get(pk=exchange.pk)
+    if link is None:
+        raise intake.not_linked()
+    if refusal:
+        raise Problem(422, refusal, detail)
+    if reply is not None:
+        return _respond(reply)
     if job and job.state == Job.State.FAILED:
         raise Problem(422, "failed", "The provider could not do this step. Its admin says why.")
-    if (message := stored(exchange.pk)) is None:
-        raise Problem(409, "out_of_order", "That exchange has moved past this step.")
-    return HttpResponse(message.encode(), content_type="application/json")
+    raise Problem(409, "out_of_order", "That exchange has moved past this step.")
 
 
-def _weights(exchange_id: int) -> messages.Weights | None:
-    weighed = Exchange.objects.filter(pk=exchange_id).exclude(weights=None)
-    for modulus, ciphertexts in weighed.values_list("key__modulus", "weights"):
-        return messages.Weights(version=1, modulus=modulus, ciphertexts=ciphertexts)
-    return None
-
-
-def _ranking(exchange_id: int) -> messages.Ranking | None:
-    ranked = Exchange.objects.filter(pk=exchange_id).exclude(ranking=None)
-    for positions in ranked.values_list("ranking", flat=True):
-        return messages.Ranking(version=1, positions=positions)
-    return None
+def _respond(body: bytes) -> HttpResponse:
+    return HttpResponse(body, content_type="application/json")
 
 
 urlpatterns = [
-    path("epochs/<uuid:reference>", EpochView.as_view()),
+    path("epochs/<uuid:reference>", OfferView.as_view()),
+    path("epochs/<uuid:reference>/chunks/<int:chunk>", MembersView.as_view()),
+    path("epochs/<uuid:reference>/activation", ActivationView.as_view()),
     path("exchanges/<uuid:reference>", OpenView.as_view()),
     path("exchanges/<uuid:reference>/ranking", RankView.as_view()),
+    path("notices", NoticesView.as_view()),
 ]

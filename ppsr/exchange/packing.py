@@ -1,6 +1,6 @@
 """Many small numbers in one plaintext, so that one decryption reads them all.
 
-The first slot takes the lowest bits. A 2048-bit key holds 127 slots.
+The first slot takes the lowest bits. A 2048-bit key holds 127 slots of 16 bits.
 """
 
 from collections.abc import Sequence
@@ -9,33 +9,33 @@ from typing import TypeVar
 from gmpy2 import mpz, powmod
 
 from ppsr.exchange.paillier import PublicKey
-from ppsr.exchange.terms import LARGEST_SLOT_VALUE, SLOT_BITS, ExchangeError
+from ppsr.exchange.terms import SLOT_BITS, ExchangeError
 
 T = TypeVar("T")
 
 
-def slots_per_ciphertext(key: PublicKey) -> int:
+def slots_per_ciphertext(key: PublicKey, bits: int = SLOT_BITS) -> int:
     # The top bit stays clear, so a full plaintext is below the modulus.
-    return (key.bits - 1) // SLOT_BITS
+    return (key.bits - 1) // bits
 
 
-def ciphertexts_needed(key: PublicKey, slots: int) -> int:
-    return -(-slots // slots_per_ciphertext(key))
+def ciphertexts_needed(key: PublicKey, slots: int, bits: int = SLOT_BITS) -> int:
+    return -(-slots // slots_per_ciphertext(key, bits))
 
 
-def pack_plaintexts(key: PublicKey, values: Sequence[int]) -> list[int]:
-    if not all(0 <= value <= LARGEST_SLOT_VALUE for value in values):
+def pack_plaintexts(key: PublicKey, values: Sequence[int], bits: int = SLOT_BITS) -> list[int]:
+    if min(values, default=0) < 0 or int(max(values, default=0)) >> bits:
         raise ExchangeError("A value does not fit its slot.")
     return [
-        sum(int(value) << (slot * SLOT_BITS) for slot, value in enumerate(group))
-        for group in _groups(key, values)
+        sum(int(value) << (slot * bits) for slot, value in enumerate(group) if value)
+        for group in _groups(key, values, bits)
     ]
 
 
 def pack_ciphertexts(key: PublicKey, ciphertexts: Sequence[mpz]) -> list[mpz]:
     """`pack_plaintexts` under encryption, by Horner's rule."""
     packed = []
-    for group in _groups(key, ciphertexts):
+    for group in _groups(key, ciphertexts, SLOT_BITS):
         total = mpz(1)
         for ciphertext in reversed(group):
             total = key.add(powmod(total, 1 << SLOT_BITS, key.square), ciphertext)
@@ -43,13 +43,14 @@ def pack_ciphertexts(key: PublicKey, ciphertexts: Sequence[mpz]) -> list[mpz]:
     return packed
 
 
-def unpack(key: PublicKey, plaintexts: Sequence[int], slots: int) -> list[int]:
+def unpack(
+    key: PublicKey, plaintexts: Sequence[int], slots: int, bits: int = SLOT_BITS
+) -> list[int]:
     """The first `slots` values. Spare bits are ignored, so no plaintext can cause an error."""
-    shifts = range(0, slots_per_ciphertext(key) * SLOT_BITS, SLOT_BITS)
-    values = [packed >> shift & LARGEST_SLOT_VALUE for packed in plaintexts for shift in shifts]
-    return values[:slots]
+    shifts, largest = range(0, slots_per_ciphertext(key, bits) * bits, bits), 2**bits - 1
+    return [packed >> shift & largest for packed in plaintexts for shift in shifts][:slots]
 
 
-def _groups(key: PublicKey, values: Sequence[T]) -> list[Sequence[T]]:
-    size = slots_per_ciphertext(key)
+def _groups(key: PublicKey, values: Sequence[T], bits: int) -> list[Sequence[T]]:
+    size = slots_per_ciphertext(key, bits)
     return [values[start : start + size] for start in range(0, len(values), size)]

@@ -32,8 +32,8 @@ class PublicKey:
         return f"<PublicKey of {self.bits} bits, {self.fingerprint[:16]}>"
 
     @classmethod
-    def from_bytes(cls, modulus: bytes) -> Self:
-        return cls(mpz.from_bytes(modulus, "big"))
+    def from_bytes(cls, modulus: bytes | memoryview) -> Self:
+        return cls(mpz.from_bytes(bytes(modulus), "big"))
 
     def to_bytes(self) -> bytes:
         return _join([self.modulus], _byte_length(self.modulus))
@@ -64,17 +64,25 @@ class PublicKey:
         """A ciphertext of the sum of two ciphertexts' plaintexts."""
         return left * right % self.square
 
+    def add_plaintext(self, ciphertext: mpz, plaintext: int) -> mpz:
+        """This adds no randomness."""
+        return self.add(ciphertext, 1 + plaintext * self.modulus)
+
     def encode_ciphertexts(self, ciphertexts: Iterable[mpz]) -> bytes:
         return _join(ciphertexts, self.ciphertext_size)
 
-    def decode_ciphertexts(self, encoded: bytes, count: int) -> list[mpz]:
-        """Read exactly `count` ciphertexts, refusing any number that no encryption could give."""
+    def split_ciphertexts(self, encoded: bytes, count: int) -> list[mpz]:
+        """Read exactly `count` ciphertexts that `decode_ciphertexts` has accepted before."""
         if len(encoded) != count * self.ciphertext_size:
             raise ExchangeError(
                 f"Expected {count} ciphertexts of {self.ciphertext_size} bytes, "
                 f"but got {len(encoded)} bytes."
             )
-        ciphertexts = _cut(encoded, self.ciphertext_size)
+        return _cut(encoded, self.ciphertext_size)
+
+    def decode_ciphertexts(self, encoded: bytes, count: int) -> list[mpz]:
+        """Read exactly `count` ciphertexts, refusing any number that no encryption could give."""
+        ciphertexts = self.split_ciphertexts(encoded, count)
         product = mpz(1)
         for ciphertext in ciphertexts:
             product = product * ciphertext % self.modulus

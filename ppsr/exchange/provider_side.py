@@ -11,6 +11,11 @@ from ppsr.exchange.terms import LARGEST_WEIGHT, LIST_LENGTH, NEIGHBOURS, Exchang
 
 def encrypt_weights(key: PrivateKey, weights: np.ndarray) -> bytes:
     """Step 2: one fresh ciphertext for each panel member, whether or not their weight is zero."""
+    check_weights(weights)
+    return key.public.encode_ciphertexts(key.encrypt_all(weights))
+
+
+def check_weights(weights: np.ndarray) -> None:
     if weights.ndim != 1 or not np.issubdtype(weights.dtype, np.integer):
         raise ExchangeError("Weights must be a vector of integers.")
     # Together these limits keep the total within the budget, on which the slots' size rests.
@@ -18,7 +23,6 @@ def encrypt_weights(key: PrivateKey, weights: np.ndarray) -> bytes:
         raise ExchangeError(f"Weights must be from 0 to {LARGEST_WEIGHT}.")
     if np.count_nonzero(weights) > NEIGHBOURS:
         raise ExchangeError(f"At most {NEIGHBOURS} panel members may have a weight.")
-    return key.public.encode_ciphertexts(key.encrypt_all(weights))
 
 
 def rank(

@@ -33,10 +33,7 @@ def sum_degrees(key: PublicKey, encrypted_weights: bytes, preferences: csc_array
     `preferences` is panel × candidates. The results show who likes what until they are blinded.
     """
     grades = preferences.data
-    if not np.can_cast(grades.dtype, np.int64) or np.any(grades < 0):
-        raise ExchangeError("Preferences must be non-negative integers.")
-    if WEIGHT_BUDGET * int(grades.max(initial=0)) > LARGEST_SLOT_VALUE:
-        raise ExchangeError("A preference is so large that a degree would not fit a slot.")
+    check_preferences(grades)
     ciphertexts = key.decode_ciphertexts(encrypted_weights, preferences.shape[0])
     weights = split_all(ciphertexts, key.modulus)
     degrees = []
@@ -44,6 +41,13 @@ def sum_degrees(key: PublicKey, encrypted_weights: bytes, preferences: csc_array
         members = np.repeat(preferences.indices[start:end], grades[start:end]).tolist()
         degrees.append(multiply_all((weights[member] for member in members), key.modulus))
     return degrees
+
+
+def check_preferences(grades: np.ndarray) -> None:
+    if not np.can_cast(grades.dtype, np.int64) or np.any(grades < 0):
+        raise ExchangeError("Preferences must be non-negative integers.")
+    if WEIGHT_BUDGET * int(grades.max(initial=0)) > LARGEST_SLOT_VALUE:
+        raise ExchangeError("A preference is so large that a degree would not fit a slot.")
 
 
 def blind(key: PublicKey, degrees: Sequence[mpz], config: BlindingConfig) -> Blinded:

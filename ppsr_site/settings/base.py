@@ -29,6 +29,7 @@ INSTALLED_APPS = [
     "drf_spectacular",
     "drf_spectacular_sidecar",
     "ppsr_api",
+    "ppsr_privacy",
     "ppsr_records",
     "workers",
 ]
@@ -112,6 +113,7 @@ CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 # Without this, Celery closes the database connection after every task.
 CELERY_DB_REUSE_MAX = 1000
 
+PPSR_AUDIT_DAYS = number("PPSR_AUDIT_DAYS", 90)
 PPSR_JOB_DAYS = number("PPSR_JOB_DAYS", 7)
 
 LOGGING = {

@@ -1,6 +1,7 @@
 """Reads one party's settings from the environment and from its files in the home."""
 
 import dataclasses
+from enum import StrEnum
 from typing import Any, TypeVar
 
 import environ
@@ -9,6 +10,7 @@ from django.core.exceptions import ImproperlyConfigured
 from ppsr_site.home import party_env_files
 
 Config = TypeVar("Config")
+Option = TypeVar("Option", bound=StrEnum)
 
 env = environ.Env()
 
@@ -32,6 +34,14 @@ def number(name: str, default: Any) -> Any:
         return type(default)(text) if text else default
     except ValueError:
         raise ImproperlyConfigured(f"{name} must be a number such as {default}.") from None
+
+
+def choice(name: str, options: type[Option]) -> Option | None:
+    text = env.str(name, default="")
+    try:
+        return options(text) if text else None
+    except ValueError:
+        raise ImproperlyConfigured(f"{name} must be empty, {' or '.join(options)}.") from None
 
 
 def checked(config: type[Config], **values: Any) -> Config:

@@ -2,7 +2,7 @@
 
 from ppsr.similarity.config import SimilarityConfig
 from ppsr_site.settings.console import unfold_settings
-from ppsr_site.settings.environment import config_from, number, read_files
+from ppsr_site.settings.environment import config_from, read_files
 
 read_files("provider")
 
@@ -19,4 +19,3 @@ SESSION_COOKIE_NAME = "provider_session"
 CSRF_COOKIE_NAME = "provider_csrf"
 
 PPSR_SIMILARITY = config_from("PPSR_SIMILARITY", SimilarityConfig)
-PPSR_SMALLEST_PANEL = number("PPSR_SMALLEST_PANEL", 50)

@@ -2,9 +2,10 @@
 
 from ppsr.exchange.epoch import EpochConfig
 from ppsr.exchange.recommender_side import BlindingConfig
+from ppsr.exchange.terms import Method
 from ppsr.feedback import FeedbackConfig
 from ppsr_site.settings.console import unfold_settings
-from ppsr_site.settings.environment import checked, config_from, number, read_files
+from ppsr_site.settings.environment import checked, choice, config_from, number, read_files
 
 read_files("recommender")
 
@@ -29,6 +30,10 @@ PPSR_BLINDING = checked(
     largest_preference=number("PPSR_LARGEST_PREFERENCE", BlindingConfig.largest_preference),
     slots=PPSR_EPOCH.candidates,
 )
+PPSR_EXCHANGE_METHOD = choice("PPSR_EXCHANGE_METHOD", Method)
+PPSR_STORED_ROWS_ABOVE = number("PPSR_STORED_ROWS_ABOVE", 4000)
+PPSR_EPOCH_DAYS = number("PPSR_EPOCH_DAYS", 7)
+PPSR_ERASURE_DAYS = number("PPSR_ERASURE_DAYS", 7)
 PPSR_SOCIAL_LIST_DAYS = number("PPSR_SOCIAL_LIST_DAYS", 30)
 PPSR_ANSWER_DAYS = number("PPSR_ANSWER_DAYS", 14)
 PPSR_KEPT_MODELS = number("PPSR_KEPT_MODELS", 5)

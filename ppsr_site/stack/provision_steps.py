@@ -39,13 +39,15 @@ def current_pairing() -> dict[str, str] | None:
     from recommender.exchange import pairing
 
     provider = pairing.current()
-    return {"url": provider.url, "credential": provider.credential} if provider else None
+    return (
+        {"url": provider.url, "credential": pairing.credential_of(provider)} if provider else None
+    )
 
 
 def pair(url: str, credential: str) -> None:
     from recommender.exchange import pairing
 
-    pairing.pair(url=url, credential=credential)
+    pairing.pair(url=url, credential=credential, check=False)
 
 
 STEPS: dict[str, Callable[..., object]] = {

@@ -1,4 +1,4 @@
-"""Calls to the provider. Each can be repeated without harm."""
+"""Calls to the provider. Each can be repeated without harm, and each goes in the audit log."""
 
 import time
 from functools import cache
@@ -8,9 +8,13 @@ import httpx
 import msgspec
 
 from ppsr.exchange import messages
+from ppsr.exchange.messages import AnyMessage, Message
 from ppsr.exchange.terms import ExchangeError
+from ppsr_api import sealing
+from ppsr_privacy.audit_log import Conversation
 from recommender.models import Provider
 
+SECRET_LABEL = "provider credential"
 # The provider holds a request for up to ten seconds while its workers compute.
 TIMEOUT = httpx.Timeout(30, connect=3)
 LONGEST_REPLY_SECONDS = 300
@@ -24,7 +28,7 @@ class Unavailable(Exception):
 
 class Refused(Exception):
     def __init__(self, code: str, detail: str) -> None:
-        super().__init__(f"The provider refused: {detail}")
+        super().__init__(detail)
         self.code = code
 
 
@@ -40,25 +44,69 @@ def _http() -> httpx.Client:
 
 
 class ProviderClient:
-    def __init__(self, provider: Provider) -> None:
+    def __init__(self, provider: Provider, subject: int | None = None) -> None:
+        """`subject` is the key of the user whom the calls are about."""
         self.provider = provider
+        self._subject = subject
+        self._secret = sealing.unseal(provider.sealed_secret, SECRET_LABEL).decode()
 
-    def send_panel(self, epoch: UUID, panel: messages.Panel) -> None:
-        self._put(f"epochs/{epoch}", panel, messages.Message.LIMIT)
+    def offer(self, epoch: UUID, offer: messages.Offer) -> messages.Acceptance:
+        return self._ask(epoch, f"epochs/{epoch}", offer, messages.Acceptance)
 
-    def open(self, reference: UUID, message: messages.Open, panel_size: int) -> messages.Weights:
-        limit = messages.Weights.limit_for(panel_size)
-        return messages.decode(
-            messages.Weights, self._put(f"exchanges/{reference}", message, limit)
-        )
+    def send_members(self, epoch: UUID, chunk: int, members: messages.Members) -> None:
+        self._put(epoch, f"epochs/{epoch}/chunks/{chunk}", members)
+
+    def activate(self, epoch: UUID) -> None:
+        self._put(epoch, f"epochs/{epoch}/activation", messages.Activation(version=1))
+
+    def open(
+        self, reference: UUID, message: messages.Open, reply: type[AnyMessage], ciphertexts: int
+    ) -> AnyMessage:
+        limit = messages.limit_for(ciphertexts)
+        return self._ask(reference, f"exchanges/{reference}", message, reply, limit)
 
     def rank(self, reference: UUID, slots: messages.Slots) -> messages.Ranking:
-        reply = self._put(f"exchanges/{reference}/ranking", slots, messages.Ranking.LIMIT)
-        return messages.decode(messages.Ranking, reply)
+        return self._ask(reference, f"exchanges/{reference}/ranking", slots, messages.Ranking)
 
-    def _put(self, path: str, message: messages.Message, limit: int) -> bytes:
+    def notify(self, notices: messages.Notices) -> messages.Withdrawals:
+        """Empty notices and replies say nothing, and would fill the log."""
+        log = Conversation(self.provider.url)
+        if notices.departed or notices.dropped:
+            log.sent(notices)
+        body = self._answer("notices", notices.encode(), messages.Withdrawals.LIMIT)
+        reply = messages.decode(messages.Withdrawals, body)
+        if reply.exchanges:
+            log.received(reply)
+        return reply
+
+    def _log(self, reference: UUID) -> Conversation:
+        return Conversation(self.provider.url, reference, self._subject)
+
+    def _ask(
+        self,
+        reference: UUID,
+        path: str,
+        message: Message,
+        kind: type[AnyMessage],
+        limit: int = Message.LIMIT,
+    ) -> AnyMessage:
+        reply = messages.decode(kind, self._put(reference, path, message, limit))
+        self._log(reference).received(reply)
+        return reply
+
+    def _put(
+        self, reference: UUID, path: str, message: Message, limit: int = Message.LIMIT
+    ) -> bytes:
+        self._log(reference).sent(message)
+        try:
+            return self._answer(path, message.encode(), limit)
+        except Refused as refusal:
+            self._log(reference).note("was refused", code=refusal.code)
+            raise
+
+    def _answer(self, path: str, content: bytes, limit: int) -> bytes:
         for _ in range(MOST_POLLS):
-            status, body = self._request(path, message.encode(), limit)
+            status, body = self._request(path, content, limit)
             if status in (200, 204):
                 return body
             if status != 202:
@@ -66,10 +114,7 @@ class ProviderClient:
         raise Unavailable("The provider's workers are busy or stopped.")
 
     def _request(self, path: str, content: bytes, limit: int) -> tuple[int, bytes]:
-        headers = {
-            "Authorization": f"Bearer {self.provider.credential}",
-            "Content-Type": "application/json",
-        }
+        headers = {"Authorization": f"Bearer {self._secret}", "Content-Type": "application/json"}
         url = f"{self.provider.url}/exchange/v1/{path}"
         deadline = time.monotonic() + LONGEST_REPLY_SECONDS
         body = bytearray()
@@ -94,9 +139,11 @@ def _error(status: int, body: bytes) -> Exception:
         problem = msgspec.json.decode(body, type=_Problem)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return Unavailable(f"The provider's address answered HTTP {status}.")
-    if status >= 500:
+    # A conflict is a race at the provider, such as with a link that was being withdrawn.
+    if status >= 500 or problem.code == "conflict":
         return Unavailable(f"The provider answered HTTP {status}.")
-    return Refused(_printable(problem.code)[:50] or "refused", _printable(problem.detail)[:300])
+    detail = f"The provider refused: {_printable(problem.detail)[:300]}"
+    return Refused(_printable(problem.code)[:50] or "refused", detail)
 
 
 def _printable(text: str) -> str:

@@ -1,67 +1,153 @@
-"""Step 0: freezes the panel, the candidates and their preferences."""
+"""Step 0: freezes the panel, the candidates and their preferences. `upload` sends them."""
 
 import hashlib
-import io
+import secrets
 from collections.abc import Mapping
-from dataclasses import dataclass
+from datetime import timedelta
 from functools import lru_cache
-from uuid import UUID
+from itertools import islice
 
+import numpy as np
 from django.conf import settings
 from django.db import transaction
-from scipy.sparse import csc_array, load_npz, save_npz
+from django.db.models import QuerySet
+from django.utils import timezone
+from scipy.sparse import csc_array, csr_array
 
-from ppsr.exchange.epoch import freeze_panel
+from ppsr.exchange.epoch import Panel, freeze_panel
+from ppsr.exchange.terms import Method
 from ppsr.feedback import Opinions
+from ppsr_privacy import keyring
+from ppsr_privacy.models import Key
 from ppsr_records import revisions
-from recommender.models import Epoch, Exchange
+from recommender.exchange import notices, offers
+from recommender.models import Epoch, Exchange, Feedback, Member, Provider, User
+from recommender.selectors import read_opinions
+from workers import jobs
+from workers.lease import Lease
+from workers.models import Job, Queue
+
+FREEZE_JOB = "freeze epoch"
+# Stored rows are uploaded before they are due if the panel has grown by this factor.
+GROWTH = 1.25
 
 
-@dataclass(frozen=True)
-class Frozen:
-    id: UUID
-    panel: list[str]
-    # Item keys, in the order of the columns of `preferences`.
-    candidates: list[int]
-    preferences: csc_array
-
-
-def freeze(opinions: Opinions, social_ids: Mapping[int, str]) -> None:
-    """Replaces the epoch, unless nothing in it would change. `social_ids` is by user key."""
-    largest = settings.PPSR_BLINDING.largest_preference
-    frozen = freeze_panel(opinions, social_ids, largest, settings.PPSR_EPOCH)
-    panel, candidates, chosen = frozen.social_ids, frozen.candidates, frozen.preferences
-    parts = (
-        panel,
-        candidates,
-        chosen.indptr.tolist(),
-        chosen.indices.tolist(),
-        chosen.data.tolist(),
-    )
-    digest = hashlib.sha256(repr(parts).encode()).hexdigest()
-    stored = io.BytesIO()
-    save_npz(stored, chosen)
+def freeze(opinions: Opinions, social_ids: Mapping[int, str], *, force: bool = False) -> None:
+    """Starts a new epoch if one is called for. `social_ids` is by user key."""
+    config = settings.PPSR_BLINDING
+    panel = freeze_panel(opinions, social_ids, config.largest_preference, settings.PPSR_EPOCH)
+    if not panel.candidates:
+        return
+    key, digest = keyring.current(Key.Purpose.ROWS), _digest(panel)
     with transaction.atomic():
-        revisions.reserve("epoch")
-        Epoch.objects.exclude(digest=digest).delete()
-        if candidates and not Epoch.objects.exists():
-            Epoch.objects.create(
-                panel=panel, candidates=candidates, preferences=stored.getvalue(), digest=digest
-            )
-            # The provider may well accept this panel.
-            Exchange.objects.exclude(refusal="").delete()
+        offers.lock()
+        newest = Epoch.objects.order_by("pk").last()
+        if newest and not force and _is_good_enough(newest, panel, digest):
+            return
+        Epoch.objects.exclude(state=Epoch.State.SERVING).delete()
+        order = secrets.SystemRandom().sample(range(len(panel.candidates)), len(panel.candidates))
+        epoch = Epoch.objects.create(
+            key=key,
+            candidates=[panel.candidates[column] for column in order],
+            slots=config.slots,
+            largest_preference=config.largest_preference,
+            panel_size=len(panel.social_ids),
+            digest=digest,
+        )
+        _store_members(epoch, panel.social_ids, csr_array(panel.preferences[:, order]))
+        notices.note_unlinked()
+        # The provider may well accept this panel.
+        Exchange.objects.exclude(refusal="").delete()
+        offers.start(epoch)
 
 
-def current() -> Frozen | None:
-    epoch_id = Epoch.objects.values_list("pk", flat=True).first()
-    try:
-        return _load(epoch_id) if epoch_id else None
-    except Epoch.DoesNotExist:
-        # A training has just replaced it.
-        return current()
+def _digest(panel: Panel) -> str:
+    digest = hashlib.sha256(repr((panel.social_ids, panel.candidates)).encode())
+    for part in (panel.preferences.indptr, panel.preferences.indices, panel.preferences.data):
+        digest.update(part.astype(np.int64))
+    return digest.hexdigest()
+
+
+def _is_good_enough(epoch: Epoch, panel: Panel, digest: str) -> bool:
+    config = settings.PPSR_BLINDING
+    methods = offers.methods(len(panel.social_ids))
+    method = epoch.method or methods[0]
+    if (
+        _is_due(epoch)
+        or epoch.state == Epoch.State.REFUSED
+        or method not in methods
+        or (epoch.slots, epoch.largest_preference) != (config.slots, config.largest_preference)
+    ):
+        return False
+    if method == Method.STORED_ROWS:
+        return len(panel.social_ids) <= GROWTH * epoch.panel_size
+    return epoch.digest == digest
+
+
+def _is_due(epoch: Epoch) -> bool:
+    return timezone.now() - epoch.created_at > timedelta(days=settings.PPSR_EPOCH_DAYS)
+
+
+def _store_members(epoch: Epoch, social_ids: list[str], preferences: csr_array) -> None:
+    def member(position: int, social_id: str) -> Member:
+        row = slice(*preferences.indptr[position : position + 2])
+        columns = np.repeat(preferences.indices[row], preferences.data[row]).tolist()
+        return Member(epoch=epoch, position=position, social_id=social_id, columns=columns)
+
+    members = (member(position, social_id) for position, social_id in enumerate(social_ids))
+    while batch := list(islice(members, 5000)):
+        Member.objects.bulk_create(batch)
+
+
+def renew() -> Job:
+    """A new epoch from the data as it is now. The old one serves until that is complete."""
+    waiting = Job.objects.filter(kind=FREEZE_JOB, state=Job.State.QUEUED)
+    return waiting.first() or jobs.enqueue(FREEZE_JOB, queue=Queue.BATCH)
+
+
+def renew_if_due() -> None:
+    newest = Epoch.objects.order_by("pk").last()
+    if newest and _is_due(newest) and Provider.objects.exists():
+        renew()
+    else:
+        offers.try_again(refused_before=timezone.now() - timedelta(days=1))
+
+
+def rotate_key() -> Key:
+    """The old key is destroyed after the last epoch that uses it."""
+    key = keyring.rotate(Key.Purpose.ROWS)
+    renew()
+    return key
+
+
+def freeze_now(lease: Lease) -> None:
+    with revisions.snapshot():
+        opinions = read_opinions(Feedback.objects.all())
+        social_ids = dict(User.objects.exclude(social_id="").values_list("pk", "social_id"))
+    freeze(opinions, social_ids, force=True)
+    lease.finish()
+
+
+def read_members(
+    members: QuerySet[Member], rows: range, slots: int
+) -> tuple[dict[int, str], csr_array]:
+    """The ids by position, and the rows × slots preferences, of those who have not left."""
+    present = members.filter(position__gte=rows.start, position__lt=rows.stop).exclude(social_id="")
+    social_ids, row_of, column_of = {}, list[int](), list[int]()
+    for position, social_id, columns in present.values_list("position", "social_id", "columns"):
+        social_ids[position] = social_id
+        row_of += [position - rows.start] * len(columns)
+        column_of += columns
+    grades = np.ones(len(row_of), dtype=np.int64)
+    return social_ids, csr_array((grades, (row_of, column_of)), shape=(len(rows), slots))
+
+
+def preferences(epoch: Epoch) -> csc_array:
+    """The whole panel's, for the direct method."""
+    return _preferences(epoch.pk, epoch.panel_size, len(epoch.candidates), epoch.departures)
 
 
 @lru_cache(maxsize=1)
-def _load(epoch_id: UUID) -> Frozen:
-    epoch = Epoch.objects.get(pk=epoch_id)
-    return Frozen(epoch.pk, epoch.panel, epoch.candidates, load_npz(io.BytesIO(epoch.preferences)))
+def _preferences(epoch_id: int, panel_size: int, candidates: int, departures: int) -> csc_array:
+    members = Member.objects.filter(epoch=epoch_id)
+    return csc_array(read_members(members, range(panel_size), candidates)[1])

@@ -7,35 +7,70 @@ from urllib.parse import urlsplit
 from django.core.exceptions import ValidationError
 from django.db import transaction
 
+from ppsr.exchange import identity, messages
+from ppsr.exchange.terms import ExchangeError
+from ppsr_api import sealing
+from ppsr_privacy import audit_log
+from recommender.exchange import offers
+from recommender.exchange.client import SECRET_LABEL, ProviderClient, Refused, Unavailable
 from recommender.models import Exchange, Provider
+
+_CREDENTIAL = re.compile(r"([\w-]{1,100}):([0-9a-f]{64})", re.ASCII)
 
 
 def current() -> Provider | None:
     return Provider.objects.first()
 
 
-@transaction.atomic
-def pair(*, url: str, credential: str) -> Provider:
-    provider = Provider(pk=1, url=url.strip().rstrip("/"), credential=credential.strip())
-    provider.clean_fields()
-    address = urlsplit(provider.url)
-    if address.scheme != "https" and not (
-        address.scheme == "http" and _is_loopback(address.hostname)
-    ):
-        raise ValidationError({"url": "Use https. Plain http is allowed only on loopback."})
-    if not re.fullmatch(r"[!-~]+", provider.credential):
+def pair(*, url: str, credential: str, check: bool = True) -> Provider:
+    """`credential` is what the provider's `add-partner` printed, which ends in its fingerprint.
+
+    With `check`, nothing is saved unless the provider answers, accepts it and has that fingerprint.
+    """
+    if (parts := _CREDENTIAL.fullmatch(credential.strip())) is None:
         raise ValidationError({"credential": "This is not what `add-partner` printed."})
-    provider.save()
-    # Whatever the last pairing was refused may succeed under this one.
-    Exchange.objects.exclude(refusal="").delete()
+    before = current()
+    provider = current() or Provider(pk=1)
+    provider.url, provider.fingerprint, provider.trouble = url.strip().rstrip("/"), parts[2], ""
+    provider.sealed_secret = sealing.seal(parts[1].encode(), SECRET_LABEL)
+    _require_safe_address(provider)
+    if check:
+        _try_out(provider)
+    with transaction.atomic():
+        provider.save()
+        audit_log.record("paired", counterpart=provider.url, fingerprint=provider.fingerprint)
+        if before and before.fingerprint == provider.fingerprint:
+            # Whatever the last credential was refused may succeed under this one.
+            Exchange.objects.exclude(refusal="").delete()
+        else:
+            Exchange.objects.all().delete()
+            offers.start_over()
     return provider
+
+
+def credential_of(provider: Provider) -> str:
+    secret = sealing.unseal(provider.sealed_secret, SECRET_LABEL).decode()
+    return f"{secret}:{provider.fingerprint}"
 
 
 @transaction.atomic
 def unpair() -> None:
     """Forgets the provider, and every list that came from it."""
-    Provider.objects.all().delete()
+    for provider in Provider.objects.all():
+        audit_log.record("unpaired", counterpart=provider.url)
+        provider.delete()
     Exchange.objects.all().delete()
+
+
+def _require_safe_address(provider: Provider) -> None:
+    provider.clean_fields(exclude=["epsilon_spent_on"])
+    address = urlsplit(provider.url)
+    if address.username or address.query or address.fragment:
+        raise ValidationError({"url": "Give the address alone, such as https://social.example."})
+    if address.scheme != "https" and not (
+        address.scheme == "http" and _is_loopback(address.hostname)
+    ):
+        raise ValidationError({"url": "Use https. Plain http is allowed only on loopback."})
 
 
 def _is_loopback(host: str | None) -> bool:
@@ -43,3 +78,15 @@ def _is_loopback(host: str | None) -> bool:
         return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
     except ValueError:
         return False
+
+
+def _try_out(provider: Provider) -> None:
+    try:
+        reply = ProviderClient(provider).notify(
+            messages.Notices(version=1, departed=[], dropped=[])
+        )
+        identity.require_pinned(reply.signer, provider.fingerprint)
+    except Unavailable as reason:
+        raise ValidationError({"url": str(reason)}) from None
+    except (Refused, ExchangeError) as reason:
+        raise ValidationError({"credential": str(reason)}) from None

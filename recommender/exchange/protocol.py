@@ -4,90 +4,107 @@ import uuid
 from datetime import timedelta
 
 from django.conf import settings
+from django.db.models import F
 from django.db.models.functions import Now
+from gmpy2 import mpz
 
-from ppsr.exchange import messages
-from ppsr.exchange.blinding import DUMMY
+from ppsr.exchange import identity, messages
+from ppsr.exchange.blinding import DUMMY, BlindingConfig
 from ppsr.exchange.paillier import PublicKey
+from ppsr.exchange.recommender_rows import unmask_degrees
 from ppsr.exchange.recommender_side import blind, sum_degrees, unshuffle
-from ppsr.exchange.terms import ExchangeError
-from recommender.exchange import epochs, pairing
-from recommender.exchange.client import ProviderClient, Refused, Unavailable
-from recommender.models import Exchange, Provider
+from ppsr.exchange.terms import Method
+from ppsr_privacy import keyring
+from recommender.exchange import budget, contact, epochs, offers, social_lists
+from recommender.exchange.client import ProviderClient, Refused
+from recommender.models import Epoch, Exchange
 from workers.lease import JobFailed, Lease, RetryLater
 
-_FORGOTTEN = {"reference": None, "slots": None, "shuffle": None}
+# The provider has lost its place, as after an outage or a restore. Starting again draws new noise
+# for the same degrees, so a provider may not ask for that often.
+RESTARTABLE = {"expired", "unknown_exchange", "unknown_epoch"}
+MOST_RESTARTS = 3
 
 
 def run_exchange(lease: Lease, exchange_id: str) -> None:
-    row = Exchange.objects.filter(pk=exchange_id)
+    row = Exchange.objects.filter(pk=exchange_id, refusal="")
     exchange = row.filter(expires_at__gt=Now()).select_related("user").first()
     if exchange is None or exchange.social_id != exchange.user.social_id:
         raise JobFailed("The exchange has expired, or its user is gone or has changed their link.")
-    if (provider := pairing.current()) is None:
-        raise JobFailed("No provider is paired.")
-    client = ProviderClient(provider)
     try:
-        if exchange.reference and exchange.slots and exchange.shuffle:
-            reference, slots, shuffle = exchange.reference, bytes(exchange.slots), exchange.shuffle
-        else:
-            reference, slots, shuffle = _sum_and_blind(client, exchange)
-            # Saved before they are sent, so that a retry sends the same noise.
-            with lease.held():
-                if not row.update(reference=reference, slots=slots, shuffle=shuffle):
-                    raise JobFailed("The exchange's user is gone or has changed their link.")
-        ranking = client.rank(reference, messages.decode(messages.Slots, slots))
-        items = unshuffle(shuffle, ranking.positions)
-    except Unavailable as reason:
-        _note_trouble(provider, str(reason))
-        raise RetryLater(reason) from None
-    except (Refused, ExchangeError) as error:
-        _note_trouble(provider, "")
-        row.update(refusal=getattr(error, "code", "bad_reply"), **_FORGOTTEN)
-        raise JobFailed(error) from None
+        with contact.calling(exchange.user_id) as client:
+            if exchange.reference and exchange.slots and exchange.shuffle:
+                reference, slots, shuffle = exchange.reference, exchange.slots, exchange.shuffle
+            else:
+                reference, slots, shuffle = _sum_and_blind(lease, client, exchange)
+            ranking = client.rank(reference, messages.decode(messages.Slots, bytes(slots)))
+            items = unshuffle(shuffle, ranking.positions)
+    except Refused as refusal:
+        if refusal.code in RESTARTABLE and exchange.restarts < MOST_RESTARTS:
+            row.update(restarts=F("restarts") + 1, slots=None, shuffle=None)
+            raise RetryLater(refusal) from None
+        social_lists.refuse(row, refusal.code)
+        raise JobFailed(refusal) from None
     # Step 6: keep the list, and nothing that went into it.
     with lease.finishing():
-        lifetime = timedelta(days=settings.PPSR_SOCIAL_LIST_DAYS)
-        row.update(items=items, refusal="", expires_at=Now() + lifetime, **_FORGOTTEN)
-        _note_trouble(provider, "")
+        lifetime = timedelta(days=min(settings.PPSR_SOCIAL_LIST_DAYS, ranking.keep_days))
+        row.update(items=items, expires_at=Now() + lifetime, slots=None, shuffle=None)
 
 
 def _sum_and_blind(
-    client: ProviderClient, exchange: Exchange
+    lease: Lease, client: ProviderClient, exchange: Exchange
 ) -> tuple[uuid.UUID, bytes, list[int]]:
     """Steps 1 to 4. Returns the exchange's reference, its Slots message and each slot's item."""
-    epoch = epochs.current()
-    if epoch is None:
-        raise JobFailed("Too few linked users like the same items to form an epoch.")
-    config = settings.PPSR_BLINDING
-    grade = epoch.preferences.data.max(initial=0)
-    if grade > config.largest_preference or len(epoch.candidates) > config.slots:
-        raise JobFailed(
-            "The exchange's settings have changed since the last training. Train again."
-        )
-    # The same on every retry, unless a training has replaced the epoch in between.
-    reference = uuid.uuid5(exchange.pk, str(epoch.id))
-    weights = _open(client, reference, epoch, exchange.social_id)
-
-    key = PublicKey.from_bytes(weights.modulus)
-    blinded = blind(key, sum_degrees(key, weights.ciphertexts, epoch.preferences), config)
-    slots = messages.Slots(version=1, count=blinded.slots, ciphertexts=blinded.ciphertexts)
-    items = [DUMMY if column == DUMMY else epoch.candidates[column] for column in blinded.shuffle]
-    return reference, slots.encode(), items
-
-
-def _open(
-    client: ProviderClient, reference: uuid.UUID, epoch: epochs.Frozen, social_id: str
-) -> messages.Weights:
-    message = messages.Open(version=1, epoch=epoch.id, social_id=social_id)
+    epoch = _serving_epoch(exchange)
+    config = BlindingConfig(settings.PPSR_BLINDING.epsilon, epoch.largest_preference, epoch.slots)
+    budget.require(client.provider, config.epsilon)
+    # The same on every retry, unless the epoch has been replaced in between.
+    reference = uuid.uuid5(exchange.pk, f"{epoch.reference}/{exchange.restarts}")
     try:
-        return client.open(reference, message, len(epoch.panel))
+        key, degrees = _encrypted_degrees(client, reference, epoch, exchange.social_id)
     except Refused as refusal:
-        if refusal.code != "unknown_epoch":
-            raise
-    client.send_panel(epoch.id, messages.Panel(version=1, social_ids=epoch.panel))
-    return client.open(reference, message, len(epoch.panel))
+        if refusal.code == "unknown_epoch":
+            offers.start_over(lost=epoch.reference)
+        raise
+    if not Epoch.objects.filter(pk=epoch.pk).exists():
+        raise RetryLater("The epoch was replaced during the exchange.")
+
+    blinded = blind(key, degrees, config)
+    slots = messages.Slots(version=1, count=blinded.slots, ciphertexts=blinded.ciphertexts).encode()
+    items = [DUMMY if column == DUMMY else epoch.candidates[column] for column in blinded.shuffle]
+    # Saved before they are sent, so that a retry sends the same noise.
+    with lease.held():
+        budget.spend(config.epsilon)
+        row = Exchange.objects.filter(pk=exchange.pk)
+        if not row.update(reference=reference, slots=slots, shuffle=items):
+            raise JobFailed("The exchange's user is gone or has changed their link.")
+    return reference, slots, items
 
 
-def _note_trouble(provider: Provider, trouble: str) -> None:
-    Provider.objects.filter(pk=provider.pk).exclude(trouble=trouble).update(trouble=trouble)
+def _encrypted_degrees(
+    client: ProviderClient, reference: uuid.UUID, epoch: Epoch, social_id: str
+) -> tuple[PublicKey, list[mpz]]:
+    """Each candidate's degree under the provider's key. Only this differs between the methods."""
+    message = messages.Open(version=1, epoch=epoch.reference, social_id=social_id)
+    if epoch.method == Method.DIRECT:
+        weights = client.open(reference, message, messages.Weights, epoch.panel_size)
+        key = identity.verified(weights.key, client.provider.fingerprint)
+        return key, sum_degrees(key, weights.ciphertexts, epochs.preferences(epoch))
+    masked = client.open(reference, message, messages.MaskedSums, 2 * epoch.slots)
+    key = identity.verified(masked.key, client.provider.fingerprint)
+    own_key = keyring.open_paillier(epoch.key.fingerprint)
+    degrees = unmask_degrees(own_key, key, masked.sums, masked.masks, epoch.slots)
+    return key, degrees[: len(epoch.candidates)]
+
+
+def _serving_epoch(exchange: Exchange) -> Epoch:
+    if epoch := offers.serving():
+        if epoch.method in offers.methods(epoch.panel_size):
+            return epoch
+        offers.start_over(lost=epoch.reference)
+    newest = offers.try_again(refused_before=exchange.created_at)
+    if newest is None:
+        raise Refused("no_epoch", "Too few linked users like the same items to form an epoch.")
+    if newest.state == Epoch.State.REFUSED:
+        raise Refused("no_epoch", newest.refusal)
+    raise RetryLater("Waiting for the provider to take in the epoch.")

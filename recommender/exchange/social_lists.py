@@ -4,12 +4,11 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from enum import StrEnum
 
-from django.db import transaction
-from django.db.models import F, Q, QuerySet
+from django.db import connection, transaction
+from django.db.models import Exists, F, Q, QuerySet
 from django.db.models.functions import Now
 from django.utils import timezone
 
-from recommender.exchange import pairing
 from recommender.models import Epoch, Exchange, Provider, User
 from workers import jobs
 from workers.models import Job, Priority, Queue
@@ -20,6 +19,12 @@ JOB = "exchange"
 PATIENCE = timedelta(days=1)
 # How long after a refusal or a failure a request starts another.
 PAUSE = timedelta(minutes=5)
+
+_LOOK_UP = f"""
+    SELECT items, refusal, finished_at > %s, finished_at IS NULL, priority
+    FROM {Exchange._meta.db_table} LEFT JOIN {Job._meta.db_table} AS job ON job.id = job_id
+    WHERE user_id = %s AND social_id = %s AND expires_at > now()
+"""
 
 
 class Status(StrEnum):
@@ -36,17 +41,16 @@ class SocialList:
     items: list[int] = field(default_factory=list)
 
 
-def _failed(ago: timedelta) -> Q:
-    return Q(items=None) & (Q(job=None) | Q(job__finished_at__lte=Now() - ago))
-
-
-def _outdated(pause: timedelta) -> Q:
-    return Q(expires_at__lte=Now()) | ~Q(social_id=F("user__social_id")) | _failed(pause)
+def _outdated(insist: bool) -> Q:
+    pause = timedelta(0) if insist else PAUSE
+    ended = Q(job=None) | Q(job__finished_at__lte=Now() - pause)
+    failed = Q(items=None) & ended & (Q() if insist else Q(refusal=""))
+    return Q(expires_at__lte=Now()) | ~Q(social_id=F("user__social_id")) | failed
 
 
 def possible() -> Provider | None:
     """The provider, if there is one and there is an epoch to ask it about."""
-    return pairing.current() if Epoch.objects.exists() else None
+    return Provider.objects.filter(Exists(Epoch.objects.all())).first()
 
 
 @transaction.atomic
@@ -59,7 +63,7 @@ def request(users: QuerySet[User], priority: Priority, *, insist: bool = False) 
     rows = users.select_for_update(no_key=True).order_by("external_id")
     links = dict(rows.values_list("pk", "social_id"))
     theirs = Exchange.objects.filter(user__in=list(links))
-    theirs.filter(_outdated(timedelta(0) if insist else PAUSE)).delete()
+    theirs.filter(_outdated(insist)).delete()
     if not possible():
         return
     under_way = theirs.filter(items=None).values("job")
@@ -78,19 +82,33 @@ def request(users: QuerySet[User], priority: Priority, *, insist: bool = False) 
     Exchange.objects.bulk_create(exchanges, batch_size=5000)
 
 
+def refuse(exchanges: QuerySet[Exchange], code: str) -> None:
+    """Drops whatever they hold, and keeps requests from starting others for a while."""
+    pause = PATIENCE if code == Status.NOT_LINKED else PAUSE
+    exchanges.update(refusal=code, items=None, slots=None, shuffle=None, expires_at=Now() + pause)
+
+
+def hurry() -> None:
+    """Starts the exchanges that were put off, because what they waited for has happened."""
+    queued = Job.objects.filter(queue=Queue.EXCHANGE, finished_at=None, state=Job.State.QUEUED)
+    if queued.filter(kind=JOB, due_at__gt=Now()).update(due_at=Now()):
+        transaction.on_commit(lambda: jobs.wake(Queue.EXCHANGE))
+
+
 def look_up(user: User, *, start: bool) -> SocialList:
     """What is stored. With `start`, a missing list is queued; it is never waited for."""
     if not user.social_id:
         return SocialList(Status.NOT_LINKED)
-    current = Exchange.objects.filter(~_outdated(PAUSE), user=user)
-    found = current.values("items", "refusal", "job__finished_at", "job__priority").first()
-    if found and found["items"] is not None:
-        return SocialList(Status.READY, found["items"])
-    if found and found["job__finished_at"]:
-        withdrawn = found["refusal"] == "not_linked"
-        return SocialList(Status.NOT_LINKED if withdrawn else Status.UNAVAILABLE)
+    # Every request comes through here, and the ORM would take longer than the query does.
+    with connection.cursor() as cursor:
+        cursor.execute(_LOOK_UP, [timezone.now() - PAUSE, user.pk, user.social_id])
+        items, refusal, has_failed, is_under_way, priority = cursor.fetchone() or [None] * 5
+    if items is not None:
+        return SocialList(Status.READY, items)
+    if refusal or has_failed:
+        return SocialList(Status.NOT_LINKED if refusal == Status.NOT_LINKED else Status.UNAVAILABLE)
     if (provider := possible()) is None:
         return SocialList(Status.UNAVAILABLE)
-    if start and not (found and found["job__priority"] == Priority.USER_WAITING):
+    if start and not (is_under_way and priority == Priority.USER_WAITING):
         request(User.objects.filter(pk=user.pk), Priority.USER_WAITING)
     return SocialList(Status.UNAVAILABLE if provider.trouble else Status.PENDING)

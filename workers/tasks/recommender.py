@@ -1,14 +1,24 @@
+from ppsr_privacy import audit_log, keyring
 from recommender import retention
-from recommender.exchange import protocol, social_lists
+from recommender.exchange import contact, epochs, offers, protocol, social_lists, upload
 from recommender.training import run, schedule
 from workers import jobs
 from workers.models import Queue
 from workers.runner import Handler
 from workers.tasks import every, serve
 
-HANDLERS: dict[str, Handler] = {social_lists.JOB: protocol.run_exchange, schedule.JOB: run.train}
+HANDLERS: dict[str, Handler] = {
+    schedule.JOB: run.train,
+    epochs.FREEZE_JOB: epochs.freeze_now,
+    offers.OFFER_JOB: upload.offer,
+    offers.CHUNK_JOB: upload.send_chunk,
+    offers.ACTIVATE_JOB: upload.activate,
+    social_lists.JOB: protocol.run_exchange,
+}
 
 serve(HANDLERS, [Queue.EXCHANGE, Queue.BATCH])
 every(10, schedule.train_if_due)
-every(600, retention.prune)
-every(600, jobs.prune)
+every(60, contact.keep_in_touch)
+every(600, epochs.renew_if_due)
+for prune in (retention.prune, retention.forget_erased, jobs.prune, keyring.prune, audit_log.prune):
+    every(600, prune)

@@ -1,0 +1,47 @@
+"""Granting and withdrawing a link, and erasing or exporting an account."""
+
+import secrets
+from typing import Any
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from osn_provider import tables
+from osn_provider.models import Account, Link, Partner
+from ppsr_privacy import audit_log, people
+from ppsr_records import revisions, store
+
+
+@transaction.atomic
+def grant(*, partner: Partner, account_id: str) -> str:
+    """The account's social id for this partner. It is random, so two partners cannot match ids."""
+    store.write_records(tables.ACCOUNTS, [{"account_id": account_id}])
+    account = Account.objects.get(external_id=account_id)
+    link, created = Link.objects.get_or_create(
+        partner=partner, account=account, defaults={"social_id": secrets.token_hex(16)}
+    )
+    if created:
+        audit_log.record("consent granted", counterpart=partner.name, subject=account.pk)
+        revisions.advance(tables.LINKS.topic)
+    return link.social_id
+
+
+@transaction.atomic
+def withdraw(links: QuerySet[Link]) -> int:
+    """Their stored rows go with the links, and the partner hears of it at its next call."""
+    for partner, account in links.values_list("partner__name", "account"):
+        audit_log.record("consent withdrawn", counterpart=partner, subject=account)
+    return store.delete(tables.LINKS, links)
+
+
+def erase(accounts: QuerySet[Account]) -> int:
+    return people.erase(tables.ACCOUNTS, accounts)
+
+
+def export(account: Account) -> dict[str, Any]:
+    social = [table for table in tables.TABLES if table is not tables.LINKS]
+    links = account.link_set.order_by("pk").values_list("partner__name", "social_id")
+    # Who follows the account is those people's data.
+    return people.export(social, account, hidden=["followee_id"]) | {
+        "links": [{"partner": partner, "social_id": social_id} for partner, social_id in links]
+    }

@@ -1,0 +1,26 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management.base import BaseCommand
+
+from ppsr_privacy import keyring
+from ppsr_privacy.models import Key
+
+
+class Command(BaseCommand):
+    help = "Makes a new Paillier key. Exchanges that are running finish under the old one."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument(
+            "--identity",
+            action="store_true",
+            help="also replace the key that partners have pinned; each must then pair again",
+        )
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        self.stdout.write(f"The Paillier key is now {keyring.rotate(Key.Purpose.WEIGHTS)}.")
+        if options["identity"]:
+            self.stdout.write(
+                f"The identity is now {keyring.rotate(Key.Purpose.IDENTITY)}. "
+                "Run `add-partner` again for each partner."
+            )

@@ -1,0 +1,43 @@
+"""What the users route does beyond storing records."""
+
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from ppsr_api.parameters import KindField, Parameters
+from ppsr_api.problems import Problem
+from ppsr_api.records import RecordsView
+from ppsr_records.store import Outcome
+from ppsr_records.tables import Table
+from recommender import users
+from recommender.models import User
+
+
+class UsersView(RecordsView):
+    def write(self, table: Table, records: list[Any]) -> Outcome:
+        return users.sign_up(records)
+
+    def erase(self, table: Table, keys: dict[str, Any]) -> None:
+        users.erase(table.matching(keys))
+
+
+class UserParameters(Parameters):
+    user_id = KindField()
+
+
+class ExportView(APIView):
+    @extend_schema(
+        "export_user",
+        [UserParameters],
+        responses={200: {"type": "object"}},
+        summary="Everything that is stored about one user",
+        tags=["users"],
+    )
+    def get(self, request: Request) -> Response:
+        user_id = UserParameters.read(request.query_params)["user_id"]
+        if (user := User.objects.filter(external_id=user_id).first()) is None:
+            raise Problem(404, "unknown_user", "There is no user with that id.")
+        return Response(users.export(user))

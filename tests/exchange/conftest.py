@@ -1,0 +1,174 @@
+"""Both parties in this process: real messages, jobs and database, with the HTTP hop replaced."""
+
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+
+import httpx
+import pytest
+from django.db.models.functions import Now
+from django.test import Client, override_settings
+
+from osn_provider import partners
+from osn_provider import tables as social
+from osn_provider.models import Partner
+from ppsr.exchange import paillier
+from ppsr.exchange.blinding import BlindingConfig
+from ppsr.exchange.epoch import EpochConfig
+from ppsr_records.store import write_records
+from recommender import tables, users
+from recommender.exchange import epochs, pairing
+from recommender.models import Exchange, Item
+from workers.models import Job
+
+TASTES = ("jazz", "folk")
+FANS = 24
+SLOTS = 16
+
+
+def provider_request(method, path, secret, body=b""):
+    with override_settings(ROOT_URLCONF="ppsr_site.urls.provider"):
+        client = Client(headers={"Authorization": f"Bearer {secret}"})
+        return client.generic(method, path, body, "application/json")
+
+
+@dataclass
+class Wire:
+    """Carries the recommender's calls. `meddle(step, body, deliver)` may stand in the way."""
+
+    calls: list = field(default_factory=list)
+    meddle: object = None
+
+    def carry(self, request):
+        path = request.url.path
+        secret = request.headers["Authorization"].removeprefix("Bearer ")
+        parts = path.split("/")[3:]
+        step = parts[2] if len(parts) > 2 else parts[0]
+
+        def deliver(body=request.content):
+            response = provider_request("PUT", path, secret, body)
+            self.calls.append(SimpleNamespace(step=step, path=path, body=body, response=response))
+            return response.status_code, response.content
+
+        status, content = self.meddle(step, request.content, deliver) if self.meddle else deliver()
+        return httpx.Response(status, stream=httpx.ByteStream(content))
+
+    def of(self, step):
+        return [call for call in self.calls if call.step == step]
+
+
+@dataclass
+class World:
+    """Two circles of fans who follow each other, and a newcomer in each with no feedback."""
+
+    wire: Wire
+    work: object
+    secret: str = ""
+
+    def populate(self):
+        fans = [(taste, f"{taste}-{n}") for taste in TASTES for n in range(FANS)]
+        people = [*fans, *((taste, f"new-{taste}") for taste in TASTES)]
+        items = {taste: [f"{taste}-album-{n}" for n in range(3)] for taste in TASTES}
+        write_records(tables.ITEMS, [{"item_id": i} for each in items.values() for i in each])
+        write_records(tables.USERS, [{"user_id": p, "social_id": f"s:{p}"} for _, p in people])
+        write_records(
+            tables.FEEDBACK,
+            [{"user_id": fan, "item_id": item} for taste, fan in fans for item in items[taste]],
+        )
+        credential = partners.add(name="shop")
+        self.secret = credential.partition(":")[0]
+        self.limit(smallest_panel=10, list_length=3)
+        links = [{"account_id": f"a:{p}", "social_id": f"s:{p}"} for _, p in people]
+        write_records(social.links_of(Partner.objects.get()), links)
+        write_records(
+            social.FOLLOWS,
+            [
+                {"follower_id": f"a:{person}", "followee_id": f"a:{fan}"}
+                for taste, person in people
+                for other, fan in fans
+                if taste == other
+            ],
+        )
+        pairing.pair(url="https://social.example", credential=credential)
+
+    def limit(self, **limits):
+        Partner.objects.filter(name="shop").update(**limits)
+
+    def freeze(self):
+        epochs.renew()
+        self.work("batch")
+
+    def settle(self, rounds=8):
+        """Runs the jobs, those that were put off too, until none is left."""
+        for _ in range(rounds):
+            Job.objects.filter(state="queued").update(due_at=Now())
+            if not self.work("exchange") + self.work("provider"):
+                break
+
+    def ask(self, user_id):
+        Exchange.objects.filter(user__external_id=user_id).delete()
+        users.sign_up([{"user_id": user_id, "social_id": f"s:{user_id}"}])
+
+    def exchange(self, user_id):
+        self.ask(user_id)
+        self.settle()
+        return Exchange.objects.get(user__external_id=user_id)
+
+    def tastes(self, user_id):
+        """The tastes in a fresh social list."""
+        exchange = self.exchange(user_id)
+        assert exchange.items, exchange.job.error
+        names = Item.objects.filter(pk__in=exchange.items).values_list("external_id", flat=True)
+        return {name.partition("-")[0] for name in names}
+
+    def put(self, path, message, secret=None):
+        body = message if isinstance(message, bytes) else message.encode()
+        return provider_request("PUT", f"/exchange/v1/{path}", secret or self.secret, body)
+
+
+@pytest.fixture(scope="session")
+def spare_keys():
+    return [paillier.generate_key().to_bytes() for _ in range(3)]
+
+
+@pytest.fixture
+def unstarted(work, settings, monkeypatch, spare_keys):
+    """The world before its first epoch."""
+    from workers import jobs
+
+    settings.PPSR_EPOCH = EpochConfig(candidates=SLOTS)
+    settings.PPSR_BLINDING = BlindingConfig(slots=SLOTS)
+    # Keys that a process has opened before bring their tables with them.
+    keys = iter(spare_keys)
+    monkeypatch.setattr(
+        "ppsr_privacy.keyring.generate_key", lambda bits: paillier.PrivateKey.from_bytes(next(keys))
+    )
+    # The parties share one job table here, so the provider's jobs get a queue of their own.
+    for module in ("intake", "panels"):
+        queue = SimpleNamespace(EXCHANGE="provider")
+        monkeypatch.setattr(f"osn_provider.exchange.{module}.Queue", queue)
+
+    def wait(job_id, seconds):
+        work("provider")
+        return jobs.wait(job_id, seconds=0)
+
+    monkeypatch.setattr("osn_provider.exchange.views.jobs", SimpleNamespace(wait=wait))
+    wire = Wire()
+    http = httpx.Client(transport=httpx.MockTransport(wire.carry))
+    monkeypatch.setattr("recommender.exchange.client._http", lambda: http)
+    world = World(wire, work)
+    world.populate()
+    return world
+
+
+@pytest.fixture
+def world(unstarted):
+    unstarted.freeze()
+    unstarted.settle()
+    return unstarted
+
+
+@pytest.fixture(params=["direct", "stored_rows"])
+def either(request, unstarted):
+    """The world under each method in turn."""
+    unstarted.limit(method=request.param)
+    return request.getfixturevalue("world")

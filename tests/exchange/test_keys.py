@@ -1,0 +1,107 @@
+"""Pairing, and the keys at rest and through rotation."""
+
+from datetime import timedelta
+
+import pytest
+from django.core.exceptions import ValidationError
+from django.db.models.functions import Now
+
+from osn_provider import partners
+from ppsr.exchange import paillier
+from ppsr_privacy import keyring
+from ppsr_privacy.models import Key
+from recommender.exchange import epochs, pairing
+from recommender.models import Epoch, Exchange, Provider
+
+
+def prune_later():
+    Key.objects.update(created_at=Now() - timedelta(days=1))
+    keyring.prune()
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "http://social.example",
+        "http://127.0.0.1.example",
+        "ftp://127.0.0.1",
+        "https://a:b@c.example",
+    ],
+)
+def test_pairing_refuses_an_unsafe_address_without_calling_it(unstarted, url):
+    calls = len(unstarted.wire.calls)
+    with pytest.raises(ValidationError):
+        pairing.pair(url=url, credential=partners.add(name="shop"))
+    assert len(unstarted.wire.calls) == calls
+
+
+def test_pairing_checks_the_secret_and_the_fingerprint_first(unstarted):
+    before = Provider.objects.values().get()
+    secret, fingerprint = partners.add(name="shop").split(":")
+    for credential, words in [
+        (secret, "not what"),
+        (f"{unstarted.secret}:{fingerprint}", "revoked"),
+        (f"{secret}:{'0' * 64}", "fingerprint"),
+    ]:
+        with pytest.raises(ValidationError, match=words):
+            pairing.pair(url="http://127.0.0.1:1", credential=credential)
+    assert Provider.objects.values().get() == before
+
+
+def test_another_identity_is_sent_no_id_until_it_is_paired_with(world):
+    world.exchange("new-folk")
+    keyring.rotate(Key.Purpose.IDENTITY)
+    world.wire.calls.clear()
+    assert "pinned" in world.exchange("new-jazz").job.error
+    assert {call.step for call in world.wire.calls} == {"notices"}
+    pairing.pair(url="https://social.example", credential=partners.add(name="shop"))
+    assert not Exchange.objects.exists()
+    assert world.tastes("new-jazz") == {"jazz"}
+
+
+def test_keys_and_the_credential_open_only_with_the_secret(world, settings):
+    world.exchange("new-jazz")
+    for key in Key.objects.exclude(purpose="identity"):
+        assert keyring.open_paillier(key.fingerprint).to_bytes()[:16] not in bytes(key.sealed)
+    assert world.secret.encode() not in bytes(Provider.objects.get().sealed_secret)
+    settings.PPSR_KEY_SECRET = "another"
+    assert "PPSR_KEY_SECRET" in world.exchange("new-folk").job.error
+
+
+def test_rotating_the_providers_key_loses_no_running_exchange(either):
+    def rotate_half_way(step, body, deliver):
+        if step == "ranking" and not either.wire.of(step):
+            keyring.rotate(Key.Purpose.WEIGHTS)
+            prune_later()
+        return deliver()
+
+    either.wire.meddle = rotate_half_way
+    assert either.tastes("new-jazz") == {"jazz"}
+    assert either.tastes("new-folk") == {"folk"}
+    first, second = (call.response.json()["key"] for call in either.wire.of("exchanges"))
+    assert first["modulus"] != second["modulus"]
+    prune_later()
+    assert Key.objects.filter(purpose="weights").count() == 1
+
+
+def test_rotating_the_recommenders_key_keeps_the_old_until_its_epoch_is_gone(unstarted):
+    unstarted.limit(method="stored_rows")
+    unstarted.freeze()
+    unstarted.settle()
+    new = epochs.rotate_key()
+    prune_later()
+    assert unstarted.tastes("new-jazz") == {"jazz"}
+    unstarted.work("batch")
+    assert unstarted.tastes("new-folk") == {"folk"}
+    prune_later()
+    assert Epoch.objects.get().key == Key.objects.get(purpose="rows") == new
+
+
+def test_a_larger_key_is_a_setting(unstarted, settings, monkeypatch):
+    unstarted.limit(method="stored_rows")
+    unstarted.freeze()
+    monkeypatch.setattr(keyring, "generate_key", paillier.generate_key)
+    settings.PPSR_KEY_BITS = 3072
+    keyring.rotate(Key.Purpose.WEIGHTS)
+    assert len(keyring.current(Key.Purpose.WEIGHTS).public) == 384
+    assert unstarted.tastes("new-jazz") == {"jazz"}
