@@ -75,7 +75,10 @@ def _described(name: str, value: Any) -> Any:
 
 def about(subject: int) -> list[dict[str, Any]]:
     entries = AuditEntry.objects.filter(subject=subject).order_by("pk")
-    return [dict(entry) for entry in entries.values("at", "event", "counterpart", "reference")]
+    return [
+        dict(entry)
+        for entry in entries.values("at", "event", "counterpart", "reference", "details")
+    ]
 
 
 def prune() -> None:

@@ -80,7 +80,7 @@ def _dispatch(argv: list[str]) -> int:
 
         return commands.main(argv)
     if argv[0] == "demo":
-        from ppsr_site import demo
+        from ppsr_site.demo import command as demo
 
         return demo.main(argv[1:])
     return _manage(party, arguments[0], arguments[1:])

@@ -22,7 +22,7 @@ class BlindingConfig:
         slots: How many values the provider sees, however few candidates there are.
     """
 
-    epsilon: float = 2.0
+    epsilon: float = 1.5
     largest_preference: int = 1
     slots: int = 1024
 

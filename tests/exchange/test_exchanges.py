@@ -81,7 +81,7 @@ def test_a_lost_call_is_repeated_with_the_same_noise(world, api, step, handled):
     assert social(api, "new-jazz") == "ready"
     assert len({body for name, body in sent if name == "ranking"}) == 1
     assert provider.Exchange.objects.count() == 1
-    assert Provider.objects.get().epsilon_spent == 2
+    assert Provider.objects.get().epsilon_spent == 1.5
 
 
 def expire_before_ranking(times):

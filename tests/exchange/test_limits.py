@@ -83,11 +83,11 @@ def test_a_revoked_or_ended_agreement_stops_exchanges_and_drops_the_rows(either)
 
 
 def test_the_recommender_keeps_to_its_own_epsilon(world, settings):
-    Provider.objects.update(daily_epsilon=3)
+    Provider.objects.update(daily_epsilon=2)
     assert world.exchange("new-jazz").items
     assert "has been spent" in world.exchange("new-folk").job.error
     Provider.objects.update(epsilon_spent_on=timezone.now().date() - timedelta(days=1))
-    settings.PPSR_BLINDING = BlindingConfig(epsilon=2.5)
+    settings.PPSR_BLINDING = BlindingConfig(epsilon=2.1)
     assert "largest ε" in world.exchange("new-folk").job.error
     assert len(world.wire.of("exchanges")) == 1
     settings.PPSR_BLINDING = BlindingConfig()

@@ -12,8 +12,8 @@ from ppsr.exchange.terms import ExchangeError
 
 
 def test_the_noise_scale_is_one_preferences_reach_over_epsilon():
-    assert BlindingConfig().noise_scale == Fraction(15, 2)
-    assert BlindingConfig().offset == 300
+    assert BlindingConfig().noise_scale == Fraction(10)
+    assert BlindingConfig().offset == 400
     assert BlindingConfig(epsilon=0.5, largest_preference=5).noise_scale == 150
 
 
@@ -51,4 +51,4 @@ def test_every_order_of_candidates_and_dummies_is_equally_likely():
 def test_dummies_get_noise_of_the_configured_scale():
     blinding = draw_blinding(0, BlindingConfig(slots=20_000), Random(0))
 
-    assert np.mean(np.abs(blinding.noise)) == pytest.approx(7.5, rel=0.03)
+    assert np.mean(np.abs(blinding.noise)) == pytest.approx(10, rel=0.03)

@@ -1,0 +1,1 @@
+"""`ppsr demo`: the whole product on invented data, in a home of its own."""

@@ -1,0 +1,29 @@
+import argparse
+import shutil
+import sys
+
+from ppsr_site.demo import newcomer
+from ppsr_site.home import home
+from ppsr_site.stack import control
+from ppsr_site.stack.state import read_state
+
+
+def main(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="ppsr demo",
+        description="Show a new user's list before and after the encrypted exchange. "
+        "Each run starts afresh in $PPSR_HOME/demo, and leaves the rest of the home alone.",
+    )
+    parser.add_argument("--exit", action="store_true", help="stop once the result is shown")
+    options = parser.parse_args(argv)
+
+    demo_home = home() / "demo"
+    control.down(demo_home)
+    if read_state(demo_home):
+        shutil.rmtree(demo_home)
+    with control.running_stack(demo_home) as status:
+        newcomer.show(demo_home, status)
+        if not options.exit:
+            print("Press Ctrl-C to stop.", file=sys.stderr)
+            control.wait_for_interrupt(demo_home)
+    return 0
