@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from ppsr.federation.graph import ABSENT, IN_CORE, UNIT, Graph
-from ppsr.federation.noise import expected_cell
+from ppsr.federation.noise import VARIANCE, expected_cell
 
 # Imagined users who like nothing, so that an item of one tiny member does not top every list.
 DOUBTING_USERS = 20
@@ -55,3 +55,13 @@ def like_rates(graph: Graph) -> np.ndarray:
     """The share of users who like each item, among the members that have it."""
     likes = (graph.weights / graph.users) @ graph.item_likes
     return likes / (graph.weights @ (graph.holds != ABSENT) + DOUBTING_USERS)
+
+
+def spreads(graph: Graph) -> np.ndarray:
+    """For each core item, in proportion to the error of its cells.
+
+    Sampling error grows with the item's rate, while noise is the same for all and counts for
+    less the larger the members are.
+    """
+    noise = VARIANCE * ((graph.weights / graph.users) ** 2).sum() / graph.weights.sum()
+    return np.sqrt(like_rates(graph)[graph.core] + 2 * np.sqrt(noise)).astype(np.float32)

@@ -8,9 +8,8 @@ import numpy as np
 
 from ppsr.federation.codes import CODE, positions
 from ppsr.federation.data import Holdings
-from ppsr.federation.estimates import Excess, like_rates
+from ppsr.federation.estimates import Excess, like_rates, spreads
 from ppsr.federation.graph import UNIT, Graph
-from ppsr.federation.tastes import NOISE_RATE
 from ppsr.federation.terms import FederationError
 
 FEATURE, ITEM, ENTITY = "feature", "item", "entity"
@@ -72,8 +71,7 @@ def _of_feature(graph: Graph, code: int, names: Mapping[int, str]) -> Iterator[E
     has = (graph.groups == code).any(axis=1)
     (row,) = np.flatnonzero(has & graph.is_single)
     excess = Excess.of_groups(graph)
-    spread = np.sqrt(like_rates(graph)[graph.core] + NOISE_RATE)
-    for column in _strongest(excess.likes[row] / spread):
+    for column in _strongest(excess.likes[row] / spreads(graph)):
         item = _node(graph.items[graph.core[column]], ITEM, names)
         yield _edge(item, "like", graph.group_likes[row, column] / UNIT, excess.users[row, column])
     sizes = graph.group_sizes.sum(axis=0)
@@ -96,7 +94,7 @@ def _of_item(graph: Graph, code: int, names: Mapping[int, str]) -> Iterator[Edge
         yield _edge(feature, "liked by", likes, groups.users[row, column])
     pairs, rates = Excess.of_pairs(graph), like_rates(graph)[graph.core]
     both = (graph.pair_likes[column] + graph.pair_likes[:, column]) / UNIT
-    for other in _strongest(pairs.likes[column] / np.sqrt(rates + NOISE_RATE)):
+    for other in _strongest(pairs.likes[column] / spreads(graph)):
         likers = rates[column] * pairs.users[column, other]
         yield _edge(_node(core[other], ITEM, names), "liked with", both[other], likers)
 

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from ppsr.federation.codes import positions
-from ppsr.federation.estimates import Excess, like_rates
+from ppsr.federation.estimates import Excess, like_rates, spreads
 from ppsr.federation.graph import ABSENT, Graph
 from ppsr.federation.mukgcn.network import Network
 from ppsr.federation.tastes import along_tastes, taste_directions
@@ -54,10 +54,10 @@ class PooledModel(Packed):
         if network:
             is_ours = network.graph == graph.digest() and len(network.bias) == len(graph.core)
             require(is_ours, "The network was not trained on this graph")
-        rates = like_rates(graph)
-        directions = taste_directions(Excess.of_pairs(graph), rates[graph.core])
+        rates, spread = like_rates(graph), spreads(graph)
+        directions = taste_directions(Excess.of_pairs(graph), spread)
         effects = _feature_effects(graph)
-        explained = along_tastes(effects, directions, rates[graph.core])
+        explained = along_tastes(effects, directions, spread)
         return cls(
             members=graph.members,
             labels=graph.labels,

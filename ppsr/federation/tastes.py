@@ -12,32 +12,30 @@ from scipy.sparse.linalg import eigsh
 from ppsr.federation.estimates import Excess
 
 DIRECTIONS = 64
-# Below about this rate, an item's cells vary more from noise than from sampling.
-NOISE_RATE = 0.1
+# The cap on each user's likes hides part of the taste of those who like the most.
+AMPLIFICATION = 1.3
 DOUBTING_USERS = 200
-FILLING_STEPS = 3
+FILLING_STEPS = 2
 # Below this rate, one like says no more about a user for the item being rarer still.
 RARE_RATE = 0.01
 # Iteration beats a full decomposition from about this many items.
 _LARGE = 400
 
 
-def taste_directions(pairs: Excess, rates: np.ndarray) -> np.ndarray:
+def taste_directions(pairs: Excess, spread: np.ndarray) -> np.ndarray:
     """core × directions"""
-    spread = np.sqrt(rates + NOISE_RATE).astype(np.float32)
     covariance = pairs.rates(DOUBTING_USERS) / np.outer(spread, spread)
     if not covariance.any():
-        return np.zeros((len(rates), 0), dtype=np.float32)
+        return np.zeros((len(spread), 0), dtype=np.float32)
     directions = _strongest(covariance)
     # Two items that no member has together are linked through those that a third has with each.
     for _ in range(FILLING_STEPS):
         directions = _strongest(np.where(pairs.users > 0, covariance, directions @ directions.T))
-    return directions * spread[:, None]
+    return AMPLIFICATION * directions * spread[:, None]
 
 
-def along_tastes(effects: np.ndarray, directions: np.ndarray, rates: np.ndarray) -> np.ndarray:
+def along_tastes(effects: np.ndarray, directions: np.ndarray, spread: np.ndarray) -> np.ndarray:
     """The part of each row that lies along the directions."""
-    spread = np.sqrt(rates + NOISE_RATE)
     basis, _ = np.linalg.qr(directions / spread[:, None])
     return (effects / spread) @ basis @ basis.T * spread
 

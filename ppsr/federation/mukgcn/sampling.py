@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppsr.federation.codes import positions
-from ppsr.federation.estimates import Excess, like_rates
+from ppsr.federation.estimates import Excess, spreads
 from ppsr.federation.graph import Graph
-from ppsr.federation.tastes import NOISE_RATE
 
 # How many of an item's item–item edges stand beside its facts.
 COMPANIONS = 8
@@ -48,8 +47,7 @@ def _edges(graph: Graph, codes: np.ndarray, core: np.ndarray) -> np.ndarray:
     """Heads, relations and tails. A fact leads both ways."""
     heads, tails = positions(codes, graph.facts[:, ::2]).T
     kinds = FIRST_FACT + np.unique(graph.facts[:, 1], return_inverse=True)[1]
-    spread = np.sqrt(like_rates(graph)[graph.core] + NOISE_RATE).astype(np.float32)
-    closeness = Excess.of_pairs(graph).likes / spread
+    closeness = Excess.of_pairs(graph).likes / spreads(graph)
     closest = np.argsort(-closeness, axis=1)[:, :COMPANIONS]
     items, ranks = np.nonzero(np.take_along_axis(closeness, closest, axis=1) > 0)
     together = [core[items], np.full(len(items), LIKED_TOGETHER), core[closest[items, ranks]]]

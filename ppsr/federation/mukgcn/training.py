@@ -13,7 +13,7 @@ import optax
 from scipy.special import logit
 
 from ppsr.federation.codes import positions
-from ppsr.federation.estimates import Excess, like_rates
+from ppsr.federation.estimates import Excess, like_rates, spreads
 from ppsr.federation.graph import IN_CORE, Graph
 from ppsr.federation.mukgcn.layers import CONCAT, SUM, Array, logits
 from ppsr.federation.mukgcn.network import Network
@@ -21,8 +21,6 @@ from ppsr.federation.mukgcn.sampling import Sample, sample_neighbours
 
 GROUPS_PER_STEP = 64
 ITEMS_PER_STEP = 512
-# Below about this rate, a cell's error comes more from noise than from sampling.
-NOISE_RATE = 0.05
 
 
 @dataclass(frozen=True)
@@ -64,7 +62,7 @@ def _examples(graph: Graph, features: np.ndarray, rates: np.ndarray) -> list[np.
     excess = Excess.of_groups(graph)
     labels = np.vstack([rates + excess.rates(doubting_users=1), rates])
     everybody = graph.weights @ (graph.holds[:, graph.core] == IN_CORE)
-    return [has, labels, np.vstack([excess.users, everybody]) / (rates + NOISE_RATE)]
+    return [has, labels, np.vstack([excess.users, everybody]) / spreads(graph) ** 2]
 
 
 def _start(
