@@ -34,7 +34,7 @@ def read_ids(path: Path, *, header: str) -> list[str]:
 def _column(lines: list[str], path: Path, header: str) -> list[tuple[int, str]] | None:
     for number, text in enumerate(islice(lines, limits.LINES_ABOVE_HEADER + 1), start=1):
         # Under a lone heading, a comma is part of an id.
-        for delimiter in "\t,;":
+        for delimiter in sorted("\t,;", key=lambda each: each not in text):
             headings = [squeezed(_bare(heading)) for heading in text.split(delimiter)]
             if squeezed(header) not in headings:
                 continue

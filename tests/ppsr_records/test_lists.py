@@ -14,6 +14,7 @@ from ppsr_records.files import read_ids, write_csv
         '"007",\n"zoë",\n"a,b",\n'.encode("utf-8-sig"),
         "User ID\n007\nzoë\na,b\n".encode("utf-16"),
         'user_id\n007\nzoë\n"a,b"\n',
+        'user_id,\n007,\nzoë,\n"a,b",\n',
         "New users\nname;user_id\nx;007\n;\ny;zoë\nz;a,b\n",
     ],
 )
