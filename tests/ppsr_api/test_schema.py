@@ -72,7 +72,7 @@ def test_generated_requests_find_no_server_error_and_no_mismatch(party, train):
     assert succeeded == {operation.label for operation in operations}
 
 
-def test_the_docs_page_sends_a_request_with_nothing_from_outside(api, live_server, tmp_path):
+def test_the_docs_page_sends_a_request_with_nothing_from_outside(api, live_server):
     api.post("items", [{"item_id": "dune", "title": "Dune"}])
     api.post("feedback", likes("ann", "dune"))
     outside = []
@@ -90,7 +90,6 @@ def test_the_docs_page_sends_a_request_with_nothing_from_outside(api, live_serve
         page.locator(".modal-ux input").fill(api.key)
         page.locator(".modal-ux button.authorize").click()
         page.locator(".modal-ux button.btn-done").click()
-        page.screenshot(path=tmp_path / "docs.png", full_page=True)
         page.get_by_text("The most liked items", exact=True).click()
         page.get_by_role("button", name="Try it out").click()
         page.get_by_role("button", name="Execute").click()
