@@ -41,7 +41,7 @@ class SocialData:
 class SocialGraph:
     """Built once from the provider's data, then asked about one target at a time.
 
-    Each method returns the target's similarity to every account, by position.
+    A similarity is a row: the target's value for every account, by position.
     """
 
     def __init__(self, data: SocialData, config: SimilarityConfig) -> None:
@@ -106,6 +106,10 @@ class SocialGraph:
             reached = self._ties @ reached
             closeness += self._config.diffusion_damping**step * reached
         return closeness
+
+    def tied_to(self, target: int) -> NDArray[np.integer]:
+        """The positions of the accounts that follow the target, or that it follows."""
+        return self._ties.indices[self._ties.indptr[target] : self._ties.indptr[target + 1]]
 
 
 class _Overlaps:

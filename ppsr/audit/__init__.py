@@ -1,0 +1,1 @@
+"""What each party could learn from the exchange, worked out offline with both parties' data."""

@@ -1,0 +1,65 @@
+"""The audit of the exchange: its protections, then what each party learns in spite of them."""
+
+from random import Random
+
+import numpy as np
+
+from ppsr.audit.curious_provider import provider_findings
+from ppsr.audit.curious_recommender import recommender_findings
+from ppsr.audit.encrypted import encrypted_findings
+from ppsr.audit.paper import play_paper
+from ppsr.audit.protections import protection_findings
+from ppsr.audit.report import Section
+from ppsr.audit.subject import FEWEST_MEMBERS_TO_JUDGE, Effort, Parties, Settings, Subject, prepare
+
+_BASELINE = "Algorithm 2"
+
+
+def audit_exchange(
+    parties: Parties, settings: Settings, effort: Effort, seed: int
+) -> list[Section]:
+    source = Random(seed)
+    rng = np.random.default_rng(source.getrandbits(64))
+    subject = prepare(parties, settings, effort.targets, source)
+    played = subject.play(subject.weights, subject.preferences, source)
+    paper = [
+        play_paper(similarities, subject.all_preferences, rng)
+        for similarities in subject.similarities[: effort.sampled_targets]
+    ]
+    caveats = (
+        []
+        if subject.can_be_judged
+        else [
+            f"The bars are for a panel of {FEWEST_MEMBERS_TO_JUDGE:,} or more. The figures are "
+            "real all the same: a smaller panel hides its members less well."
+        ]
+    )
+    return [
+        Section(
+            "Protections",
+            _BASELINE,
+            protection_findings(subject, played, paper)
+            + encrypted_findings(subject, effort.encrypted_exchanges, source),
+            [_scope(subject)],
+        ),
+        Section(
+            "What a curious provider learns",
+            _BASELINE,
+            provider_findings(subject, played, paper, effort, source),
+            ["An AUC of 0.5 is chance.", *caveats],
+        ),
+        Section(
+            "What a curious recommender learns",
+            _BASELINE,
+            recommender_findings(subject, played, paper, source),
+            caveats,
+        ),
+    ]
+
+
+def _scope(subject: Subject) -> str:
+    (members, candidates), settings = subject.preferences.shape, subject.settings
+    return (
+        f"{members:,} panel members, {candidates:,} candidates, {len(subject.weights):,} targets, "
+        f"ε = {settings.blinding.epsilon:g}, lists of {settings.list_length}."
+    )

@@ -1,0 +1,56 @@
+import json
+from functools import partial
+from io import StringIO
+from pathlib import Path
+
+import pytest
+from django.core.management import CommandError, call_command
+
+from ppsr.audit.subject import Effort
+from ppsr.exchange.blinding import BlindingConfig
+from ppsr.exchange.epoch import EpochConfig
+from ppsr_site.study.management.commands import audit
+
+DEMO = Path(__file__).parents[2] / "fixtures" / "demo"
+
+
+@pytest.fixture(autouse=True)
+def quick(settings, monkeypatch):
+    settings.PPSR_EPOCH = EpochConfig(candidates=40)
+    settings.PPSR_BLINDING = BlindingConfig(slots=40)
+    monkeypatch.setattr(audit, "Effort", partial(Effort, 30, 2, 1, 1, 1))
+
+
+def test_tables_show_both_protocols():
+    call_command("audit", DEMO, stdout=(out := StringIO()))
+    printed = out.getvalue()
+    assert "40 candidates, 30 targets" in printed
+    assert printed.count("Algorithm 2") == 3
+    assert printed.endswith("pass: 7, fail: 0, too small to judge: 3\n")
+
+
+def test_the_operators_weak_settings_fail_after_the_json_is_printed(settings):
+    settings.PPSR_BLINDING = BlindingConfig(epsilon=8, slots=40)
+    out = StringIO()
+    with pytest.raises(CommandError, match="failed: noise, list_length") as failure:
+        call_command("audit", DEMO, "--json", "--list-length=30", stdout=out)
+    assert failure.value.returncode == 1
+    report = json.loads(out.getvalue())
+    assert report["passed"] is False
+    found = {finding["name"]: finding for finding in report["sections"][0]["findings"]}
+    assert found["list_length"]["ours"] == 30
+    assert found["list_length"]["verdict"] == "fail"
+    assert found["shuffle"]["verdict"] == "pass"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([DEMO / "recommender"], "must hold the folders"),
+        ([DEMO, "--list-length=0"], "at least 1"),
+    ],
+)
+def test_what_cannot_be_audited_has_its_own_exit_status(arguments, message):
+    with pytest.raises(CommandError, match=message) as failure:
+        call_command("audit", *arguments)
+    assert failure.value.returncode == 2
