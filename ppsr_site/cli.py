@@ -4,8 +4,9 @@ import os
 import sys
 import warnings
 
+from ppsr_site.home import generated_env_file, home
 from ppsr_site.stack.errors import StackError
-from ppsr_site.stack.parties import PROVIDER, RECOMMENDER, Party
+from ppsr_site.stack.parties import HUB, MEMBER_NAMES, PROVIDER, RECOMMENDER, Party, member
 
 HELP = """\
 usage: ppsr COMMAND [ARGUMENTS]
@@ -13,11 +14,13 @@ usage: ppsr COMMAND [ARGUMENTS]
 Recommendations for new users from their social network, with neither side's data revealed.
 
 On this machine (state is kept in $PPSR_HOME):
-  demo                  show the whole product on invented data
+  demo [--federation]   show the product on invented data
   up [--detach]         start a recommender and a provider, paired
+     [--members N --features A,B]   and a hub, with members a (the recommender), b, c…
+  member NAME COMMAND   run any of the recommender's commands as that member
   down                  stop them, keeping their data
   status [--json]       show their addresses, keys and processes
-  stop, start PARTY     take the recommender or the provider down, or bring it back
+  stop, start PARTY     take one party down, or bring it back
 
 As the recommender:
   load DIR              add or update users, items and feedback from CSV files
@@ -30,6 +33,8 @@ As the recommender:
   pair URL              connect to a provider
   new-epoch             freeze the panel now
   rotate-key            replace the key for stored rows
+  federation ACTION     join, preview, status, invite, dispute or leave
+  export-ledger FILE    write this member's copy of the ledger
 
 As the provider:
   provider load DIR     add or update accounts, links, follows, posts and reactions
@@ -38,7 +43,18 @@ As the provider:
   provider add-partner  issue the credential that a recommender pairs with
   provider revoke-partner, provider rotate-key
 
-`ppsr COMMAND --help` explains a command. Django's own commands work too, for either party:
+As a federation's hub:
+  hub create NAME       create the federation, and invite its first member
+  hub admit NAME        allow a member to invite a newcomer
+  hub round             run one round, until the members serve its result
+  hub status            show the members and their balances
+  hub verify            check the whole ledger and every stored upload
+  hub export-ledger     write the ledger to a file
+
+As anyone:
+  verify-ledger FILE    check an exported ledger with the members' public keys
+
+`ppsr COMMAND --help` explains a command. Django's own commands work too, for any party:
 `ppsr migrate`, `ppsr provider shell`. `ppsr help --commands` lists them all."""
 
 STACK_COMMANDS = {"up", "down", "status", "stop", "start"}
@@ -65,8 +81,7 @@ def main(argv: list[str] | None = None) -> int:
 
 
 def _dispatch(argv: list[str]) -> int:
-    party = PROVIDER if argv[:1] == [PROVIDER.name] else RECOMMENDER
-    arguments = argv[1:] if party is PROVIDER else argv
+    party, arguments = _addressee(argv)
     if not arguments or arguments == ["help"] or arguments[0] in HELP_FLAGS:
         print(HELP)
         return 0
@@ -83,7 +98,31 @@ def _dispatch(argv: list[str]) -> int:
         from ppsr_site.demo import command as demo
 
         return demo.main(argv[1:])
+    if argv[0] == "verify-ledger":
+        from ppsr_site import verify_ledger
+
+        return verify_ledger.main(argv[1:])
     return _manage(party, arguments[0], arguments[1:])
+
+
+def _addressee(argv: list[str]) -> tuple[Party, list[str]]:
+    match argv:
+        case ["provider", *arguments]:
+            return PROVIDER, arguments
+        case ["hub", *arguments]:
+            return HUB, arguments
+        case ["member", name, *arguments] if name not in HELP_FLAGS:
+            party = member(name)
+            # Without its files, it would take the database that the environment names.
+            has_files = name in MEMBER_NAMES and generated_env_file(home(), party.name).is_file()
+            if not has_files and HELP_FLAGS.isdisjoint(arguments):
+                raise StackError(
+                    f"{home()} has no member {name!r}. Members come from `ppsr up --members N`."
+                )
+            return party, arguments
+        case ["member", *_]:
+            return RECOMMENDER, []
+    return RECOMMENDER, argv
 
 
 def _manage(party: Party, command: str, arguments: list[str]) -> int:
@@ -93,14 +132,14 @@ def _manage(party: Party, command: str, arguments: list[str]) -> int:
     from django.core.management import ManagementUtility, get_commands
     from django.db import OperationalError
 
-    os.environ["DJANGO_SETTINGS_MODULE"] = party.settings_module
-    if command in STUDY_COMMANDS and party is RECOMMENDER:
+    os.environ.update(party.environment)
+    if command in STUDY_COMMANDS and party.settings_module == RECOMMENDER.settings_module:
         os.environ["DJANGO_SETTINGS_MODULE"] = "ppsr_site.settings.study"
         os.environ.update(OFFLINE_SETTINGS | dict(os.environ))
     if command in OFFLINE_COMMANDS or HELP_FLAGS.intersection(arguments):
         os.environ.update(OFFLINE_SETTINGS)
         warnings.filterwarnings("ignore", "Got an error checking a consistent migration history")
-    program = "ppsr" if party is RECOMMENDER else f"ppsr {party.name}"
+    program = "ppsr" if party is RECOMMENDER else f"ppsr {party.title}"
     name = command.replace("-", "_")
     try:
         django.setup()

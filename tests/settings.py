@@ -1,4 +1,4 @@
-"""Both parties in one process, for the tests that need no real server, and for mypy."""
+"""Every party in one process, for the tests that need no real server, and for mypy."""
 
 import os
 from unittest import mock
@@ -14,9 +14,14 @@ _environment |= {
     "REDIS_URL": "redis://127.0.0.1/unset",
 }
 with mock.patch.dict(os.environ, _environment, clear=True):
+    from ppsr_site.settings.hub import (  # noqa: F401
+        PPSR_ABSENT_SECONDS,
+        PPSR_PHASE_MINUTES,
+        PPSR_ROUND_HOURS,
+    )
     from ppsr_site.settings.provider import *  # noqa: F403
     from ppsr_site.settings.recommender import *  # noqa: F403
     from ppsr_site.settings.recommender import INSTALLED_APPS
 
-INSTALLED_APPS = [*INSTALLED_APPS, "osn_provider", "ppsr_site.study"]
+INSTALLED_APPS = [*INSTALLED_APPS, "osn_provider", "federation.hub", "ppsr_site.study"]
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

@@ -35,6 +35,11 @@ def excerpt(records: Sequence[Record], index: int) -> Excerpt:
     return Excerpt(entry, proof, head, records[-1].signatures)
 
 
+def public_keys(records: Sequence[Record]) -> dict[str, str]:
+    state = history.replay(records)
+    return {name: state.members[name].signing_key for name in state.active}
+
+
 def verify_ledger(lines: Iterable[bytes], keys: Mapping[str, str]) -> State:
     """Replays every rule. More than two thirds must have signed the last head, with known keys."""
     records = [_record(index, line) for index, line in enumerate(filter(bytes.strip, lines))]

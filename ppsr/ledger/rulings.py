@@ -55,10 +55,8 @@ def due_rollback(state: State) -> Rollback | None:
 
 def apply(state: State, statement: HubStatement) -> None:
     expected, round = next_ruling(state), state.round
-    if isinstance(statement, Fusion) and round and expected is None:
-        if (statement.round, statement.uploads) != (round.number, state.standing):
-            raise Violation("A fusion is of exactly the uploads that stand.")
-        round.fusion, round.phase = statement, Phase.ENDORSE
+    if round and expected is None:
+        _fuse(state, round, statement)
         return
     if statement != expected:
         raise Violation(f"The hub's ruling does not follow. The rules give {expected}.")
@@ -81,6 +79,19 @@ def apply(state: State, statement: HubStatement) -> None:
             _close(state, round, statement.outcome)
         case Rollback():
             _roll_back(state, statement)
+
+
+def _fuse(state: State, round: Round, statement: HubStatement) -> None:
+    if statement == Closing(round.number, Outcome.FAILED):
+        state.round = None
+    elif (
+        isinstance(statement, Fusion)
+        and statement.round == round.number
+        and statement.uploads == state.standing
+    ):
+        round.fusion, round.phase = statement, Phase.ENDORSE
+    else:
+        raise Violation("What is due is a fusion of exactly the uploads that stand.")
 
 
 def _end_phase(state: State, round: Round, absent: list[str]) -> None:

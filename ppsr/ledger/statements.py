@@ -13,7 +13,8 @@ MOST_MEMBERS = 32
 REASON_CHARACTERS = 400
 MOST_DOUBTS = 50
 
-Name = Annotated[str, Meta(pattern=r"\A[a-z][a-z0-9-]{0,29}\Z")]
+NAME_PATTERN = r"\A[a-z][a-z0-9-]{0,29}\Z"
+Name = Annotated[str, Meta(pattern=NAME_PATTERN)]
 Digest = PublicKey = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 Signature = Annotated[str, Meta(pattern=r"\A[0-9a-f]{128}\Z")]
 Envelope = Annotated[str, Meta(pattern=r"\A[0-9a-f]{160}\Z")]
@@ -51,6 +52,7 @@ class Outcome(StrEnum):
     UNCHANGED = "unchanged"
     NO_QUORUM = "no quorum"
     REFUSED = "fusion refused"
+    FAILED = "fusion failed"
 
 
 class Strict(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -268,3 +270,8 @@ def decode(kind: type[Decoded], data: bytes | str) -> Decoded:
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         cause = ascii(str(error)[:200])[1:-1]
         raise Violation(f"Not a valid {kind.__name__.lower()}: {cause}.") from None
+
+
+def as_text(value: object) -> str:
+    """Cut down to what a `Text` field takes."""
+    return "".join(filter(str.isprintable, " ".join(str(value).split())))[:REASON_CHARACTERS]

@@ -5,22 +5,24 @@ from ppsr.exchange.recommender_side import BlindingConfig
 from ppsr.exchange.terms import Method
 from ppsr.feedback import FeedbackConfig
 from ppsr_site.settings.console import unfold_settings
-from ppsr_site.settings.environment import checked, choice, config_from, number, read_files
+from ppsr_site.settings.environment import checked, choice, config_from, env, number, read_files
 
-read_files("recommender")
+# The local stack runs further recommenders as members, each with files of its own.
+_party = env.str("PPSR_PARTY", default="recommender")
+read_files(_party)
 
 from ppsr_site.settings.base import *  # noqa: E402, F403
 from ppsr_site.settings.base import INSTALLED_APPS, SPECTACULAR_SETTINGS  # noqa: E402
 
-INSTALLED_APPS = [*INSTALLED_APPS, "recommender"]
+INSTALLED_APPS = [*INSTALLED_APPS, "recommender", "federation.member"]
 ROOT_URLCONF = "ppsr_site.urls.recommender"
 SPECTACULAR_SETTINGS = SPECTACULAR_SETTINGS | {"TITLE": "PPSR recommender"}
-UNFOLD = unfold_settings("Recommender", hue=275, symbol="recommend")
+UNFOLD = unfold_settings(_party.replace("-", " ").capitalize(), hue=275, symbol="recommend")
 CELERY_IMPORTS = ["workers.tasks.recommender"]
 
-# Browsers share cookies between ports, and the local stack has both admins on one host.
-SESSION_COOKIE_NAME = "recommender_session"
-CSRF_COOKIE_NAME = "recommender_csrf"
+# Browsers share cookies between ports, and the local stack has all its admins on one host.
+SESSION_COOKIE_NAME = f"{_party}_session"
+CSRF_COOKIE_NAME = f"{_party}_csrf"
 
 PPSR_FEEDBACK = config_from("PPSR_FEEDBACK", FeedbackConfig)
 PPSR_EPOCH = config_from("PPSR_EPOCH", EpochConfig)

@@ -12,6 +12,8 @@ from ppsr_site.stack.ports import LOOPBACK
 from ppsr_site.stack.program import Program, python_module
 
 CELERY = python_module("celery", "--app=workers.celery")
+# The schedule is a fixed tick, so it needs no state file for a crash to damage.
+SCHEDULER = "--scheduler=celery.beat:Scheduler"
 
 
 def application_programs(home: Path, party: Party, web_port: int) -> list[Program]:
@@ -24,26 +26,28 @@ def application_programs(home: Path, party: Party, web_port: int) -> list[Progra
             "gunicorn",
             "--config=python:ppsr_site.stack.gunicorn_config",
             f"--bind={LOOPBACK}:{web_port}",
+            *(["--workers=1"] if party.is_compact else []),
             "ppsr_site.wsgi:application",
         )
         is_ready = partial(_answers_ready, web_port)
         return Program(name, argv, folder, log_file(home, name), env, is_ready=is_ready)
 
-    def worker(queue: str, concurrency: int) -> Program:
-        name = f"{party.name}-worker-{queue}"
-        ready_file = folder / f"worker-{queue}.ready"
+    def worker(label: str, queues: list[str], *options: str) -> Program:
+        name = f"{party.name}-{label}"
+        ready_file = folder / f"{label}.ready"
         argv = [
             *CELERY,
             "worker",
-            f"--queues={queue}",
-            f"--hostname={queue}@{party.name}",
+            f"--queues={','.join(queues)}",
+            f"--hostname={label}@{party.name}",
             "--pool=prefork",
-            f"--concurrency={concurrency}",
+            f"--concurrency={sum(party.queues[queue] for queue in queues)}",
             "--include=ppsr_site.stack.worker_ready",
             "--loglevel=INFO",
             "--without-mingle",
             "--without-gossip",
             "--without-heartbeat",
+            *options,
         ]
         return Program(
             name,
@@ -57,11 +61,12 @@ def application_programs(home: Path, party: Party, web_port: int) -> list[Progra
 
     def beat() -> Program:
         name = f"{party.name}-beat"
-        # The schedule is a fixed tick, so it needs no state file for a crash to damage.
-        argv = [*CELERY, "beat", "--scheduler=celery.beat:Scheduler", "--loglevel=WARNING"]
+        argv = [*CELERY, "beat", SCHEDULER, "--loglevel=WARNING"]
         return Program(name, argv, folder, log_file(home, name), env)
 
-    return [web(), *(worker(*queue) for queue in party.queues.items()), beat()]
+    if party.is_compact:
+        return [web(), worker("worker", [*party.queues], "--beat", SCHEDULER)]
+    return [web(), *(worker(f"worker-{queue}", [queue]) for queue in party.queues), beat()]
 
 
 def _answers_ready(port: int) -> bool:

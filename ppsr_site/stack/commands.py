@@ -7,7 +7,7 @@ import sys
 from ppsr_site.home import home
 from ppsr_site.stack import control
 from ppsr_site.stack.errors import StackError
-from ppsr_site.stack.parties import PARTIES
+from ppsr_site.stack.parties import MEMBER_NAMES, member
 from ppsr_site.stack.roster import running_roster
 from ppsr_site.stack.status import describe_addresses, describe_processes, read_status
 
@@ -17,7 +17,7 @@ def main(argv: list[str]) -> int:
     try:
         match options.command:
             case "up":
-                _up(detach=options.detach)
+                _up(options.detach, options.members, options.features)
             case "down":
                 control.down(home())
                 print(f"The stack in {home()} is down.", file=sys.stderr)
@@ -25,20 +25,20 @@ def main(argv: list[str]) -> int:
                 _status(as_json=options.json)
             case "stop":
                 control.stop_party(home(), options.party)
-                print(f"The {options.party} is stopped.", file=sys.stderr)
+                print(f"Stopped {options.party}.", file=sys.stderr)
             case "start":
                 control.start_parties(home(), options.party)
-                print(f"The {options.party} is ready.", file=sys.stderr)
+                print(f"Started {options.party}.", file=sys.stderr)
     except OSError as error:
         raise StackError(f"Could not use the home {home()}: {error}") from error
     return 0
 
 
-def _up(detach: bool) -> None:
-    was_running = running_roster(home()) is not None
-    with control.running_stack(home(), detach=detach) as status:
+def _up(detach: bool, members: int | None, features: str | None) -> None:
+    before = running_roster(home())
+    with control.running_stack(home(), detach=detach, members=members, features=features) as status:
         print(describe_addresses(status), flush=True)
-        if was_running:
+        if before and before.supervisor.pid == status["processes"]["supervisor"]["pid"]:
             print("It was running already. Stop it with `ppsr down`.", file=sys.stderr)
         elif detach:
             print("Stop it with `ppsr down`.", file=sys.stderr)
@@ -62,6 +62,8 @@ def _parser() -> argparse.ArgumentParser:
         "up", description="Start a recommender and a provider in $PPSR_HOME, migrated and paired."
     )
     up.add_argument("--detach", action="store_true", help="return once ready, and leave it running")
+    up.add_argument("--members", type=int, metavar="N", help="also a hub, and members a, b, c…")
+    up.add_argument("--features", metavar="A,B", help="the user columns that those members share")
     commands.add_parser("down", description="Stop the stack. Its data, ports and keys are kept.")
     status = commands.add_parser("status", description="Show addresses, keys and processes.")
     status.add_argument("--json", action="store_true", help="print JSON, for scripts")
@@ -69,5 +71,11 @@ def _parser() -> argparse.ArgumentParser:
         "stop": "Stop one party's web server, workers and beat.",
         "start": "Start a stopped party, and wait until it is ready.",
     }.items():
-        commands.add_parser(name, description=description).add_argument("party", choices=PARTIES)
+        commands.add_parser(name, description=description).add_argument(
+            "party", type=_party_name, help="recommender, provider, hub, or a member such as b"
+        )
     return parser
+
+
+def _party_name(text: str) -> str:
+    return member(text).name if text in MEMBER_NAMES else text

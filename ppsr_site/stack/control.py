@@ -22,8 +22,8 @@ from ppsr_site.stack import processes, runtime
 from ppsr_site.stack.environment import home_environment
 from ppsr_site.stack.errors import StackError
 from ppsr_site.stack.files import locked, log_file
+from ppsr_site.stack.growth import grown
 from ppsr_site.stack.interrupts import interruptible
-from ppsr_site.stack.parties import PARTIES
 from ppsr_site.stack.program import (
     POLL_INTERVAL,
     START_TIMEOUT,
@@ -40,28 +40,35 @@ from ppsr_site.stack.roster import (
     stop_request,
     supervisor_lock,
 )
+from ppsr_site.stack.state import kept_or_new_state
 from ppsr_site.stack.status import Status, read_status
 
 SUPERVISOR_GRACE = 4 * processes.GRACE_SECONDS
 
 
 @contextmanager
-def running_stack(home: Path, *, detach: bool = False) -> Iterator[Status]:
+def running_stack(
+    home: Path, *, detach: bool = False, members: int | None = None, features: str | None = None
+) -> Iterator[Status]:
     """Bring up the stack in `home`, yield its status once it is ready, and take it down.
 
     It stays up if it was running already, or with `detach`. Otherwise it ends with this process,
     even a killed one. Inside the block, SIGTERM and a closed terminal raise `KeyboardInterrupt`
-    as Ctrl-C does, so enter it from the main thread.
+    as Ctrl-C does, so enter it from the main thread. The home remembers `members` and
+    `features`, and a running stack is started afresh if they add to it.
     """
     home = home.resolve()
     with interruptible() as hold_signals, ExitStack() as cleanup:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         with locked(home / "up.lock"):
-            if running_roster(home):
-                start_parties(home, *PARTIES)
+            kept = kept_or_new_state(home)
+            wanted = grown(kept, members, features)
+            if running_roster(home) and wanted == kept:
+                start_parties(home, *kept.parties)
             else:
                 runtime.ensure_installed()
                 down(home)
+                wanted.save(home)
                 cleanup.enter_context(_supervised(home, detach))
         cleanup.callback(hold_signals)
         yield read_status(home)
@@ -95,7 +102,7 @@ def down(home: Path) -> None:
 def stop_party(home: Path, party: str) -> None:
     """Stop a party's web server, workers and beat. Its database and Redis stay up."""
     home = home.resolve()
-    _require_running(home)
+    _require_parties(home, party)
     stop_request(home, party).touch()
     _wait_for(home, lambda roster: party in roster.stopped_parties, f"the {party} to stop")
 
@@ -103,7 +110,7 @@ def stop_party(home: Path, party: str) -> None:
 def start_parties(home: Path, *parties: str) -> None:
     """Undo `stop_party`, and return once these parties are ready."""
     home = home.resolve()
-    before = _require_running(home).programs
+    before = _require_parties(home, *parties).programs
     for party in parties:
         stop_request(home, party).unlink(missing_ok=True)
 
@@ -171,6 +178,14 @@ def _require_running(home: Path) -> Roster:
     if roster := running_roster(home):
         return roster
     raise StackError(f"The stack in {home} is not running. Start it with `ppsr up`.")
+
+
+def _require_parties(home: Path, *parties: str) -> Roster:
+    roster = _require_running(home)
+    known = sorted({record.party for record in roster.programs.values() if record.party})
+    if unknown := set(parties).difference(known):
+        raise StackError(f"There is no {unknown.pop()!r}. The parties are {', '.join(known)}.")
+    return roster
 
 
 def _wait_for(home: Path, condition: Callable[[Roster], bool], what: str) -> None:

@@ -6,15 +6,13 @@ from pathlib import Path
 from ppsr_site.home import generated_env_file, operator_env_file
 from ppsr_site.stack.broker import redis_url
 from ppsr_site.stack.files import write_private
-from ppsr_site.stack.parties import PARTIES, Party
+from ppsr_site.stack.parties import OWN_SECRETS, Party
 from ppsr_site.stack.ports import LOOPBACK
 from ppsr_site.stack.postgres import database_url
 from ppsr_site.stack.state import State
 
 # The caller's shell may be set up for another deployment, whose addresses and secrets these hold.
-WITHHELD_NAMES = {"DATABASE_URL", "REDIS_URL"}.union(
-    *(party.own_secrets for party in PARTIES.values())
-)
+WITHHELD_NAMES = {"DATABASE_URL", "REDIS_URL", "PPSR_PARTY", *OWN_SECRETS}
 WITHHELD_PREFIXES = ("PG", "CELERY_", "GUNICORN_", "DJANGO_")
 
 
@@ -26,7 +24,7 @@ def write_env_files(home: Path, party: Party, state: State) -> None:
     if not operators.exists():
         write_private(
             operators,
-            f"# Your settings for the {party.name}, as NAME=value lines. They apply after\n"
+            f"# Your settings for this party, as NAME=value lines. They apply after\n"
             f"# `ppsr stop {party.name}` and `ppsr start {party.name}`.\n",
         )
     values = {
@@ -56,7 +54,4 @@ def home_environment(home: Path) -> dict[str, str]:
 
 
 def party_environment(home: Path, party: Party) -> dict[str, str]:
-    return home_environment(home) | {
-        "DJANGO_SETTINGS_MODULE": party.settings_module,
-        "PYTHONUNBUFFERED": "1",
-    }
+    return home_environment(home) | party.environment | {"PYTHONUNBUFFERED": "1"}

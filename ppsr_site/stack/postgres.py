@@ -32,6 +32,7 @@ class Cluster:
     port: int
     password: str = field(repr=False)
     durable: bool = True
+    connections: int = 200
 
     def create_if_missing(self) -> None:
         if self.folder.exists():
@@ -70,7 +71,7 @@ class Cluster:
             "port": self.port,
             # A socket's path is limited to about 100 bytes, which a home can exceed.
             "unix_socket_directories": "",
-            "max_connections": 200,
+            "max_connections": self.connections,
             # A container's /dev/shm is often too small for parallel queries.
             "dynamic_shared_memory_type": "mmap",
             "fsync": "on" if self.durable else "off",

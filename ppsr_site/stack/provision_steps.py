@@ -6,13 +6,14 @@ The steps import what they use, since each party has only its own apps installed
 import json
 import sys
 from collections.abc import Callable
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 
 import django
-from django.core.exceptions import ImproperlyConfigured
+from django.core.exceptions import ImproperlyConfigured, ValidationError
 from django.core.management import call_command
 
 KEY_NAME = "local stack"
+FEDERATION_NAME = "Local federation"
 
 
 def prepare(admin_user: str, admin_password: str, api_key: str | None) -> str:
@@ -50,12 +51,56 @@ def pair(url: str, credential: str) -> None:
     pairing.pair(url=url, credential=credential, check=False)
 
 
-STEPS: dict[str, Callable[..., object]] = {
-    "prepare": prepare,
-    "add_partner": add_partner,
-    "current_pairing": current_pairing,
-    "pair": pair,
-}
+def federation_id() -> str | None:
+    from federation.hub.models import Federation
+
+    federation = Federation.objects.first()
+    return federation.state().federation if federation else None
+
+
+def create(features: str, url: str, founder: str) -> str:
+    from federation.hub import founding
+
+    return founding.create(name=FEDERATION_NAME, features=features, url=url, founder=founder).text()
+
+
+def admit(name: str) -> None:
+    from federation.hub import founding
+
+    founding.admit(name=name)
+
+
+def find_hub(id: str | None, url: str) -> bool:
+    """Whether this is a member of that federation, whose hub is then looked for at `url`."""
+    from federation.member import membership, mirror
+    from federation.member.client import Refused
+    from federation.member.models import Membership
+
+    own = Membership.objects.exclude(poll_at=None).first()
+    if own is None or own.state().federation != id:
+        return False
+    membership.move(url=url)
+    if not own.state().size:  # its join was cut short
+        with suppress(Refused):
+            own = mirror.sync()
+    return own.name in own.state().active
+
+
+def invite(name: str) -> str:
+    from federation.member import membership
+
+    return membership.invite(name=name).text()
+
+
+def join(invitation: str, features: str) -> None:
+    from federation.member import membership
+
+    membership.join(invitation=invitation, features=features)
+
+
+_PAIRING = (prepare, add_partner, current_pairing, pair)
+_FEDERATING = (federation_id, create, admit, find_hub, invite, join)
+STEPS: dict[str, Callable[..., object]] = {step.__name__: step for step in _PAIRING + _FEDERATING}
 
 
 def main() -> None:
@@ -63,11 +108,13 @@ def main() -> None:
     with redirect_stdout(sys.stderr):
         try:
             django.setup()
+            for line in sys.stdin:
+                step, arguments = json.loads(line)
+                print(json.dumps(STEPS[step](**arguments)), file=replies, flush=True)
         except ImproperlyConfigured as error:
             sys.exit(str(error))
-        for line in sys.stdin:
-            step, arguments = json.loads(line)
-            print(json.dumps(STEPS[step](**arguments)), file=replies, flush=True)
+        except ValidationError as error:
+            sys.exit(" ".join(error.messages))
 
 
 if __name__ == "__main__":

@@ -66,8 +66,6 @@ def provision(home: Path, state: State, provisioners: dict[str, Provisioner]) ->
         state.save(home)
     _pair(state, provisioners[RECOMMENDER.name], provisioners[PROVIDER.name])
     state.save(home)
-    for provisioner in provisioners.values():
-        provisioner.close()
 
 
 def _pair(state: State, recommender: Provisioner, provider: Provisioner) -> None:

@@ -14,6 +14,7 @@ class Phase(StrEnum):
     SERVICES = "Starting PostgreSQL and Redis"
     PROVISIONING = "Migrating and pairing"
     APPLICATIONS = "Starting web servers and workers"
+    FEDERATION = "Joining the federation"
     RUNNING = "Running"
     STOPPING = "Stopping"
 

@@ -8,7 +8,7 @@ import msgspec
 from ppsr_site.stack import ports
 from ppsr_site.stack.errors import StackError
 from ppsr_site.stack.files import write_private
-from ppsr_site.stack.parties import PARTIES
+from ppsr_site.stack.parties import OWN_SECRETS, Party, parties_with
 
 ADMIN_USER = "admin"
 
@@ -40,6 +40,14 @@ class State(msgspec.Struct):
     parties: dict[str, PartyState] = {}
     # Tells the stack's own pairing from one that the operator made with another provider.
     paired_url: str | None = None
+    # The federation: how many members it has, what they share, and which have been joined.
+    members: int = 0
+    features: str = ""
+    joined: set[str] = set()
+
+    @property
+    def wanted_parties(self) -> dict[str, Party]:
+        return parties_with(self.members)
 
     def save(self, home: Path) -> None:
         write_private(_file(home), msgspec.json.format(msgspec.json.encode(self)).decode())
@@ -54,19 +62,23 @@ def read_state(home: Path) -> State | None:
         raise StackError(f"{_file(home)} is damaged ({error}). Restore it from a copy.") from error
 
 
+def kept_or_new_state(home: Path) -> State:
+    if state := read_state(home):
+        return state
+    if (home / "postgres").exists():
+        raise StackError(
+            f"{_file(home)} is missing, and it held the secrets of the data beside it. "
+            "Restore it from a copy, or choose another PPSR_HOME."
+        )
+    return State()
+
+
 def prepare_state(home: Path) -> State:
     """The kept state, with every party present and every port free."""
-    state = read_state(home)
-    if state is None:
-        if (home / "postgres").exists():
-            raise StackError(
-                f"{_file(home)} is missing, and it held the secrets of the data beside it. "
-                "Restore it from a copy, or choose another PPSR_HOME."
-            )
-        state = State()
-    for name, party in PARTIES.items():
+    state = kept_or_new_state(home)
+    for name in state.wanted_parties:
         if name not in state.parties:
-            state.parties[name] = PartyState({key: new_secret() for key in party.own_secrets})
+            state.parties[name] = PartyState({key: new_secret() for key in OWN_SECRETS})
     _replace_taken_ports(state)
     state.save(home)
     return state

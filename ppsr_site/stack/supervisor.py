@@ -21,9 +21,9 @@ from ppsr_site.stack.application import application_programs
 from ppsr_site.stack.child import Child
 from ppsr_site.stack.environment import write_env_files
 from ppsr_site.stack.errors import StackError
+from ppsr_site.stack.federating import federate
 from ppsr_site.stack.files import locked, log_file, trim_logs
 from ppsr_site.stack.interrupts import interruptible
-from ppsr_site.stack.parties import PARTIES
 from ppsr_site.stack.postgres import Cluster
 from ppsr_site.stack.processes import Record
 from ppsr_site.stack.program import Program
@@ -38,6 +38,7 @@ from ppsr_site.stack.roster import (
 from ppsr_site.stack.state import State, prepare_state
 
 TICK_SECONDS = 0.2
+MEMBER_CONNECTIONS = 20
 
 logger = logging.getLogger(__name__)
 
@@ -53,28 +54,36 @@ class Supervisor:
     def start(self) -> None:
         self._enter(Phase.SERVICES)
         state = prepare_state(self.home)
-        for party in PARTIES.values():
+        parties = state.wanted_parties
+        for party in parties.values():
             write_env_files(self.home, party, state)
             stop_request(self.home, party.name).unlink(missing_ok=True)
         # Started first, so that Django loads while PostgreSQL comes up.
-        provisioners = {name: Provisioner(self.home, party) for name, party in PARTIES.items()}
+        provisioners = {name: Provisioner(self.home, party) for name, party in parties.items()}
         self._start_services(state)
 
         self._enter(Phase.PROVISIONING)
         provision(self.home, state, provisioners)
 
         self._enter(Phase.APPLICATIONS)
-        for name, party in PARTIES.items():
+        for name, party in parties.items():
             for program in application_programs(self.home, party, state.parties[name].web_port):
                 self._add(program, party=name)
         self._wait_until_ready()
+
+        if state.members:
+            self._enter(Phase.FEDERATION)
+            federate(self.home, state, provisioners)
+        for provisioner in provisioners.values():
+            provisioner.close()
         self.roster.supervisor.ready = True
         self._enter(Phase.RUNNING)
 
     def watch(self) -> None:
         """Keep the programs running, for as long as the home exists."""
+        parties = {child.record.party for child in self.children if child.record.party}
         while supervisor_lock(self.home).exists():
-            stopped = {name for name in PARTIES if stop_request(self.home, name).exists()}
+            stopped = {name for name in parties if stop_request(self.home, name).exists()}
             unwanted = [
                 child
                 for child in self.children
@@ -114,6 +123,7 @@ class Supervisor:
             log_file(self.home, "postgres"),
             state.postgres.port,
             state.postgres.password,
+            connections=Cluster.connections + MEMBER_CONNECTIONS * state.members,
         )
         cluster.create_if_missing()
         self._add(cluster.program(), is_service=True)

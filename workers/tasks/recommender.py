@@ -1,3 +1,4 @@
+from federation.member import polling, previews
 from ppsr_privacy import audit_log, keyring
 from recommender import retention
 from recommender.exchange import contact, epochs, offers, protocol, social_lists, upload
@@ -14,9 +15,12 @@ HANDLERS: dict[str, Handler] = {
     offers.CHUNK_JOB: upload.send_chunk,
     offers.ACTIVATE_JOB: upload.activate,
     social_lists.JOB: protocol.run_exchange,
+    polling.JOB: polling.do_duties,
+    previews.JOB: previews.prepare,
 }
 
 serve(HANDLERS, [Queue.EXCHANGE, Queue.BATCH])
+every(polling.POLL_SECONDS, polling.poll)
 every(10, schedule.train_if_due)
 every(60, contact.keep_in_touch)
 every(600, epochs.renew_if_due)

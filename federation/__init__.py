@@ -1,0 +1,1 @@
+"""Several recommenders pool group statistics through a hub. What both sides share is here."""

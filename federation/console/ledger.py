@@ -1,0 +1,143 @@
+"""The ledger's entries, and the rounds that they make up."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+from django.contrib import admin
+from django.db.models import OuterRef, QuerySet, Subquery
+from django.http import HttpRequest
+
+from federation import wording
+from federation.console import cards
+from federation.copies import StoredEntry
+from ppsr.ledger import statements as said
+from ppsr.ledger.errors import Violation
+from ppsr_records.admin import display
+from ppsr_records.admin.display import Card
+from ppsr_records.admin.lists import ConsoleAdmin
+
+
+def _time(entry: said.Entry) -> str:
+    return display.relative(datetime.fromtimestamp(entry.time, UTC))
+
+
+class LedgerAdmin(ConsoleAdmin):
+    title = "Ledger"
+    section = cards.SECTION
+    icon = "receipt_long"
+    position = 430
+    intro = "Everything that has happened in the federation, newest first."
+    when_empty = "The ledger begins with the federation."
+    list_display = ["index", "says", "when", "signers"]
+    list_display_links = ["index", "says"]
+    list_filter = ["kind"]
+    fields = ["says", "when", "signers"]
+
+    @admin.display
+    def says(self, row: StoredEntry) -> str:
+        try:
+            return wording.sentence(row.entry)
+        except Violation as error:
+            return display.badge(error, "bad")
+
+    @admin.display
+    def when(self, row: StoredEntry) -> str:
+        try:
+            return _time(row.entry)
+        except Violation:
+            return display.NOTHING
+
+    @admin.display(description="head signed by")
+    def signers(self, row: StoredEntry) -> str:
+        return display.badges(sorted(row.signatures))
+
+    def cards(self, request: HttpRequest, row: StoredEntry) -> list[Card]:
+        return [Card("As signed", display.code(msgspec.json.format(row.body)), wide=True)]
+
+
+class RoundsAdmin(ConsoleAdmin):
+    """For a proxy of the entries, of which it lists those that open a round."""
+
+    section = cards.SECTION
+    icon = "how_to_vote"
+    position = 410
+    intro = "In each round, members upload and vote, and the hub fuses what they accept."
+    when_empty = "The hub starts them."
+    list_display = ["name", "outcome", "opened", "members"]
+    fields = ["outcome", "opened", "members"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet:
+        closing = self.model.objects.filter(kind="closing", round=OuterRef("round"))
+        openings = super().get_queryset(request).filter(kind="opening")
+        return openings.annotate(closing=Subquery(closing.values("body")[:1]))
+
+    @admin.display(description="round")
+    def name(self, row: Any) -> str:
+        return f"Round {row.round}"
+
+    @admin.display
+    def outcome(self, row: Any) -> str:
+        closing = row.closing and said.decode(said.Entry, row.closing).claim.statement
+        return cards.badge(closing.outcome) if closing else display.badge("under way", "busy")
+
+    @admin.display
+    def opened(self, row: Any) -> str:
+        return _time(row.entry)
+
+    @admin.display
+    def members(self, row: Any) -> str:
+        return display.badges(row.statement.members)
+
+    def is_changing(self, row: Any) -> bool:
+        return row.closing is None
+
+    def cards(self, request: HttpRequest, row: Any) -> list[Card]:
+        rows = self.model.objects.filter(round=row.round).order_by("index")
+        entries = [each.entry for each in rows]
+        steps = [[entry.index, wording.sentence(entry)] for entry in entries]
+        return [
+            Card("Uploads", _uploads(entries), wide=True),
+            Card("Votes", _votes(entries), wide=True),
+            Card("Every step", display.table(["Entry", "Says"], steps), wide=True),
+        ]
+
+
+def _uploads(entries: list[said.Entry]) -> str:
+    rows: dict[str, list[Any]] = {}
+    for entry in entries:
+        match statement := entry.claim.statement:
+            case said.Upload():
+                digest = display.code(wording.short(statement.upload))
+                rows[entry.claim.author] = [digest, cards.badge(said.Fate.PENDING), [], []]
+            case said.Pass():
+                rows[entry.claim.author] = [statement.reason, "", [], []]
+            case said.Decision():
+                rows[statement.member][1:] = (
+                    cards.badge(statement.fate),
+                    statement.yes,
+                    statement.no,
+                )
+            case said.Rollback():
+                rows[statement.member][1] = cards.badge(said.Fate.ROLLED_BACK)
+    headers = ["Member", "Upload", "Decision", "For", "Against"]
+    named = [[name, *cells] for name, cells in sorted(rows.items())]
+    return display.table(headers, named, empty="No member has spoken yet.")
+
+
+def _votes(entries: list[said.Entry]) -> str:
+    rows = [
+        [
+            source,
+            ballot.phase,
+            entry.claim.author,
+            display.badge("yes", "good") if vote.accept else display.badge("no", "bad"),
+            vote.reason,
+        ]
+        for entry in entries
+        if isinstance(ballot := entry.claim.statement, said.Ballot)
+        for source, vote in ballot.votes.items()
+    ]
+    rows.sort(key=lambda row: (row[0], row[1] is said.Phase.SECOND_VOTE, row[2]))
+    headers = ["Upload of", "Phase", "Voter", "Accepts", "Reason"]
+    return display.table(headers, rows, empty="There was nothing to vote on.")

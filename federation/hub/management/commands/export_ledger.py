@@ -1,0 +1,6 @@
+from federation.commands import ExportCommand
+from federation.hub.models import Federation
+
+
+class Command(ExportCommand):
+    copy = Federation

@@ -1,0 +1,51 @@
+from django.db import models
+
+from federation.copies import Copy, StoredEntry
+
+
+class Entry(StoredEntry):
+    pass
+
+
+class Round(Entry):
+    """The entry that opens a round stands for it in the console."""
+
+    class Meta:
+        proxy = True
+
+    def __str__(self) -> str:
+        return f"round {self.round}"
+
+
+class Federation(Copy):
+    ENTRIES = Entry
+    ABSENCE = "This hub has no federation yet. Make one with `ppsr hub create`."
+
+    sealed_seed = models.BinaryField()
+    last_started_at = models.DateTimeField()
+
+
+class Seat(models.Model):
+    """A name that the operator has admitted, and what that member last told the hub."""
+
+    name = models.CharField(max_length=30, primary_key=True)
+    # When it last called and was able to take part.
+    seen_at = models.DateTimeField(null=True)
+    # The size of the last head that it signed.
+    signed = models.IntegerField(default=0)
+    serving = models.IntegerField(default=0)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class File(models.Model):
+    """An upload, an answer, a fused graph or a model, under the digest that the ledger holds."""
+
+    digest = models.CharField(max_length=64, primary_key=True)
+    content = models.BinaryField()
+    # Uploads and answers are evidence, and stay. Graphs and models go when they are superseded.
+    is_evidence = models.BooleanField()
+
+    def __str__(self) -> str:
+        return self.digest

@@ -1,0 +1,187 @@
+"""A member's part of the recommender's console."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from django import forms
+from django.contrib import admin
+
+from federation.commands import FEATURES_HELP
+from federation.console import cards
+from federation.console.ledger import LedgerAdmin, RoundsAdmin
+from federation.console.picture import GraphPage
+from federation.member import keys, membership, previews, results
+from federation.member.models import CheckedFusion, Entry, Membership, Round
+from ppsr.federation.graph import Graph
+from ppsr_records.admin import display, pages
+from ppsr_records.admin.display import Card
+from ppsr_records.admin.pages import Operation, Page, Secret
+
+admin.site.register(Entry, LedgerAdmin)
+admin.site.register(Round, RoundsAdmin)
+
+PERMISSIONS = ["federation_member.view_membership"]
+
+
+class JoinForm(forms.Form):
+    invitation = forms.CharField(widget=forms.Textarea({"rows": 5}))
+    features = forms.CharField(help_text="The user columns that you agree to share, as in sex,age.")
+
+
+class Join(Operation):
+    slug = verb = "add"
+    title = "Join a federation"
+    explanation = "From the next round on, noisy statistics of your users' likes go to its hub."
+    form_class = JoinForm
+
+    @classmethod
+    def applies_to(cls, row: None) -> bool:
+        return not (Leave.applies_to(row) and Entry.objects.exists())
+
+    def perform(self, **values: Any) -> str:
+        return f"Joined “{membership.join(**values).genesis.name}”."
+
+
+class OfMember(Operation):
+    @classmethod
+    def applies_to(cls, row: None) -> bool:
+        return Membership.objects.exclude(poll_at=None).exists()
+
+
+class InviteForm(forms.Form):
+    name = forms.CharField(help_text="As the hub's operator admitted it.")
+
+
+class Invite(OfMember):
+    slug = "invite"
+    title = "Invite a member"
+    explanation = "Whoever joins with the invitation gets the members' key, and a vote."
+    form_class = InviteForm
+
+    def perform(self, **values: Any) -> Secret:
+        advice = "Send it to the newcomer privately, and never through the hub's operator."
+        return Secret(membership.invite(**values).text(), advice)
+
+
+class DisputeForm(forms.Form):
+    upload = forms.CharField(help_text="Its member's name, or the start of its digest.")
+    reason = forms.CharField(max_length=400, help_text="The hub and all members can read this.")
+
+
+class Dispute(OfMember):
+    slug = "dispute"
+    title = "Dispute an upload"
+    explanation = "It is rolled back once more than a third of the members, and at least two, ask."
+    form_class = DisputeForm
+
+    def perform(self, **values: Any) -> str:
+        membership.dispute(**values)
+        return "The dispute is in the ledger."
+
+
+class LeaveForm(forms.Form):
+    without_hub = forms.BooleanField(required=False, label="The hub is gone: do not tell it")
+
+
+class Leave(OfMember):
+    slug = "leave"
+    verb = "delete"
+    title = "Leave"
+    explanation = "Lists stop using the federation at once. Past uploads stay at the hub."
+    dangerous = True
+    form_class = LeaveForm
+
+    def perform(self, **values: Any) -> str:
+        membership.leave(**values)
+        return "Left the federation."
+
+
+@pages.register
+class MembershipPage(Page):
+    slug = "federation"
+    title = "Membership"
+    section = cards.SECTION
+    icon = "diversity_3"
+    position = 400
+    model = Membership
+    permissions = PERMISSIONS
+    operations = [Join, Invite, Dispute, Leave]
+
+    def cards(self) -> list[Card]:
+        if (own := Membership.objects.first()) is None:
+            advice = (
+                "A federation pools group statistics with other services. Ask for an invitation."
+            )
+            return [Card("Not a member", display.note(advice))]
+        state, served = own.state(), results.served_round()
+        contact = display.badge(*(("in step", "good") if own.poll_at else ("ended", "plain")))
+        facts = {
+            "Hub": own.url,
+            "Contact": display.badge(own.trouble, "bad") if own.trouble else contact,
+            "Serves": f"the result of round {served}" if served else "no result",
+            "Public key": display.code(keys.identity_of(own).signing_key),
+        }
+        this = Card(f"This is member {own.name}", display.facts(facts))
+        return [this, cards.summary(own, state), cards.balances(state, {})]
+
+
+class PreviewForm(forms.Form):
+    features = forms.CharField(
+        required=False, help_text=f"Before joining, give {FEATURES_HELP}. Afterwards, none."
+    )
+
+
+class Prepare(Operation):
+    slug = "prepare"
+    title = "Prepare a preview"
+    explanation = "A worker counts your users' likes. Nothing is sent."
+    form_class = PreviewForm
+
+    def perform(self, **values: Any) -> str:
+        previews.order(**values)
+        return "The preview is being prepared."
+
+
+@pages.register
+class PreviewPage(Page):
+    slug = "federation-preview"
+    title = "Upload preview"
+    section = cards.SECTION
+    icon = "preview"
+    position = 405
+    model = Membership
+    permissions = PERMISSIONS
+    intro = "What an upload says, in words. The hub gets these numbers with codes for the names."
+    operations = [Prepare]
+
+    def cards(self) -> list[Card]:
+        job = previews.latest()
+        if job is None or not job.result:
+            waiting = job and (job.error or "It is being prepared. Reload in a moment.")
+            return [Card("No preview", display.note(waiting or "Prepare one."))]
+        shown = job.result
+        groups = [
+            [group["name"], group["users"], "; ".join(f"{t} ({n})" for t, n in group["items"])]
+            for group in shown["groups"]
+        ]
+        totals = display.readable(shown["summary"] | {"prepared": job.finished_at})
+        pairs = display.table(["Item", "Item", "Like both"], shown["pairs"], empty="None.")
+        return [
+            Card("In all", totals, footnote=shown["note"]),
+            Card("Strongest pairs", pairs),
+            Card("Groups", display.table(["Group", "Users", "Most liked"], groups), wide=True),
+        ]
+
+
+@pages.register
+class MemberGraphPage(GraphPage):
+    slug = "federation-graph"
+    permissions = PERMISSIONS
+    intro = "The strongest edges of the fused graph that this member serves."
+
+    def graph(self) -> tuple[Graph, Mapping[int, str]] | None:
+        served = CheckedFusion.objects.filter(is_served=True).exclude(graph=b"")
+        for graph, names in served.values_list("graph", "names"):
+            return Graph.decode(bytes(graph)), msgspec.msgpack.decode(names, type=dict[int, str])
+        return None

@@ -1,0 +1,68 @@
+"""What this member uploads. Noise is drawn once for a set of users, however often it is sent."""
+
+from django.db import transaction
+
+from federation.member import keys
+from federation.member.models import Draw, Membership
+from ppsr.federation import extraction
+from ppsr.federation.codes import Keys
+from ppsr.federation.data import Holdings, MemberData
+from ppsr.federation.terms import TURNOVER, FederationError, Terms
+from ppsr.federation.upload import Upload
+from ppsr.ledger import signing
+from ppsr.ledger.state import State
+from ppsr.ledger.statements import Fate
+
+# Two rejections suspend a member, so the third draw back is the oldest that can stand.
+KEPT_DRAWS = 3
+
+
+class NothingNew(Exception):
+    """The message says why, and goes into the ledger."""
+
+
+@transaction.atomic
+def offer(*, state: State, terms: Terms, data: MemberData, own: Holdings) -> bytes:
+    """The bytes to upload. They are on record before they can leave."""
+    name = Membership.current(locked=True).name
+    reason = f"Its last upload was refused, and under {TURNOVER} users have come or gone since."
+    if is_due(terms, own):
+        try:
+            keep(terms=terms, own=own, upload=extraction.extract(own))
+        except FederationError as error:
+            reason = f"{error}."
+    draw = next((each for each in newest_first(terms) if not _was_refused(each, state)), None)
+    if draw is None:
+        raise NothingNew(reason)
+    if state.standing.get(name) in draw.digests:
+        raise NothingNew("Its earlier upload stands.")
+    content = _coded(draw, terms, data, own.keys).encode()
+    draw.digests = sorted({*draw.digests, signing.digest(content)})
+    draw.save(update_fields=["digests"])
+    return content
+
+
+def keep(*, terms: Terms, own: Holdings, upload: Upload) -> None:
+    Draw.objects.create(
+        terms=str(terms), upload=upload.encode(), sealed_keys=keys.seal(own.keys), roster=own.roster
+    )
+    Draw.objects.filter(pk__in=[each.pk for each in newest_first(terms)[KEPT_DRAWS:]]).delete()
+
+
+def newest_first(terms: Terms) -> list[Draw]:
+    return list(Draw.objects.filter(terms=str(terms)).defer("upload").order_by("-pk"))
+
+
+def is_due(terms: Terms, own: Holdings) -> bool:
+    rosters = (bytes(draw.roster) for draw in newest_first(terms))
+    return all(extraction.turnover(roster, own.roster) >= TURNOVER for roster in rosters)
+
+
+def _was_refused(draw: Draw, state: State) -> bool:
+    fates = {state.filings[digest].fate for digest in draw.digests if digest in state.filings}
+    return not fates.isdisjoint({Fate.REJECTED, Fate.ROLLED_BACK})
+
+
+def _coded(draw: Draw, terms: Terms, data: MemberData, new: Keys) -> Upload:
+    upload, old = Upload.decode(bytes(draw.upload)), keys.unseal(draw.sealed_keys)
+    return upload if old == new else extraction.recode(upload, data, terms, old, new)

@@ -1,0 +1,6 @@
+from federation.commands import ExportCommand
+from federation.member.models import Membership
+
+
+class Command(ExportCommand):
+    copy = Membership

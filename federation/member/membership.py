@@ -1,0 +1,127 @@
+"""What an operator does: join, invite, dispute and leave."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.db.models.functions import Now
+
+from federation.copies import checked_name
+from federation.member import keys, mirror, results
+from federation.member.client import HubClient, Refused, Unavailable
+from federation.member.models import CheckedFusion, Entry, Membership
+from federation.messages import Invitation
+from ppsr.federation.terms import FederationError, Terms
+from ppsr.ledger import history
+from ppsr.ledger.errors import Violation
+from ppsr.ledger.signing import Identity
+from ppsr.ledger.state import State
+from ppsr.ledger.statements import Dispute, Invite, Leave, MemberStatement, as_text
+from ppsr_api.addresses import secure_url
+
+SHORTEST_PREFIX = 8
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Gives every failure that an operator can act on the form that commands and pages show."""
+    try:
+        yield
+    except (Unavailable, Refused, Violation, FederationError) as error:
+        raise ValidationError(str(error)) from None
+
+
+@explained()
+def join(*, invitation: str, features: str) -> State:
+    """`features` is the operator's consent: it must name just the columns that are shared."""
+    invited = Invitation.read(invitation)
+    terms = Terms.parse(invited.genesis.terms)
+    if Terms.parse(features).columns != terms.columns:
+        raise ValidationError(
+            f"“{invited.genesis.name}” shares the user columns {','.join(terms.columns)}. "
+            "To agree, give exactly those as the features."
+        )
+    membership = _prepare(invited)
+    try:
+        HubClient(membership, membership.state()).join(Identity(invited.seed))
+    except Refused as refusal:
+        # An earlier attempt may have got through, and its reply been lost.
+        with suppress(Refused):
+            return mirror.sync().state()
+        _forget()
+        raise refusal
+    return mirror.sync().state()
+
+
+@explained()
+def invite(*, name: str) -> Invitation:
+    guest = Identity()
+    membership = _say(Invite(checked_name(name), guest.signing_key))
+    genesis = membership.state().genesis
+    return Invitation(version=1, url=membership.url, genesis=genesis, member=name, seed=guest.seed)
+
+
+@explained()
+def dispute(*, upload: str, reason: str) -> None:
+    """`upload` is the start of a digest, or a member's name for the upload that stands."""
+    state = mirror.sync().state()
+    prefix = state.standing.get(upload, upload)
+    found = [digest for digest in state.filings if digest.startswith(prefix)]
+    if len(prefix) < SHORTEST_PREFIX or len(found) != 1:
+        raise ValidationError(
+            "Name a member whose upload stands, or give at least the first "
+            f"{SHORTEST_PREFIX} characters of an upload's digest."
+        )
+    if not as_text(reason):
+        raise ValidationError("Give the other members a reason.")
+    _say(Dispute(found[0], as_text(reason)))
+
+
+@explained()
+def leave(*, without_hub: bool = False) -> None:
+    """The copy of the ledger stays, to be read and exported, until the next join."""
+    membership = Membership.current()
+    if not without_hub and membership.poll_at:
+        membership = mirror.sync()
+        if not mirror.has_departed(membership, membership.state()):
+            _say(Leave())
+    with transaction.atomic():
+        Membership.objects.update(poll_at=None, trouble="")
+        results.withdraw()
+
+
+def move(*, url: str) -> None:
+    Membership.objects.filter(pk=Membership.current().pk).update(url=secure_url(url))
+
+
+def _say(statement: MemberStatement) -> Membership:
+    membership = mirror.sync()
+    HubClient(membership, membership.state()).submit(statement)
+    return mirror.sync()
+
+
+@transaction.atomic
+def _prepare(invited: Invitation) -> Membership:
+    """The keys are stored before the hub hears of them, so a join can be tried again."""
+    state = history.begin(invited.genesis)
+    if earlier := Membership.objects.select_for_update().first():
+        had = earlier.state()
+        if earlier.poll_at and had.size:
+            raise ValidationError(f"This recommender is in “{earlier}”. Leave that first.")
+        if (had.size, had.federation, earlier.name) == (0, state.federation, invited.member):
+            Membership.objects.update(poll_at=Now())
+            return earlier
+    _forget()
+    membership = Membership(pk=1, url=secure_url(invited.url), name=invited.member)
+    membership.sealed_seed = keys.sealed_seed(Identity())
+    membership.keep(state)
+    membership.save()
+    return membership
+
+
+@transaction.atomic
+def _forget() -> None:
+    results.withdraw()
+    for model in (CheckedFusion, Entry, Membership):
+        model._default_manager.only("pk").delete()

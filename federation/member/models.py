@@ -1,0 +1,68 @@
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.db.models.functions import Now
+
+from federation.copies import Copy, StoredEntry
+
+
+class Entry(StoredEntry):
+    pass
+
+
+class Round(Entry):
+    """The entry that opens a round stands for it in the console."""
+
+    class Meta:
+        proxy = True
+
+    def __str__(self) -> str:
+        return f"round {self.round}"
+
+
+class Membership(Copy):
+    ENTRIES = Entry
+    ABSENCE = "This recommender is in no federation. Join one with `ppsr federation join`."
+
+    url = models.URLField(max_length=500)
+    name = models.CharField(max_length=30)
+    sealed_seed = models.BinaryField()
+    # Null once it has left or been suspended.
+    poll_at = models.DateTimeField(null=True, db_default=Now())
+    # Why the last call to the hub failed, or empty if it did not.
+    trouble = models.TextField(blank=True)
+
+
+class Draw(models.Model):
+    """The statistics with one draw of noise. It outlives a membership, as the need for it does."""
+
+    terms = models.TextField()
+    upload = models.BinaryField()
+    # The keys that `upload` is coded under.
+    sealed_keys = models.BinaryField()
+    # Keyed digests of the users that it counts.
+    roster = models.BinaryField()
+    # Of every coding of it that may have been sent.
+    digests = ArrayField(models.CharField(max_length=64), default=list)
+    created_at = models.DateTimeField(db_default=Now())
+
+    def __str__(self) -> str:
+        return f"draw {self.pk}"
+
+
+class CheckedFusion(models.Model):
+    """A round's result, once this member has recomputed it."""
+
+    round = models.IntegerField(primary_key=True)
+    member = models.CharField(max_length=30)
+    terms = models.TextField()
+    sealed_keys = models.BinaryField()
+    pooled = models.BinaryField()
+    # For the console: the graph, and what its codes stand for.
+    graph = models.BinaryField()
+    names = models.BinaryField()
+    # Why it will not be served, or empty.
+    refusal = models.TextField(blank=True)
+    is_served = models.BooleanField(default=False)
+
+    def __str__(self) -> str:
+        return f"fusion of round {self.round}"
