@@ -1,0 +1,138 @@
+"""A running local stack, driven and measured from outside."""
+
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import httpx
+import psutil
+import psycopg
+
+from ppsr_site.home import generated_env_file
+from ppsr_site.stack import control
+from ppsr_site.stack.status import read_status
+
+POLL_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Of one exchange, on average."""
+
+    seconds: float
+    cpu_seconds: float
+    traffic: float
+
+
+@dataclass(frozen=True)
+class Deployment:
+    home: Path
+    databases: dict[str, psycopg.Connection]
+    api: httpx.Client
+
+    def run(self, *arguments: object) -> str:
+        argv, env = control.ppsr_command(self.home, *map(str, arguments))
+        return subprocess.run(argv, env=env, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+    def load(self, folder: Path) -> None:
+        self.run("load", folder / "recommender")
+        self.run("provider", "load", folder / "provider")
+
+    def rows(self, query: str, *values: Any, party: str = "recommender") -> list[tuple[Any, ...]]:
+        cursor = self.databases[party].execute(query.encode(), values or None)
+        return cursor.fetchall() if cursor.description else []
+
+    def value(self, query: str, *values: Any, party: str = "recommender") -> Any:
+        return self.rows(query, *values, party=party)[0][0]
+
+    def processes(self, name: str = "") -> list[psutil.Process]:
+        """The whole stack, or the processes of the recommender's program with that name."""
+        status = read_status(self.home)
+        programs = status["recommender" if name else "processes"]
+        root = psutil.Process(
+            (programs["processes"][name] if name else programs["supervisor"])["pid"]
+        )
+        return [root, *root.children(recursive=True)]
+
+    def cpu_seconds(self) -> float:
+        """Of both parties' web servers, workers, beat, Redis and PostgreSQL, ended ones too."""
+        total = 0.0
+        for process in self.processes():
+            with suppress(psutil.NoSuchProcess):
+                total += sum(process.cpu_times()[:4])
+        return total
+
+    def wait_for_jobs(self, each_poll: Callable[[], None] = lambda: None) -> None:
+        while self.value("SELECT count(*) FROM workers_job WHERE finished_at IS NULL"):
+            each_poll()
+            time.sleep(POLL_SECONDS)
+
+    def new_epoch(self, method: str = "", each_poll: Callable[[], None] = lambda: None) -> None:
+        """Without a method, the panel's size picks it. `each_poll` runs during the upload."""
+        # Repeated runs ask about the same targets.
+        limits = "UPDATE osn_provider_partner SET method = %s, exchanges_per_target = 10000"
+        self.rows(limits, method, party="provider")
+        self.run("new-epoch")
+        self.wait_for_jobs(each_poll)
+        ((state, refusal),) = self.rows("SELECT state, refusal FROM recommender_epoch")
+        if state != "serving":
+            raise RuntimeError(f"The epoch is {state}. {refusal}")
+
+    def sign_up(self, users: Sequence[str]) -> None:
+        """Forgets their lists, and starts their exchanges as a client app does."""
+        theirs = "FROM recommender_user WHERE external_id = ANY(%s)"
+        self.rows(
+            f"DELETE FROM recommender_exchange WHERE user_id IN (SELECT id {theirs})", list(users)
+        )
+        links = self.rows(f"SELECT external_id, social_id {theirs}", list(users))
+        body = [{"user_id": user, "social_id": social_id} for user, social_id in links]
+        self.api.post("users", json=body).raise_for_status()
+
+    def social_lists(self, users: Sequence[str]) -> list[list[str]]:
+        self.wait_for_jobs()
+        exports = (self.api.get("users/export", params={"user_id": user}).json() for user in users)
+        lists = [export["social_list"] for export in exports]
+        if not all(lists):
+            raise RuntimeError("An exchange gave no list.")
+        return lists
+
+    def time_exchanges(self, users: Sequence[str]) -> Cost:
+        """One at a time, from sign-up to stored list."""
+        logged = self.value("SELECT coalesce(max(id), 0) FROM ppsr_privacy_auditentry")
+        cpu, start = self.cpu_seconds(), time.perf_counter()
+        for user in users:
+            self.sign_up([user])
+            self.wait_for_jobs()
+        seconds, cpu = time.perf_counter() - start, self.cpu_seconds() - cpu
+        self.social_lists(users)
+        # A step that was asked for again is in the log again, and did travel again.
+        sizes = "SELECT sum((details->'bytes')::bigint) FROM ppsr_privacy_auditentry WHERE id > %s"
+        return Cost(
+            *(float(total) / len(users) for total in (seconds, cpu, self.value(sizes, logged)))
+        )
+
+
+@contextmanager
+def deployed(home: Path) -> Iterator[Deployment]:
+    def connect(party: str) -> psycopg.Connection:
+        lines = generated_env_file(home, party).read_text().splitlines()
+        settings = dict(line.split("=", 1) for line in lines if not line.startswith("#"))
+        return psycopg.connect(settings["DATABASE_URL"], autocommit=True)
+
+    with control.running_stack(home) as status:
+        shop = status["recommender"]
+        headers = {"Authorization": f"Bearer {shop['api_key']}"}
+        with (
+            connect("recommender") as recommender,
+            connect("provider") as provider,
+            httpx.Client(
+                base_url=f"{shop['url']}/api/v1/", headers=headers, timeout=120, trust_env=False
+            ) as api,
+        ):
+            yield Deployment(
+                home.resolve(), {"recommender": recommender, "provider": provider}, api
+            )
