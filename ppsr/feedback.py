@@ -51,6 +51,9 @@ class Opinions:
     # The share of the scale that a like, purchase, play or high rating stands for, else 0.
     likings: np.ndarray
 
+    def where(self, kept: np.ndarray) -> "Opinions":
+        return Opinions(*(column[kept] for column in vars(self).values()))
+
     def preferences(self, largest: int) -> np.ndarray:
         """The paper's Rank, from 0 to `largest`."""
         return np.where(self.likings > 0, np.maximum(np.rint(self.likings * largest), 1), 0).astype(

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ppsr.ranking.model import SOURCES, FurtherSource, Scorer
+from ppsr.ranking.model import SOURCES
+from ppsr.ranking.taste import FurtherSource, Scorer
 from ppsr.vocabulary import Vocabulary
 
 

@@ -9,6 +9,8 @@ _environment |= {
     "PPSR_HOME": os.devnull,
     "PPSR_SECRET_KEY": "tests",
     "PPSR_KEY_SECRET": "tests",
+    # No worker runs beside a test, so a training would wait for its exchanges in vain.
+    "PPSR_TRAINING_EXCHANGES": "0",
     "PPSR_HTTPS": "false",
     "DATABASE_URL": "postgresql://127.0.0.1/unset",
     "REDIS_URL": "redis://127.0.0.1/unset",

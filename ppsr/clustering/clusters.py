@@ -57,12 +57,9 @@ class Clusters:
         ranked = columns[np.argsort(-scores, kind="stable")]
         return list(dict.fromkeys(terms[column] for column in ranked))[:n]
 
-    def neighbours(self, item: int, n: int) -> tuple[np.ndarray, np.ndarray]:
-        """The positions and similarities, in (0, 1], of up to `n` neighbours, best first."""
-        similarities = self.affinity(np.array([item]), np.ones(1))
-        linked = np.flatnonzero(similarities)
-        best = linked[np.argsort(-similarities[linked], kind="stable")[:n]]
-        return best, similarities[best]
+    def similarities(self, item: int, others: np.ndarray) -> np.ndarray:
+        """The item's similarity, from 0 to 1, to each of the others. Only neighbours have any."""
+        return self._links.between(item, others)
 
     def affinity(self, items: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """For every item, the weighted sum of its similarities to those that it neighbours."""

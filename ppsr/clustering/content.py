@@ -1,5 +1,6 @@
 """What clustering is given: each item's content, and the settings."""
 
+import hashlib
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -22,6 +23,12 @@ class ItemContent:
     categories: Sequence[str] = ()
     comments: str = ""
     texts: Mapping[str, str] = field(default_factory=dict)
+
+    def digest(self) -> int:
+        """64 bits that an edit changes. Comments are feedback, and are left out."""
+        parts = self.description, [*self.tags], [*self.categories], sorted(self.texts.items())
+        digest = hashlib.blake2b(repr(parts).encode(), digest_size=8).digest()
+        return int.from_bytes(digest, signed=True)
 
     def terms(self) -> dict[str, list[str]]:
         """The case-folded terms of each view that this item has."""

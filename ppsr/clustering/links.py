@@ -42,6 +42,19 @@ class Links:
             total += _sum_rows(self.added, items, weights, len(self.placed))
         return total
 
+    def between(self, item: int, others: np.ndarray) -> np.ndarray:
+        """Those entries of one item's row, without a pass over the catalogue."""
+        placed = self.placed[others] | self.placed[item]
+        found = np.zeros(len(others))
+        for table, wanted in ((self.trained, ~placed), (self.added, placed)):
+            if wanted.any():
+                row = slice(*table.indptr[item : item + 2])
+                links = dict(
+                    zip(table.indices[row].tolist(), table.data[row].tolist(), strict=True)
+                )
+                found[wanted] = [links.get(other, 0) for other in others[wanted].tolist()]
+        return found
+
     def with_rows(self, items: np.ndarray, rows: csr_array, size: int) -> Self:
         """A copy, for `size` items, in which those items have just the links in `rows`."""
         moved = np.zeros(size, bool)

@@ -6,11 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 SOCIAL = "social"
+COLLABORATIVE = "collaborative"
 CLUSTER = "cluster"
 POPULAR = "popular"
 TRENDING = "trending"
 # No source speaks for the item: it only fills the list.
 FALLBACK = "fallback"
+
+_STRIPES = 512
 
 # What each source adds to every item's score.
 Scores = Mapping[str, np.ndarray]
@@ -28,15 +31,31 @@ def best(scores: Scores, allowed: np.ndarray, n: int, *, fill: bool = True) -> l
 
     Without `fill`, only items with a positive score are taken.
     """
-    total = sum(scores.values(), np.zeros(len(allowed)))
-    items = np.flatnonzero(allowed if fill else allowed & (total > 0))
-    values = total[items]
-    if len(items) > n:
-        lowest = np.partition(values, -n)[-n]
-        kept = np.concatenate([np.flatnonzero(values > lowest), np.flatnonzero(values == lowest)])
-        items, values = items[kept[:n]], values[kept[:n]]
-    chosen = items[np.lexsort((items, -values))].tolist()
-    return [Pick(item, float(total[item]), _main_source(scores, item)) for item in chosen]
+    totals = total(scores, len(allowed))
+    totals[~allowed] = -np.inf
+    chosen = top(totals, n, above=-np.inf if fill else 0).tolist()
+    return [Pick(item, float(totals[item]), _main_source(scores, item)) for item in chosen]
+
+
+def total(scores: Scores, size: int) -> np.ndarray:
+    totals = np.zeros(size, np.result_type(np.float32, *scores.values()))
+    for added in scores.values():
+        totals += added
+    return totals
+
+
+def top(values: np.ndarray, n: int, above: float = -np.inf) -> np.ndarray:
+    """The positions of up to `n` values over `above`, largest first and then earliest first."""
+    if n < _STRIPES < len(values):
+        # The nth largest of any n or more values is a cheap bound, which few others pass.
+        stripes = values[: len(values) // _STRIPES * _STRIPES].reshape(-1, _STRIPES)
+        bound = np.partition(stripes.max(axis=0), -n)[-n]
+        items = np.flatnonzero(values >= bound if bound > above else values > above)
+    else:
+        items = np.flatnonzero(values > above)
+    if len(items) > 4 * n:
+        items = items[values[items] >= np.partition(values[items], -n)[-n]]
+    return items[np.argsort(-values[items], kind="stable")[:n]]
 
 
 def _main_source(scores: Scores, item: int) -> str:

@@ -4,6 +4,7 @@ from ppsr.exchange.epoch import EpochConfig
 from ppsr.exchange.recommender_side import BlindingConfig
 from ppsr.exchange.terms import Method
 from ppsr.feedback import FeedbackConfig
+from ppsr.ranking.data import TrainingConfig
 from ppsr_site.settings.console import unfold_settings
 from ppsr_site.settings.environment import checked, choice, config_from, env, number, read_files
 
@@ -25,6 +26,7 @@ SESSION_COOKIE_NAME = f"{_party}_session"
 CSRF_COOKIE_NAME = f"{_party}_csrf"
 
 PPSR_FEEDBACK = config_from("PPSR_FEEDBACK", FeedbackConfig)
+PPSR_TRAINING = config_from("PPSR_TRAINING", TrainingConfig)
 PPSR_EPOCH = config_from("PPSR_EPOCH", EpochConfig)
 PPSR_BLINDING = checked(
     BlindingConfig,

@@ -5,12 +5,13 @@ from recommender import sources
 
 _PLAIN = {
     picks.SOCIAL: "Liked by people like you on your linked social network",
+    picks.COLLABORATIVE: "Liked by people whose taste is like yours",
     picks.CLUSTER: "Similar to items that you were interested in",
     picks.POPULAR: "Popular with other users",
     picks.TRENDING: "Getting a lot of interest lately",
     picks.FALLBACK: "More from the catalogue",
 }
-_NAMING = {picks.CLUSTER: "Similar to “{}”"}
+_NAMING = {picks.CLUSTER: "Similar to “{}”", picks.COLLABORATIVE: "Liked by people who liked “{}”"}
 
 LONGEST_TITLE = 200
 

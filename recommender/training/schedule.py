@@ -14,8 +14,8 @@ from workers.models import Job, Queue
 JOB = "train"
 
 
-def train_now(*, clusters: int | None = None) -> Job:
-    return jobs.enqueue(JOB, queue=Queue.BATCH, clusters=clusters)
+def train_now(*, clusters: int | None = None, force: bool = False) -> Job:
+    return jobs.enqueue(JOB, queue=Queue.BATCH, clusters=clusters, force=force)
 
 
 def current() -> Schedule:

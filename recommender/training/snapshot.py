@@ -2,12 +2,9 @@
 
 from dataclasses import dataclass
 
-from django.contrib.postgres.aggregates import StringAgg
 from django.db.models import Max
 
-from ppsr.clustering.content import ItemContent
-from ppsr.feedback import Opinions
-from ppsr.vocabulary import Vocabulary
+from ppsr.ranking.data import TrainingData
 from ppsr_records import revisions
 from recommender.models import Feedback, Item, User
 from recommender.selectors import read_contents, read_opinions
@@ -16,9 +13,7 @@ from recommender.tables import CATALOGUE, PEOPLE
 
 @dataclass(frozen=True)
 class Snapshot:
-    items: Vocabulary
-    contents: list[ItemContent]
-    opinions: Opinions
+    data: TrainingData
     # By user key, for linked users.
     social_ids: dict[int, str]
     catalogue_revision: int
@@ -28,13 +23,11 @@ class Snapshot:
 
 def take() -> Snapshot:
     with revisions.snapshot() as revision:
-        commented = Feedback.objects.exclude(comment="").values_list("item")
-        comments = commented.annotate(text=StringAgg("comment", "\n", order_by="pk"))
-        items, contents = read_contents(Item.objects.all(), dict(comments))
+        items, contents = read_contents(Item.objects.all(), comments={})
+        commented = Feedback.objects.exclude(comment="").order_by("pk")
+        comments = list(commented.values_list("user", "item", "comment").iterator())
         return Snapshot(
-            items=items,
-            contents=contents,
-            opinions=read_opinions(Feedback.objects.all()),
+            data=TrainingData(items, contents, read_opinions(Feedback.objects.all()), comments),
             social_ids=dict(User.objects.exclude(social_id="").values_list("pk", "social_id")),
             catalogue_revision=revision[CATALOGUE],
             feedback_revision=revision[PEOPLE],

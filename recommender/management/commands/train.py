@@ -14,11 +14,19 @@ class Command(BaseCommand):
         parser.add_argument(
             "--clusters", type=int, metavar="K", help="how many (default: picked from the data)"
         )
+        parser.add_argument(
+            "--force", action="store_true", help="publish it even if it validates clearly worse"
+        )
 
     def handle(self, *args: Any, **options: Any) -> str:
         if options["clusters"] is not None and options["clusters"] < 1:
             raise CommandError("--clusters must be at least 1.")
-        result = follow(schedule.train_now(clusters=options["clusters"]))
+        result = follow(schedule.train_now(clusters=options["clusters"], force=options["force"]))
+        if result["trouble"]:
+            self.stderr.write(
+                f"{result['trouble']} The social source keeps closer to its prior weights.",
+                style_func=self.style.WARNING,
+            )
         return (
             "Model {version} is live: {items:,} items in {clusters} clusters, "
             "from the feedback of {users:,} users."

@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+
+from ppsr.feedback import EVENT, TYPES, FeedbackConfig, opinions
+
+DEFAULTS = FeedbackConfig()
+
+
+def about_one_item(*rows, config=DEFAULTS):
+    """Rows are (type, value), oldest first."""
+    events = [(1, 2, TYPES.index(kind), value, time) for time, (kind, value) in enumerate(rows)]
+    found = opinions(np.array(events[::-1], EVENT), config)
+    return found.strengths.item(), found.likings.item()
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ([("rating", 5)], (1, 1)),
+        ([("rating", 4)], (1, 0.8)),
+        ([("rating", 3)], (0, 0)),
+        ([("rating", 2)], (-1, 0)),
+        ([("play", 5000)], (1, 1)),
+        ([("play", 0)], (0, 0)),
+        ([("view", 1)], (0.2, 0)),
+        ([("view", 1), ("purchase", 1), ("like", 1)], (2, 1)),
+        ([("dislike", 1), ("purchase", 1)], (-1, 0)),
+        ([("like", 1), ("dislike", 1)], (-1, 0)),
+        ([("dislike", 1), ("like", 1)], (1, 1)),
+        ([("like", 1), ("dislike", 0)], (1, 1)),
+        ([("rating", 1), ("play", 9)], (-1, 0)),
+    ],
+)
+def test_what_rows_say_together(rows, expected):
+    assert about_one_item(*rows) == pytest.approx(expected)
+
+
+def test_of_two_verdicts_at_one_time_the_worse_counts():
+    events = np.array([(1, 2, TYPES.index(kind), 1, 7) for kind in ("like", "dislike")], EVENT)
+    assert opinions(events, DEFAULTS).strengths.tolist() == [-1]
+
+
+def test_ratings_are_read_on_the_configured_scale():
+    config = FeedbackConfig(rating_scale=10)
+    assert about_one_item(("rating", 4), config=config) == (-1, 0)
+    assert about_one_item(("rating", 8), config=config) == (1, 0.8)
+
+
+def test_each_pair_appears_once_and_in_order():
+    pairs = [(2, 1), (1, 3), (1, 1), (2, 1)]
+    events = [(user, item, kind + 1, 1, 0) for kind, (user, item) in enumerate(pairs)]
+    found = opinions(np.array(events, EVENT), DEFAULTS)
+    assert list(zip(found.users, found.items, strict=True)) == [(1, 1), (1, 3), (2, 1)]
+
+
+def test_no_feedback_gives_no_opinions():
+    assert len(opinions(np.array([], EVENT), DEFAULTS).strengths) == 0
+
+
+def test_a_liked_item_never_rounds_down_to_no_preference():
+    events = [(1, stars, TYPES.index("rating"), stars, 0) for stars in (3, 4, 5)]
+    found = opinions(np.array(events, EVENT), DEFAULTS)
+    assert found.preferences(1).tolist() == [0, 1, 1]
+    assert found.preferences(5).tolist() == [0, 4, 5]
+
+
+@pytest.mark.parametrize("setting", [{"rating_scale": 0}, {"like": float("nan")}])
+def test_impossible_settings_are_refused(setting):
+    with pytest.raises(ValueError, match="must be finite"):
+        FeedbackConfig(**setting)

@@ -1,0 +1,190 @@
+import random
+import subprocess
+import sys
+from dataclasses import replace
+from datetime import timedelta
+
+import numpy as np
+import pytest
+from django.db.models.functions import Now
+
+from ppsr.ranking import fitting
+from ppsr.ranking.data import TrainingConfig
+from recommender import sources
+from recommender.exchange import social_lists, waiting
+from recommender.models import Exchange, ModelVersion, Schedule, User
+from recommender.training import schedule, versions
+from tests import shop
+from tests.tastes import service
+
+
+def live():
+    return ModelVersion.objects.get(is_live=True)
+
+
+def recommended(api, **query):
+    return api.get("recommendations", **query)["items"]
+
+
+def failed_training(work, **options):
+    job = schedule.train_now(**options)
+    work("batch")
+    job.refresh_from_db()
+    assert job.state == "failed"
+    return job.error
+
+
+def post_likes(api, pairs):
+    api.post("feedback", [{"user_id": f"u{user}", "item_id": f"i{item}"} for user, item in pairs])
+
+
+@pytest.fixture
+def genres(api):
+    opinions = service(users=80, items=100, likes=8).opinions
+    api.post("items", [{"item_id": f"i{item}"} for item in range(100)])
+    post_likes(api, zip(opinions.users, opinions.items, strict=True))
+
+
+def test_an_empty_database_trains(api, train):
+    assert train().result["items"] == 0
+    assert recommended(api) == []
+
+
+def test_ten_users_with_one_item_each_and_one_tag_on_every_item(api, train):
+    api.post("items", [{"item_id": f"i{item}", "tags": ["same"]} for item in range(10)])
+    post_likes(api, zip(range(10), range(10), strict=True))
+    train()
+    items = recommended(api, user_id="u0")
+    assert len(items) == 9
+    assert np.isfinite([item["score"] for item in items]).all()
+
+
+def test_two_trainings_at_once_give_distinct_versions_of_one_model(api, work):
+    shop.fill(api)
+    schedule.train_now()
+    schedule.train_now()
+    assert work("batch") == 2
+    first, second = ModelVersion.objects.order_by("pk")
+    assert (first.is_live, second.is_live) == (False, True)
+    one, other = (versions.unpack(version)[0].to_arrays() for version in (first, second))
+    assert all(np.array_equal(one[name], other[name]) for name in one)
+    assert second.summary["validation_without_a_social_list"]["0"]["users"] == 2 * shop.READERS
+    assert second.summary["weights_without_a_social_list"]["0"]["popular"] == 1
+
+
+def test_a_model_with_nan_is_never_published(api, train, work, monkeypatch):
+    shop.fill(api)
+    good, fit = train().result["version"], fitting.fit_factors
+
+    def diverged(*arguments):
+        factors = fit(*arguments)
+        return replace(factors, vectors=factors.vectors * np.nan)
+
+    monkeypatch.setattr(fitting, "fit_factors", diverged)
+    assert "not finite" in failed_training(work, force=True)
+    assert ModelVersion.objects.get().pk == good
+
+
+def test_too_many_clusters_are_refused(api, work):
+    shop.fill(api)
+    assert "25 clusters from 24 items" in failed_training(work, clusters=25)
+
+
+def test_rolling_back_serves_the_older_model(api, train):
+    shop.fill(api)
+    older, before = train().result["version"], recommended(api)
+    api.post("feedback", [{"user_id": f"u{user}", "item_id": "food-7"} for user in range(40)])
+    train(force=True)
+    assert recommended(api)[0]["item_id"] == "food-7"
+    versions.make_live(older)
+    assert recommended(api) == before
+    assert not schedule.data_has_changed()
+
+
+def test_a_clearly_worse_model_is_published_only_by_force(api, genres, train, work):
+    good = train().result["version"]
+    rng = random.Random(0)
+    post_likes(api, [(user, rng.randrange(100)) for user in range(100, 260) for _ in range(25)])
+    assert f"clearly worse than model {good}" in failed_training(work)
+    assert live().pk == good
+    assert train(force=True).result["version"] == live().pk
+
+
+def test_new_users_who_are_harder_to_serve_do_not_block_a_training(api, genres, train):
+    train()
+    before = live().summary["standing"]["precision"]
+    post_likes(api, [(user, user % 100) for user in range(100, 300)])
+    train()
+    assert live().summary["standing"]["precision"] < before / 2
+
+
+def test_a_change_of_taste_does_not_block_a_training(api, genres, train):
+    train()
+    post_likes(api, [(user, 88 + n) for user in range(100, 260) for n in range(12)])
+    assert train().result["version"] == live().pk
+
+
+def test_the_schedule_trains_only_when_due_and_the_data_has_changed(api, work):
+    def trainings_when(due):
+        Schedule.objects.update(next_run=Now() - timedelta(days=3 if due else -1))
+        schedule.train_if_due()
+        schedule.train_if_due()
+        return work("batch")
+
+    schedule.current()
+    assert trainings_when(due=True) == 0
+    shop.fill(api)
+    assert trainings_when(due=False) == 0
+    assert trainings_when(due=True) == 1
+    assert trainings_when(due=True) == 0
+    api.post("feedback", shop.likes("newcomer", "food-1"))
+    assert trainings_when(due=True) == 1
+
+
+def test_stored_social_lists_weigh_the_social_source(api, genres, train):
+    User.objects.update(social_id="linked")
+    for user in User.objects.all():
+        liked = list(user.feedback_set.values_list("item", flat=True))
+        expiry = Now() + timedelta(days=1)
+        Exchange.objects.create(user=user, social_id="linked", items=liked, expires_at=expiry)
+    train()
+    found = live().summary["validation_with_a_social_list"]["0"]
+    assert (found["users"], found["precision"]) == (80, 0.8)
+
+
+def test_a_provider_that_is_away_leaves_the_prior_weights(
+    api, genres, train, settings, monkeypatch
+):
+    def stall(users, **options):
+        raise waiting.Stalled(f"Away for {users.count()}.")
+
+    settings.PPSR_TRAINING = TrainingConfig()
+    User.objects.update(social_id="linked")
+    monkeypatch.setattr(social_lists, "possible", lambda: True)
+    monkeypatch.setattr(waiting, "run_missing", stall)
+    assert train().result["trouble"] == "Away for 8."
+    assert live().summary["weights_with_a_social_list"]["0"]["social"] == 0.95
+
+
+def test_a_registered_source_is_weighed_and_served(api, genres, train, monkeypatch):
+    def scorer_for(items):
+        places = np.arange(len(items))
+        return lambda taste: (places % 4 == taste.features["genre"]) / (8 + places)
+
+    monkeypatch.setattr(sources, "registered", {})
+    sources.register(sources.Source("genre", "Your genre", scorer_for))
+    api.post("users", [{"user_id": f"u{user}", "genre": user % 4} for user in range(81)])
+    train()
+    assert live().summary["weights_without_a_social_list"]["0"]["genre"] > 0.4
+    assert "Your genre" in {item["reason"] for item in recommended(api, user_id="u80")}
+
+
+def test_web_processes_load_neither_scikit_learn_nor_implicit():
+    script = """
+import os, sys, django
+os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
+django.setup()
+import ppsr_site.urls.recommender
+sys.exit(" ".join({"sklearn", "implicit", "matplotlib"} & set(sys.modules)) or 0)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
