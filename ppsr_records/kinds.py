@@ -44,6 +44,10 @@ def _string(value: Any, longest: int) -> str:
 
 
 def parse_id(value: Any) -> str:
+    # Nearly every id passes this quick test, and a file has millions.
+    is_plain = type(value) is str and len(value) <= limits.ID_CHARACTERS and value.isprintable()
+    if is_plain and (text := value.strip()):
+        return text
     text = _string(value, limits.ID_CHARACTERS)
     if not text or _CONTROL.search(text):
         raise BadValue("must be one line of text, without control characters")
@@ -84,6 +88,8 @@ def _number(value: Any) -> float:
 
 
 def _time(value: Any) -> datetime:
+    if type(value) is datetime and value.tzinfo is UTC:
+        return value
     try:
         if isinstance(value, str) and not _EPOCH_SECONDS.fullmatch(value.strip()):
             value = datetime.fromisoformat(value.strip())

@@ -1,7 +1,7 @@
 """Writes and deletes records, all or nothing. Every change to a party's data comes through here."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +16,8 @@ from ppsr_records.upsert import upsert
 # A chunk holds a whole API batch, and bounds the memory that a file takes.
 CHUNK_ROWS = 10_000
 CHUNK_BYTES = 32 * 2**20
+# Ids whose primary keys are remembered from chunk to chunk, for each table referred to.
+REMEMBERED_IDS = 200_000
 
 Numbered = list[tuple[int, Row]]
 
@@ -79,6 +81,7 @@ class _Writer:
         self.table = batch.table
         self.faults = faults
         self.outcome = Outcome()
+        self.known: dict[str, dict[str, int]] = {}
 
     def write(self) -> Outcome:
         revision = revisions.reserve(self.table.topic) if self.table.stamped else None
@@ -107,8 +110,11 @@ class _Writer:
     def _resolve(self, chunk: Numbered, reference: Field, target: Table) -> Numbered:
         """Swaps public ids for primary keys, and drops the rows that name an unknown record."""
         names = {row[reference.column] for _, row in chunk}
-        known = _primary_keys(target, names)
-        if target.created_on_mention and (missing := names - known.keys()):
+        known = self.known.setdefault(target.name, {})
+        if len(known) > REMEMBERED_IDS:
+            known.clear()
+        known |= _primary_keys(target, names.difference(known))
+        if target.created_on_mention and (missing := names.difference(known)):
             created, _ = upsert(target, [{"external_id": name} for name in missing], None)
             self.outcome.mentioned[target.name] += created
             known |= _primary_keys(target, missing)
@@ -124,7 +130,7 @@ class _Writer:
 
     def _merge_repeats(self, chunk: Numbered) -> Numbered:
         """One row for each key, as if the repeats had been written one after another."""
-        merged: dict[tuple[Any, ...], tuple[int, Row]] = {}
+        merged: dict[Hashable, tuple[int, Row]] = {}
         for number, row in chunk:
             key = self.table.key_of(row)
             merged[key] = number, self.table.merged(merged[key][1], row) if key in merged else row

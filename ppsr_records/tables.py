@@ -1,8 +1,9 @@
 """How one kind of record maps onto one model."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import itemgetter
 from typing import Any
 
 from django.db import models
@@ -92,8 +93,10 @@ class Table:
     def references(self) -> list[tuple[Field, "Table"]]:
         return [(field, field.refers_to) for field in self.fields if field.refers_to]
 
-    def key_of(self, row: Row) -> tuple[Any, ...]:
-        return tuple([row[key.column] for key in self.keys])
+    @cached_property
+    def key_of(self) -> Callable[[Row], Hashable]:
+        """A row's key: one value, or a tuple if there are several key fields."""
+        return itemgetter(*(key.column for key in self.keys))
 
     def merged(self, earlier: Row, later: Row) -> Row:
         """One row that does what writing the two in turn would."""
@@ -113,33 +116,37 @@ class Table:
         if len(record) > limits.FIELDS_PER_RECORD and _is_too_wide(record):
             raise BadField("", f"has more than {limits.FIELDS_PER_RECORD} fields")
         row: Row = dict(self.scope)
+        fields = self.by_name
         for name, value in record.items():
+            is_blank = value is None or (isinstance(value, str) and not value.strip())
             try:
-                self._set(row, name, value)
+                if not (known := fields.get(name)):
+                    self._set_extra(row, name, None if is_blank else value)
+                elif not is_blank:
+                    row[known.column] = known.kind.parse(value)
+                elif known.kind.blank is not None:
+                    row[known.column] = known.kind.blank
             except BadValue as error:
                 raise BadField(name, str(error)) from None
-        for each in self.fields:
+        for each in self._never_absent:
             if each.column not in row:
                 if each.is_required:
                     raise BadField(each.name, "is required")
-                if each.key:
-                    row[each.column] = each.kind.blank
+                row[each.column] = each.kind.blank
         if self.refine:
             self.refine(row)
         return row
 
-    def _set(self, row: Row, name: str, value: Any) -> None:
-        is_blank = value is None or (isinstance(value, str) and not value.strip())
-        if known := self.by_name.get(name):
-            value = known.kind.blank if is_blank else known.kind.parse(value)
-            if value is not None:
-                row[known.column] = value
-        elif extra := self.extra_for(name):
-            if kinds.parse_name(name) != name:
-                raise BadValue("has spaces around its name")
-            row.setdefault(extra.column, {})[name] = None if is_blank else extra.kind.parse(value)
-        else:
+    @cached_property
+    def _never_absent(self) -> list[Field]:
+        return [field for field in self.fields if field.key or field.required]
+
+    def _set_extra(self, row: Row, name: str, value: Any) -> None:
+        if not (extra := self.extra_for(name)):
             raise BadValue(f"is not a field of {self.name}, which has {', '.join(self.by_name)}")
+        if kinds.parse_name(name) != name:
+            raise BadValue("has spaces around its name")
+        row.setdefault(extra.column, {})[name] = None if value is None else extra.kind.parse(value)
 
     def matching(self, values: Mapping[str, Any]) -> models.QuerySet:
         """The stored rows whose fields have those public values."""

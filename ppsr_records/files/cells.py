@@ -22,6 +22,7 @@ Misread = Callable[[str], Any]
 
 is_formula = re.compile(r"(?!-[0-9]+(\.[0-9]+)?\Z)(\s*[-=+@－＝＋＠]|[\t\r])").match
 _is_rounded = re.compile(r"[0-9]([.,][0-9]+)?[eE]\+[0-9]{2}").fullmatch
+_is_plain = re.compile(r"[0-9]+(\.[0-9]{1,2})?").fullmatch
 _is_float = re.compile(r"[0-9]+\.0").fullmatch
 is_footer = re.compile(r"(grand )?totals?:?|sum|```", re.IGNORECASE).fullmatch
 _is_not_finite = re.compile(r"nan|-?inf(inity)?|-?[0-9.]+e\+?[0-9]{3,}", re.IGNORECASE).fullmatch
@@ -143,7 +144,7 @@ def reader(name: str, kind: Kind, numbers: Numbers, times: Times) -> Callable[[s
     """For cells that are not empty. What it gives, the kind then checks as it does for the API."""
 
     def number(cell: str) -> float:
-        plain = cell if cell.isdigit() else numbers.plain(name, cell)
+        plain = cell if _is_plain(cell) else numbers.plain(name, cell)
         try:
             return kinds.NUMBER.parse(plain or cell)
         except BadValue as error:

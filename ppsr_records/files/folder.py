@@ -1,6 +1,6 @@
 """A folder of files, one for each table."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -66,11 +66,11 @@ def sources_in(folder: Path, tables: Sequence[Table], options: Options) -> list[
 
 def read_folder(folder: Path, tables: Sequence[Table]) -> dict[str, list[Row]]:
     """Each table's clean rows, one for each key, without a database. References hold public ids."""
-    found: dict[str, dict[tuple[Any, ...], Row]] = {table.name: {} for table in tables}
+    found: dict[str, dict[Hashable, Row]] = {table.name: {} for table in tables}
     faults = Faults()
     for source in sources_in(folder, tables, Options()):
         table, rows = source.table, found[source.table.name]
-        holders: dict[str, tuple[Any, ...]] = {}
+        holders: dict[str, Hashable] = {}
         for line, record in source.records():
             try:
                 row = table.clean(record)
@@ -88,5 +88,5 @@ def read_folder(folder: Path, tables: Sequence[Table]) -> dict[str, list[Row]]:
 
 def _check_references(row: Row, table: Table, found: dict[str, Any]) -> None:
     for field, target in table.references:
-        if not target.created_on_mention and (row[field.column],) not in found[target.name]:
+        if not target.created_on_mention and row[field.column] not in found[target.name]:
             raise field.unknown(row[field.column])
