@@ -1,9 +1,12 @@
 """Accounts, follows, posts and reactions."""
 
+from typing import Any
+
 from django.contrib import admin
 
-from osn_provider import tables
+from osn_provider import consent, tables
 from osn_provider.models import Account, Follow, Post, Reaction
+from ppsr_privacy.admin.export import Export
 from ppsr_records.admin import display
 from ppsr_records.admin.records import Delete, RecordAdmin
 
@@ -17,11 +20,17 @@ class AccountAdmin(RecordAdmin):
     list_display = fields = ["account_id"]
     search_fields = ["external_id__startswith"]
     search_help_text = "Account id, or its start"
-    row_operations = [Delete]
+    row_operations = [Export, Delete]
 
     @admin.display
     def account_id(self, account: Account) -> str:
         return account.external_id
+
+    def erase(self, row: Account) -> None:
+        consent.erase(Account.objects.filter(pk=row.pk))
+
+    def export(self, row: Account) -> dict[str, Any]:
+        return consent.export(row)
 
 
 @admin.register(Follow)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from django.contrib.admin import ShowFacets
-from django.db.models import BinaryField, QuerySet
+from django.db.models import BinaryField, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern, path
 from django.utils.text import capfirst
@@ -73,10 +73,29 @@ class ConsoleAdmin(ModelAdmin):
         binary = [field.name for field in self.opts.fields if isinstance(field, BinaryField)]
         return super().get_queryset(request).defer(*binary, *self.deferred)
 
+    def get_search_results(
+        self, request: HttpRequest, queryset: QuerySet, search_term: str
+    ) -> tuple[QuerySet, bool]:
+        """The term is one id, spaces and all. `search_fields` are lookups, or foreign keys.
+
+        A key is looked up first, since no index serves an OR across two joins.
+        """
+        if not (term := search_term.strip()):
+            return queryset, False
+        references = {field.name: field.related_model for field in self.opts.fields}
+        found = Q()
+        for name in self.search_fields:
+            if target := references.get(name):
+                named = target._default_manager.filter(external_id=term)
+                found |= Q((f"{name}__in", list(named.values_list("pk", flat=True))))
+            else:
+                found |= Q((name, term))
+        return queryset.filter(found), False
+
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest) -> bool:
         """Django would filter on any column, which lets a hidden one be guessed bit by bit."""
         names = [field.name for field in self.opts.fields if field.is_relation]
-        names += [name for name in self.list_filter if isinstance(name, str)]
+        names += [getattr(each, "parameter_name", each) for each in self.list_filter]
         return lookup.removesuffix("__exact").removesuffix("__id") in names
 
     def get_urls(self) -> list[URLPattern]:

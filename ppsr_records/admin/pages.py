@@ -9,7 +9,7 @@ from django.contrib import admin, messages
 from django.contrib.admin.models import CHANGE, LogEntry
 from django.contrib.admin.options import get_content_type_for_model
 from django.core.exceptions import PermissionDenied, ValidationError
-from django.db.models import Model
+from django.db.models import DateTimeField, Model
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
@@ -17,10 +17,6 @@ from django.urls import URLPattern, path, reverse
 from django.views.generic import FormView, TemplateView
 
 from ppsr_records.admin.display import Card, url_of
-
-
-def allows(request: HttpRequest, permissions: Sequence[str]) -> bool:
-    return request.user.has_perms(permissions)
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,8 +53,8 @@ class Operation(FormView):
     def permissions(cls, model: type[Model]) -> list[str]:
         return [f"{model._meta.app_label}.{cls.verb}_{model._meta.model_name}"]
 
-    def perform(self, **values: Any) -> str | Secret:
-        """Returns what to tell the operator. A ValidationError is shown in the form."""
+    def perform(self, **values: Any) -> str | Secret | HttpResponse:
+        """Returns a message, a secret or a download. A ValidationError is shown in the form."""
         raise NotImplementedError
 
     def explain(self) -> str:
@@ -71,7 +67,7 @@ class Operation(FormView):
         return self.back()
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
-        if not allows(request, self.permissions(self.model)):
+        if not request.user.has_perms(self.permissions(self.model)):
             raise PermissionDenied
         if "object_id" in kwargs:
             self.row = self.owner.get_object(request, kwargs["object_id"])
@@ -98,6 +94,8 @@ class Operation(FormView):
                 form.add_error(name if name in form.fields else None, ValidationError(errors))
             return self.form_invalid(form)
         self._log()
+        if isinstance(outcome, HttpResponse):
+            return outcome
         if isinstance(outcome, Secret):
             context = self.get_context_data(form=None, secret=outcome)
             return TemplateResponse(self.request, "console/secret.html", context)
@@ -117,13 +115,36 @@ class Operation(FormView):
         )
 
 
+class ChangeSettings(Operation):
+    """Edits some columns of one row, and leaves alone those that workers write meanwhile."""
+
+    slug = "edit"
+    submit = "Save"
+    fields: Sequence[str]
+
+    def subject(self) -> Model:
+        return self.row
+
+    def get_form(self, form_class: Any = None) -> forms.ModelForm:
+        moment = forms.DateTimeInput({"type": "datetime-local"}, "%Y-%m-%dT%H:%M")
+        times = [each.name for each in self.model._meta.fields if isinstance(each, DateTimeField)]
+        widgets = dict.fromkeys(times, moment)
+        form = forms.modelform_factory(self.model, fields=self.fields, widgets=widgets)
+        self.form = form(instance=self.subject(), **self.get_form_kwargs())
+        return self.form
+
+    def perform(self, **values: Any) -> str:
+        self.form.instance.save(update_fields=self.form.changed_data)
+        return "The changes were saved."
+
+
 def offered(
     request: HttpRequest, operations: Sequence[type[Operation]], model: Any, row: Any = None
 ) -> list[type[Operation]]:
     return [
         each
         for each in operations
-        if allows(request, each.permissions(model)) and each.applies_to(row)
+        if request.user.has_perms(each.permissions(model)) and each.applies_to(row)
     ]
 
 
@@ -155,7 +176,7 @@ class Page(TemplateView):
         return routes
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
-        if not allows(request, self.permissions):
+        if not request.user.has_perms(self.permissions):
             raise PermissionDenied
         return super().dispatch(request, *args, **kwargs)
 

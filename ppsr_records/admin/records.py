@@ -7,7 +7,7 @@ from typing import Any
 
 from django.contrib import admin
 from django.core.exceptions import ValidationError
-from django.db.models import CASCADE, Model, Q, QuerySet
+from django.db.models import CASCADE, Model, QuerySet
 from django.db.models.deletion import get_candidate_relations_to_delete
 from django.http import HttpRequest
 from django.urls import reverse
@@ -57,15 +57,19 @@ class Add(Edit):
         super().save(table, record)
 
 
-class Delete(Operation):
-    slug = verb = "delete"
-    title = "Delete"
-    dangerous = True
+class WholeRecord(Operation):
+    """Reaches whatever refers to the record, and so needs permission for that too."""
 
     @classmethod
     def permissions(cls, model: type[Model]) -> list[str]:
         models = [model, *(relation.related_model for relation in _dependants(model))]
-        return [name for each in models for name in super(Delete, cls).permissions(each)]
+        return [name for each in models for name in super(WholeRecord, cls).permissions(each)]
+
+
+class Delete(WholeRecord):
+    slug = verb = "delete"
+    title = "Delete"
+    dangerous = True
 
     def explain(self) -> str:
         if not (related := _related_counts(self.row)):
@@ -113,25 +117,6 @@ class RecordAdmin(ConsoleAdmin):
         """What the rows refer to is read afterwards, so that skipped rows cost no join."""
         references = [field.name for field in self.opts.fields if field.is_relation]
         return super().get_queryset(request).prefetch_related(*references)
-
-    def get_search_results(
-        self, request: HttpRequest, queryset: QuerySet, search_term: str
-    ) -> tuple[QuerySet, bool]:
-        """The term is one id, spaces and all. `search_fields` are lookups, or foreign keys.
-
-        A key is looked up first, since no index serves an OR across two joins.
-        """
-        if not (term := search_term.strip()):
-            return queryset, False
-        references = {field.name: field.related_model for field in self.opts.fields}
-        found = Q()
-        for name in self.search_fields:
-            if target := references.get(name):
-                named = target._default_manager.filter(external_id=term)
-                found |= Q((f"{name}__in", list(named.values_list("pk", flat=True))))
-            else:
-                found |= Q((name, term))
-        return queryset.filter(found), False
 
 
 def _verbatim(values: Record) -> dict[str, str]:

@@ -29,7 +29,7 @@ def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
     entries += [
         (page.position, page.section, page.title, page.icon, page.slug)
         for page in pages.registered
-        if page.section and pages.allows(request, page.permissions)
+        if page.section and request.user.has_perms(page.permissions)
     ]
     for model, each in admin.site._registry.items():
         meta = model._meta

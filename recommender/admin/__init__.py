@@ -3,6 +3,8 @@
 from recommender.admin import (  # noqa: F401
     clusters,
     data,
+    exchanges,
     lists,
+    pairing,
     training,
 )

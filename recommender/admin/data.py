@@ -1,11 +1,14 @@
 """Users, items, feedback and facts."""
 
+from typing import Any
+
 from django.contrib import admin
 from django.urls import reverse
 from django.utils.http import urlencode
 
+from ppsr_privacy.admin.export import Export
 from ppsr_records.admin import display
-from ppsr_records.admin.records import Delete, RecordAdmin
+from ppsr_records.admin.records import Delete, Edit, RecordAdmin
 from ppsr_records.tables import Record, Table
 from recommender import tables, users
 from recommender.models import Fact, Feedback, Item, User
@@ -19,8 +22,9 @@ class UserAdmin(RecordAdmin):
     intro = "A user is also created by their first feedback."
     list_display = ["user_id", "linked", "summary", "recommendations"]
     fields = ["user_id", "social_id", "recommendations"]
-    search_fields = ["external_id__startswith"]
-    search_help_text = "User id, or its start"
+    search_fields = ["external_id__startswith", "social_id"]
+    search_help_text = "User id or social id"
+    row_operations = [Edit, Export, Delete]
 
     @admin.display
     def user_id(self, user: User) -> str:
@@ -41,6 +45,12 @@ class UserAdmin(RecordAdmin):
 
     def write(self, table: Table, record: Record) -> None:
         users.sign_up([record])
+
+    def erase(self, row: User) -> None:
+        users.erase(User.objects.filter(pk=row.pk))
+
+    def export(self, row: User) -> dict[str, Any]:
+        return users.export(row)
 
 
 @admin.register(Item)

@@ -12,7 +12,7 @@ from django.utils.text import capfirst
 from ppsr_records.admin import dashboard, display, pages
 from ppsr_records.admin.display import Card
 from ppsr_records.admin.lists import ConsoleAdmin
-from ppsr_records.admin.pages import Operation
+from ppsr_records.admin.pages import ChangeSettings, Operation
 from recommender.models import ModelVersion, Schedule
 from recommender.training import schedule, versions
 from workers.models import Job
@@ -97,25 +97,12 @@ def _counts(model: ModelVersion) -> str:
     return ", ".join(counts).replace("_", " ")
 
 
-class ScheduleForm(forms.ModelForm):
-    class Meta:
-        model = Schedule
-        fields = ["enabled", "next_run", "every_hours"]
-        widgets = {"next_run": forms.DateTimeInput({"type": "datetime-local"}, "%Y-%m-%dT%H:%M")}
-
-
-class Reschedule(Operation):
-    slug = "edit"
+class Reschedule(ChangeSettings):
     title = "Change the schedule"
-    submit = "Save"
+    fields = ["enabled", "next_run", "every_hours"]
 
-    def get_form(self, form_class: Any = None) -> ScheduleForm:
-        self.form = ScheduleForm(instance=schedule.current(), **self.get_form_kwargs())
-        return self.form
-
-    def perform(self, **values: Any) -> str:
-        self.form.save()
-        return "The schedule was saved."
+    def subject(self) -> Schedule:
+        return schedule.current()
 
 
 @pages.register

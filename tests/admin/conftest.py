@@ -2,6 +2,8 @@ import pytest
 from django.contrib.auth.models import Permission, User
 from django.test import Client
 
+from tests.exchange.conftest import spare_keys, unstarted, world  # noqa: F401
+
 
 @pytest.fixture
 def operator(database):
@@ -23,3 +25,15 @@ def operator(database):
 @pytest.fixture
 def console(operator):
     return operator(is_superuser=True)
+
+
+def page_of(row, view):
+    return f"/admin/{row._meta.app_label}/{row._meta.model_name}/{row.pk}/{view}/"
+
+
+def resend(client, url, **changes):
+    """Sends a page's form back as a browser would, with some fields changed."""
+    form = client.get(url).context["form"]
+    values = {field.name: field.value() for field in form}
+    filled = {name: each for name, each in values.items() if each is not None and each is not False}
+    return client.post(url, filled | changes)

@@ -6,8 +6,9 @@ from django.contrib.admin.models import LogEntry
 from osn_provider import tables as social
 from osn_provider.models import Account, Follow, Reaction
 from ppsr_records import revisions, store
-from recommender.models import Feedback, Item, User
+from recommender.models import Erasure, Feedback, Item, User
 from recommender.tables import CATALOGUE
+from tests.admin.conftest import page_of, resend
 
 
 @pytest.fixture
@@ -20,15 +21,8 @@ def shop(api):
     return api
 
 
-def page_of(row, view):
-    return f"/admin/{row._meta.app_label}/{row._meta.model_name}/{row.pk}/{view}/"
-
-
 def edit(console, row, **changes):
-    """Sends the form back as a browser would, with some fields changed."""
-    form = console.get(page_of(row, "edit")).context["form"]
-    values = {field.name: field.value() for field in form if field.value() not in (None, False)}
-    return console.post(page_of(row, "edit"), values | changes)
+    return resend(console, page_of(row, "edit"), **changes)
 
 
 def dune():
@@ -93,7 +87,15 @@ def test_deleting_counts_what_goes_and_leaves_no_id_in_the_log(console, shop):
     assert f'?user={bob.pk}">2<' in console.get(page_of(bob, "delete")).text
     assert "bob" not in console.post(page_of(bob, "delete"), follow=True).text
     assert Feedback.objects.count() == 2
+    assert Erasure.objects.exists()
     assert LogEntry.objects.get().object_repr == f"user {bob.pk}"
+
+
+def test_an_export_holds_one_user_and_needs_permission_for_their_feedback(operator, shop):
+    url = page_of(User.objects.get(external_id="bob"), "export")
+    assert operator("recommender.view_user").post(url).status_code == 403
+    found = operator("recommender.view_user", "recommender.view_feedback").post(url).json()
+    assert [row["user_id"] for row in found["feedback"]] == ["bob", "bob"]
 
 
 def test_deleting_needs_permission_for_what_goes_with_it(operator, shop):

@@ -1,0 +1,103 @@
+"""Partners' exchanges and epochs, and the rotation of this provider's keys."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import Q
+from django.db.models.functions import Now
+
+from osn_provider.models import Epoch, Exchange, Partner
+from ppsr_privacy import keyring
+from ppsr_privacy.admin.keys import rotation
+from ppsr_privacy.admin.log import log_link
+from ppsr_privacy.models import Key
+from ppsr_records.admin import dashboard, display
+from ppsr_records.admin.display import Card
+from ppsr_records.admin.lists import ConsoleAdmin
+from ppsr_records.admin.pages import Operation
+from ppsr_records.admin.states import StatefulAdmin, StatusFilter
+from workers.models import Job
+
+
+@admin.register(Exchange)
+class ExchangeAdmin(StatefulAdmin):
+    section = "Exchange"
+    icon = "sync_alt"
+    position = 310
+    intro = "What partners have asked for, newest first. The encrypted messages are never shown."
+    when_empty = "A partner starts one for each of its users who has a link."
+    states = {
+        "withdrawn": ("plain", Q(link=None)),
+        "ranked": ("good", Q(ranking__isnull=False)),
+        "refused": ("warning", ~Q(refusal="")),
+        "failed": ("bad", Q(job__state=Job.State.FAILED)),
+        "expired": ("plain", Q(expires_at__lte=Now())),
+        "open": ("busy", Q(ranking=None)),
+    }
+    list_display = ["created_at", "partner", "status", "target", "messages"]
+    list_filter = [StatusFilter, "partner"]
+    list_select_related = ["partner", "link__account"]
+    fields = ["partner", "status", "refusal_detail", "target", "created_at", "job", "messages"]
+
+    @admin.display
+    def target(self, exchange: Exchange) -> str:
+        return display.link_to(exchange.link.account if exchange.link else None)
+
+    @admin.display
+    def messages(self, exchange: Exchange) -> str:
+        return log_link(exchange.reference)
+
+
+@dashboard.card("osn_provider.view_exchange", position=20)
+def exchanges() -> Card:
+    # Naming the partners lets the quotas' index find the recent rows.
+    theirs = Exchange.objects.filter(partner__in=Partner.objects.all())
+    counts = ExchangeAdmin.tally(theirs.filter(created_at__gt=Now() - timedelta(days=1)))
+    body = display.facts(counts) if counts else display.note("There have been none.")
+    return Card("Exchanges in the last 24 hours", body, display.url_of(Exchange, "changelist"))
+
+
+@admin.register(Epoch)
+class EpochAdmin(ConsoleAdmin):
+    section = "Exchange"
+    icon = "groups"
+    position = 320
+    intro = "The panels that partners have sent. Only members who have a link are kept."
+    when_empty = "A paired partner sends one after it has trained a model."
+    list_display = ["reference", "partner", "status", "method", "panel_size", "created_at"]
+    fields = ["partner", "status", "method", "panel_size", "created_at", "messages"]
+
+    @admin.display
+    def status(self, epoch: Epoch) -> str:
+        if epoch.state == Epoch.State.ARRIVING:
+            received = len(epoch.received_chunks)
+            return display.bar(received, f"{received} of {epoch.chunks} parts", of=epoch.chunks)
+        return display.badge(epoch.state, "good" if epoch.state == Epoch.State.SERVING else "plain")
+
+    @admin.display
+    def messages(self, epoch: Epoch) -> str:
+        return log_link(epoch.reference)
+
+
+@rotation
+class RotateWeightsKey(Operation):
+    slug = "rotate-weights"
+    verb = "add"
+    title = "Rotate the Paillier key"
+    explanation = "Exchanges that are running finish under the old key. Partners need do nothing."
+
+    def perform(self, **values: Any) -> str:
+        return f"The Paillier key is now {keyring.rotate(Key.Purpose.WEIGHTS)}."
+
+
+@rotation
+class RotateIdentity(Operation):
+    slug = "rotate-identity"
+    verb = "add"
+    title = "Replace the identity"
+    explanation = "Every partner's exchanges stop until it has paired with a renewed credential."
+    dangerous = True
+
+    def perform(self, **values: Any) -> str:
+        return f"The identity is now {keyring.rotate(Key.Purpose.IDENTITY)}."

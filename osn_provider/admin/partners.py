@@ -1,0 +1,130 @@
+"""The recommenders that this provider serves, and their limits."""
+
+from datetime import timedelta
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.db import transaction
+from django.db.models import DurationField, ExpressionWrapper, Func, OuterRef, QuerySet, Subquery
+from django.db.models.functions import Now
+from django.http import HttpRequest
+from django.utils import timezone
+from django.utils.text import capfirst
+
+from osn_provider import partners
+from osn_provider.models import Exchange, Partner
+from ppsr_api.admin import api_keys
+from ppsr_privacy import audit_log
+from ppsr_records.admin import dashboard, display
+from ppsr_records.admin.display import Card
+from ppsr_records.admin.pages import ChangeSettings, Operation, Secret
+
+ADVICE = "Give it to the partner's operator, who enters it under Pairing with this site's address."
+LIMITS = [field for field in Partner._meta.fields if field.help_text]
+
+
+class PartnerForm(forms.ModelForm):
+    class Meta:
+        model = Partner
+        fields = ["name"]
+
+
+class Admit(Operation):
+    slug = verb = "add"
+    title = "Add a partner"
+    explanation = "It can run exchanges only for the accounts that have a link to it."
+    form_class = PartnerForm
+
+    def perform(self, **values: Any) -> Secret:
+        return Secret(partners.add(**values), ADVICE)
+
+
+class Renew(Operation):
+    slug = "renew"
+    title = "Renew the credential"
+    explanation = "The old one stops working at once. A revoked partner is admitted again."
+
+    def perform(self, **values: Any) -> Secret:
+        return Secret(partners.add(name=self.row.name), ADVICE)
+
+
+class Revoke(api_keys.Revoke):
+    explanation = "Its exchanges stop at once. Its links are kept, and renewing admits it again."
+
+    def perform(self, **values: Any) -> str:
+        partners.revoke(Partner.objects.filter(pk=self.row.pk))
+        return "The partner's credential is revoked."
+
+
+class ChangeLimits(ChangeSettings):
+    title = "Change the limits"
+    fields = [field.name for field in LIMITS]
+
+    @transaction.atomic
+    def perform(self, **values: Any) -> str:
+        changes = {name: str(values[name]) for name in self.form.changed_data}
+        audit_log.record("limits changed", counterpart=self.row.name, **changes)
+        return super().perform(**values)
+
+
+def _with_usage(rows: QuerySet[Partner]) -> QuerySet[Partner]:
+    period = ExpressionWrapper(OuterRef("period_days") * timedelta(days=1), DurationField())
+    recent = Exchange.objects.filter(partner=OuterRef("pk"), created_at__gt=Now() - period)
+    return rows.annotate(used=Subquery(recent.values(count=Func("partner", function="count"))))
+
+
+def _usage(partner: Any) -> str:
+    quota = partner.exchanges_per_partner
+    return display.bar(partner.used, f"{partner.used:,} of {quota:,}", of=quota)
+
+
+def _status(partner: Partner) -> str:
+    if partner.revoked_at:
+        return display.badge("revoked", "bad")
+    if partner.expires_at and partner.expires_at <= timezone.now():
+        return display.badge("expired", "bad")
+    if not partner.exchanges_per_partner:
+        return display.badge("paused", "warning")
+    return display.badge("active", "good")
+
+
+@admin.register(Partner)
+class PartnerAdmin(api_keys.CredentialAdmin):
+    section = "Exchange"
+    icon = "handshake"
+    position = 300
+    intro = "Recommenders that may run exchanges. Only a hash of each credential is stored."
+    when_empty = "Add a recommender to give it a credential."
+    operations = [Admit]
+    row_operations = [ChangeLimits, Renew, Revoke]
+    list_display = fields = ["name", "status", "starts_with", "usage", "created_at"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet:
+        return _with_usage(super().get_queryset(request))
+
+    @admin.display
+    def status(self, holder: Any) -> str:
+        return _status(holder)
+
+    @admin.display(description="exchanges this period")
+    def usage(self, partner: Partner) -> str:
+        return _usage(partner)
+
+    def cards(self, request: HttpRequest, row: Partner) -> list[Card]:
+        rows = [
+            [capfirst(field.verbose_name), getattr(row, field.name), field.help_text]
+            for field in LIMITS
+        ]
+        return [Card("Limits", display.table(["Limit", "Value", "Meaning"], rows))]
+
+
+@dashboard.card("osn_provider.view_partner", position=10)
+def partner_list() -> Card:
+    rows = [
+        [display.link_to(partner), _status(partner), _usage(partner)]
+        for partner in _with_usage(Partner.objects.order_by("name"))[:20]
+    ]
+    headers = ["Partner", "Status", "Exchanges this period"]
+    table = display.table(headers, rows, empty=PartnerAdmin.when_empty)
+    return Card("Partners", table, display.url_of(Partner, "changelist"), wide=True)

@@ -1,0 +1,111 @@
+"""Each user's exchange, and the epochs that exchanges run on."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import F, Q, QuerySet
+from django.db.models.functions import Now
+from django.http import HttpRequest
+
+from ppsr_privacy.admin.keys import rotation
+from ppsr_privacy.admin.log import log_link
+from ppsr_records.admin import dashboard, display
+from ppsr_records.admin.display import Card, Tone
+from ppsr_records.admin.lists import ConsoleAdmin
+from ppsr_records.admin.pages import Operation
+from ppsr_records.admin.states import StatefulAdmin
+from recommender.exchange import epochs
+from recommender.models import Epoch, Exchange
+
+
+@admin.register(Exchange)
+class ExchangeAdmin(StatefulAdmin):
+    section = "Exchange"
+    icon = "sync_alt"
+    position = 310
+    intro = "Each linked user's latest exchange with the provider."
+    when_empty = "One starts when a linked user signs up or first asks for a list."
+    states = {
+        "expired": ("plain", Q(expires_at__lte=Now())),
+        "ready": ("good", Q(items__isnull=False)),
+        "refused": ("warning", ~Q(refusal="")),
+        "pending": ("busy", Q(job__isnull=False, job__finished_at=None)),
+        "failed": ("bad", Q(items=None)),
+    }
+    deferred = ["shuffle", "items"]
+    ordering = ["-expires_at"]
+    list_display = ["user", "status", "refusal", "created_at", "messages"]
+    fields = [*list_display, "expires_at", "job", "last_error"]
+    search_fields = ["user"]
+    search_help_text = "User id"
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet:
+        return super().get_queryset(request).annotate(error=F("job__error"))
+
+    @admin.display
+    def last_error(self, exchange: Any) -> str:
+        return exchange.error
+
+    @admin.display
+    def messages(self, exchange: Exchange) -> str:
+        return log_link(exchange.reference)
+
+
+@dashboard.card("recommender.view_exchange", position=26)
+def exchanges() -> Card:
+    counts = ExchangeAdmin.tally(Exchange.objects.all())
+    body = display.facts(counts) if counts else display.note(ExchangeAdmin.when_empty)
+    return Card("Exchanges", body, display.url_of(Exchange, "changelist"))
+
+
+class Renew(Operation):
+    slug = verb = "add"
+    title = "New epoch"
+    explanation = "Freezes the panel as it is now. The old epoch serves until the new is complete."
+
+    def perform(self, **values: Any) -> str:
+        epochs.renew()
+        return "The new epoch is queued."
+
+
+@rotation
+class RotateRowsKey(Operation):
+    slug = "rotate-rows"
+    verb = "add"
+    title = "Rotate the key"
+    explanation = "Makes a new key for stored rows, and starts an epoch under it."
+
+    def perform(self, **values: Any) -> str:
+        return f"The key is now {epochs.rotate_key()}."
+
+
+def progress_of(epoch: Epoch) -> str:
+    if epoch.state == Epoch.State.UPLOADING:
+        caption = f"{epoch.uploaded:,} of {epoch.panel_size:,} members sent"
+        return display.bar(epoch.uploaded, caption, of=epoch.panel_size)
+    tones: dict[str, Tone] = {Epoch.State.SERVING: "good", Epoch.State.REFUSED: "bad"}
+    return display.badge(epoch.state, tones.get(epoch.state, "busy"))
+
+
+@admin.register(Epoch)
+class EpochAdmin(ConsoleAdmin):
+    section = "Exchange"
+    icon = "groups"
+    position = 320
+    intro = "A frozen panel of linked users, whose preferences the exchanges draw on."
+    when_empty = "Training makes one once linked users have given feedback."
+    operations = [Renew]
+    deferred = ["candidates"]
+    list_display = ["reference", "status", "method", "panel_size", "created_at"]
+    fields = ["status", "refusal", "method", "panel_size", "departures", "created_at", "messages"]
+
+    @admin.display
+    def status(self, epoch: Epoch) -> str:
+        return progress_of(epoch)
+
+    @admin.display
+    def messages(self, epoch: Epoch) -> str:
+        return log_link(epoch.reference)
+
+    def is_changing(self, row: Epoch) -> bool:
+        return row.state == Epoch.State.UPLOADING

@@ -1,0 +1,122 @@
+"""The provider that this recommender is paired with."""
+
+from typing import Any
+
+from django import forms
+from django.conf import settings
+from django.db import transaction
+from django.urls import reverse
+
+from ppsr_privacy import audit_log
+from ppsr_records.admin import dashboard, display, pages
+from ppsr_records.admin.display import Card
+from ppsr_records.admin.pages import ChangeSettings, Operation
+from recommender.admin.exchanges import progress_of
+from recommender.exchange import budget, pairing
+from recommender.models import Epoch, Provider
+
+UNPAIRED = "Not paired. Lists are made from this recommender's own data alone."
+
+
+class PairForm(forms.Form):
+    url = forms.CharField(label="Address", help_text="Such as https://social.example.")
+    credential = forms.CharField(
+        widget=forms.PasswordInput({"autocomplete": "new-password"}),
+        help_text="What the provider showed when it added you as a partner. It is not shown again.",
+    )
+
+
+class Pair(Operation):
+    slug = "pair"
+    title = "Pair"
+    explanation = "Nothing is saved unless the provider answers and accepts the credential."
+    form_class = PairForm
+
+    def get_initial(self) -> dict[str, Any]:
+        provider = pairing.current()
+        return {"url": provider.url} if provider else {}
+
+    def perform(self, **values: Any) -> str:
+        return f"Paired with {pairing.pair(**values)}."
+
+
+class WhilePaired(Operation):
+    @classmethod
+    def applies_to(cls, row: None) -> bool:
+        return Provider.objects.exists()
+
+
+class ChangeLimits(WhilePaired, ChangeSettings):
+    title = "Change the limits"
+    fields = ["largest_epsilon", "daily_epsilon"]
+
+    def subject(self) -> Provider:
+        return Provider.objects.get()
+
+    @transaction.atomic
+    def perform(self, **values: Any) -> str:
+        audit_log.record("limits changed", counterpart=self.form.instance.url, **values)
+        return super().perform(**values)
+
+
+class Unpair(WhilePaired):
+    slug = "unpair"
+    verb = "delete"
+    title = "Unpair"
+    explanation = "The credential and every user's social list are deleted."
+    dangerous = True
+
+    def perform(self, **values: Any) -> str:
+        pairing.unpair()
+        return "The provider and its lists are gone."
+
+
+@pages.register
+class Pairing(pages.Page):
+    slug = "pairing"
+    title = "Pairing"
+    intro = "A social network can rank items for your new users, without seeing items or feedback."
+    permissions = ["recommender.view_provider"]
+    section = "Exchange"
+    icon = "handshake"
+    position = 300
+    model = Provider
+    operations = [Pair, ChangeLimits, Unpair]
+
+    def cards(self) -> list[Card]:
+        if (provider := pairing.current()) is None:
+            return [Card("Provider", display.note(UNPAIRED))]
+        identity = {"Pinned identity": display.code(provider.fingerprint)}
+        limits = {
+            "ε of an exchange": settings.PPSR_BLINDING.epsilon,
+            "Largest ε allowed": provider.largest_epsilon,
+            "ε spent today": _spending(provider),
+        }
+        return [
+            Card("Provider", display.facts(_standing(provider) | identity)),
+            Card("Privacy", display.facts(limits), footnote="A smaller ε means more noise."),
+        ]
+
+
+@dashboard.card("recommender.view_provider", position=25)
+def provider_status() -> Card:
+    body = display.note(UNPAIRED)
+    if provider := pairing.current():
+        body = display.facts(_standing(provider) | {"ε spent today": _spending(provider)})
+    return Card("Provider", body, reverse("admin:pairing"))
+
+
+def _standing(provider: Provider) -> dict[str, Any]:
+    facts = {"Status": display.badge("paired", "good"), "Address": provider.url}
+    if provider.trouble:
+        facts |= {"Status": display.badge("failing", "bad"), "Last call": provider.trouble}
+    epoch = Epoch.objects.defer("candidates").order_by("pk").last()
+    if epoch is None:
+        return facts | {"Newest epoch": "None. Training makes one once linked users have feedback."}
+    facts["Newest epoch"] = display.link_to(epoch, progress_of(epoch))
+    return facts | ({"Refused because": epoch.refusal} if epoch.refusal else {})
+
+
+def _spending(provider: Provider) -> str:
+    spent, limit = budget.spent_today(provider), provider.daily_epsilon
+    return display.bar(spent, f"{display.readable(spent)} of {display.readable(limit)}", of=limit)

@@ -1,0 +1,174 @@
+"""An operator's first day, in Chromium, on a real stack with the demo data."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+import httpx
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.stack.conftest import Home, home  # noqa: F401
+
+DEMO = Path(__file__).parents[2] / "fixtures" / "demo"
+MARKUP = "<script>alert(1)</script>"
+PATIENCE_MS = 120_000
+
+
+class Console:
+    def __init__(self, browser, party, faults):
+        self.url, self.opened = party["url"], set()
+        self.page = page = browser.new_page(viewport={"width": 1280, "height": 720})
+        page.set_default_timeout(PATIENCE_MS)
+        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        page.on("pageerror", lambda error: faults.append(f"{page.url}: {error}"))
+        page.on("response", lambda reply: reply.status >= 400 and faults.append(reply.url))
+        page.on("request", lambda sent: self.is_own(sent.url) or faults.append(sent.url))
+        page.goto(party["admin_url"])
+        page.get_by_label("Username").fill(party["admin_user"])
+        page.get_by_label("Password").fill(party["admin_password"])
+        page.get_by_role("button", name="Log in").click()
+        self.content = page.locator("#content")
+        self.sidebar = page.locator("#nav-sidebar-apps a")
+
+    def is_own(self, url):
+        return url.startswith((self.url, "data:"))
+
+    def open(self, title, *links):
+        self.opened.add(title)
+        with self.page.expect_navigation():
+            self.sidebar.filter(has=self.page.get_by_text(title, exact=True)).click()
+        self.follow(*links)
+
+    def follow(self, *links):
+        for name in links:
+            with self.page.expect_navigation():
+                self.content.get_by_role("link", name=name).first.click()
+
+    def submit(self, **fields):
+        for name, value in fields.items():
+            self.content.locator(f"[name={name}]").fill(value)
+        with self.page.expect_navigation():
+            self.content.locator("form button").first.click()
+
+    def shows(self, text):
+        expect(self.page.locator("#main")).to_contain_text(text, timeout=PATIENCE_MS)
+
+    def secret(self):
+        return self.page.locator("#secret").inner_text()
+
+    def open_the_other_pages(self):
+        titles = self.sidebar.locator("span:nth-child(2)").all_inner_texts()
+        assert self.opened < set(titles)
+        for title in sorted(set(titles) - self.opened):
+            self.open(title)
+            expect(self.content).not_to_be_empty()
+
+
+@pytest.fixture
+def consoles(home):  # noqa: F811
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if chromium is None:
+        stop = pytest.fail if os.environ.get("CI") else pytest.skip
+        stop("Chromium is not on the PATH. On Debian: apt-get install chromium")
+    home.run("up", "--detach")
+    home.run("load", str(DEMO / "recommender"))
+    home.run("provider", "load", str(DEMO / "provider"))
+    status, faults = home.status(), []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
+        yield [Console(browser, status[party], faults) for party in ("recommender", "provider")]
+    assert faults == []
+
+
+def test_an_operator_runs_both_parties_without_a_shell(consoles):
+    shop, network = consoles
+    pair(shop, network)
+    train_and_roll_back(shop)
+    serve_a_newcomer(shop)
+    edit_an_item(shop)
+    look_at_the_exchange(shop, network)
+    for console in consoles:
+        console.open_the_other_pages()
+
+
+def pair(shop, network):
+    shop.open("Pairing", "Unpair")
+    shop.submit()
+    shop.shows("Not paired")
+    network.open("Partners")
+    network.content.locator("tbody th a").click()
+    network.follow("Renew the credential")
+    network.submit()
+    shop.follow("Pair")
+    shop.submit(url=network.url, credential=network.secret())
+    shop.shows(f"Paired with {network.url}")
+
+
+def train_and_roll_back(shop):
+    for clusters in ("6", "3"):
+        shop.open("Model versions", "Train now")
+        shop.submit(clusters=clusters)
+        shop.shows("Result")
+    shop.open("Model versions", "Model 1", "Make live")
+    shop.submit()
+    shop.shows("Model 1 is live")
+    shop.open("Clusters", "Cluster 5")
+    shop.shows("Most popular first")
+    shop.open("Schedule", "Change the schedule")
+    shop.submit(every_hours="12")
+    shop.shows("12 hours")
+    shop.open("Model versions", "Train now")
+    shop.submit(clusters="9999")
+    shop.shows("Cannot make 9999 clusters")
+    shop.follow("Retry")
+    shop.submit()
+    shop.shows(re.compile(r"Attempts\s*2"))
+
+
+def serve_a_newcomer(shop):
+    shop.open("API keys", "Create a key")
+    shop.page.get_by_label("Ask for recommendations", exact=True).check()
+    shop.submit(name="storefront")
+    headers = {"Authorization": f"Bearer {shop.secret()}"}
+    newcomer = (DEMO / "newcomers.txt").read_text().split()[0]
+
+    def ask():
+        url = f"{shop.url}/api/v1/recommendations?user_id={newcomer}"
+        return httpx.get(url, headers=headers, trust_env=False, timeout=60)
+
+    Home.eventually(lambda: ask().json()["social"] == "ready")
+    shop.open("Users")
+    shop.submit(q=newcomer)
+    shop.follow("See the list")
+    shop.shows(ask().json()["items"][0]["reason"])
+    shop.open("Dashboard")
+    shop.shows(re.compile(r"social\s*\d+"))
+    shop.open("API keys", "storefront", "Revoke")
+    shop.submit()
+    assert ask().status_code == 401
+
+
+def edit_an_item(shop):
+    shop.open("Items", "book-240", "Edit")
+    shop.submit(title=MARKUP)
+    shop.shows(MARKUP)
+    shop.open("Feedback")
+    shop.submit(q="book-240")
+    shop.follow(MARKUP, "Delete")
+    shop.submit()
+    shop.shows("The item was deleted")
+
+
+def look_at_the_exchange(shop, network):
+    shop.open("Exchanges")
+    shop.shows("ready")
+    shop.follow(re.compile("[0-9a-f-]{36}"))
+    shop.shows("Sent Slots")
+    network.open("Dashboard", "Exchanges in the last 24 hours")
+    network.shows("ranked")
+    network.follow("acct-", "Export")
+    with network.page.expect_download() as download:
+        network.content.get_by_role("button", name="Download").click()
+    assert "social_id" in download.value.path().read_text()
