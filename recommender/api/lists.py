@@ -8,7 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from ppsr.ranking.model import Taste
+from ppsr.ranking.taste import Taste
 from ppsr_api.bodies import read_json
 from ppsr_api.models import Scope
 from ppsr_api.problems import Problem

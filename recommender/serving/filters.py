@@ -12,7 +12,7 @@ import numpy as np
 from django.db.models import BooleanField, Q
 from django.db.models.expressions import RawSQL
 
-from ppsr.ranking.model import Taste
+from ppsr.ranking.taste import Taste
 from ppsr_records import kinds
 from ppsr_records.arrays import read_array
 from recommender.models import Item

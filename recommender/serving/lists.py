@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppsr.ranking.model import Taste
 from ppsr.ranking.picks import POPULAR, TRENDING, Scores
+from ppsr.ranking.taste import Taste
 from ppsr_records import revisions
 from recommender import sources
 from recommender.selectors import item_keys

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ppsr.ranking.model import Taste
 from ppsr.ranking.picks import Pick, Scores, best
+from ppsr.ranking.taste import Taste
 from recommender.selectors import visible_names
 from recommender.serving import live as live_model
 from recommender.serving.filters import Filters

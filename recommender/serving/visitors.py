@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ppsr.ranking.model import Taste
+from ppsr.ranking.taste import Taste
 from ppsr.vocabulary import Vocabulary
 from recommender.exchange import social_lists
 from recommender.exchange.social_lists import SocialList, Status
