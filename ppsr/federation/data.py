@@ -1,7 +1,7 @@
 """A member's own data: as it is stored, and as it is counted. None of this leaves the member."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
 from typing import Any, Self
 
@@ -90,6 +90,10 @@ class Holdings:
     @property
     def users(self) -> int:
         return self.likes.shape[0]
+
+    def only(self, users: np.ndarray) -> Self:
+        """As if the member had no other users, for studies."""
+        return replace(self, likes=self.likes[users], belongs=self.belongs[users])
 
 
 def _labels(items: Sequence[Item], codes: np.ndarray) -> dict[int, Label]:

@@ -9,12 +9,10 @@ from ppsr.federation.codes import positions
 from ppsr.federation.estimates import Excess, like_rates, spreads
 from ppsr.federation.graph import ABSENT, Graph
 from ppsr.federation.mukgcn.network import Network
-from ppsr.federation.tastes import along_tastes, taste_directions
+from ppsr.federation.tastes import denoised, taste_directions
 from ppsr.federation.wire import Packed, require
 
 DOUBTING_USERS = 150
-# Of a group's effect, how much is kept of the part that fits no direction of taste.
-UNEXPLAINED_SHARE = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,20 +52,18 @@ class PooledModel(Packed):
         if network:
             is_ours = network.graph == graph.digest() and len(network.bias) == len(graph.core)
             require(is_ours, "The network was not trained on this graph")
-        rates, spread = like_rates(graph), spreads(graph)
-        directions = taste_directions(Excess.of_pairs(graph), spread)
-        effects = _feature_effects(graph)
-        explained = along_tastes(effects, directions, spread)
+        directions = taste_directions(graph)
+        effects = denoised(_feature_effects(graph), directions, spreads(graph))
         return cls(
             members=graph.members,
             labels=graph.labels,
             items=graph.items,
-            rates=rates.astype(np.float32),
+            rates=like_rates(graph).astype(np.float32),
             holds=graph.holds != ABSENT,
             core=graph.core,
             directions=directions,
             features=graph.groups[graph.is_single, 0],
-            effects=(explained + UNEXPLAINED_SHARE * (effects - explained)).astype(np.float32),
+            effects=effects.astype(np.float32),
             has_edge=graph.group_likes[graph.is_single] > 0,
             network=network.encode() if network else b"",
         )

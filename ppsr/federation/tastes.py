@@ -9,21 +9,24 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.sparse.linalg import eigsh
 
-from ppsr.federation.estimates import Excess
+from ppsr.federation.estimates import Excess, spreads
+from ppsr.federation.graph import Graph
 
 DIRECTIONS = 64
 # The cap on each user's likes hides part of the taste of those who like the most.
 AMPLIFICATION = 1.3
 DOUBTING_USERS = 200
 FILLING_STEPS = 2
+UNEXPLAINED_SHARE = 0.4
 # Below this rate, one like says no more about a user for the item being rarer still.
 RARE_RATE = 0.01
 # Iteration beats a full decomposition from about this many items.
 _LARGE = 400
 
 
-def taste_directions(pairs: Excess, spread: np.ndarray) -> np.ndarray:
+def taste_directions(graph: Graph) -> np.ndarray:
     """core × directions"""
+    pairs, spread = Excess.of_pairs(graph), spreads(graph)
     covariance = pairs.rates(DOUBTING_USERS) / np.outer(spread, spread)
     if not covariance.any():
         return np.zeros((len(spread), 0), dtype=np.float32)
@@ -34,10 +37,11 @@ def taste_directions(pairs: Excess, spread: np.ndarray) -> np.ndarray:
     return AMPLIFICATION * directions * spread[:, None]
 
 
-def along_tastes(effects: np.ndarray, directions: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    """The part of each row that lies along the directions."""
+def denoised(effects: np.ndarray, directions: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """Each row, with most of what fits no direction of taste taken out as noise."""
     basis, _ = np.linalg.qr(directions / spread[:, None])
-    return (effects / spread) @ basis @ basis.T * spread
+    explained = (effects / spread) @ basis @ basis.T * spread
+    return explained + UNEXPLAINED_SHARE * (effects - explained)
 
 
 class Inference:

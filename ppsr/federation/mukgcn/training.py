@@ -18,6 +18,7 @@ from ppsr.federation.graph import IN_CORE, Graph
 from ppsr.federation.mukgcn.layers import CONCAT, SUM, Array, logits
 from ppsr.federation.mukgcn.network import Network
 from ppsr.federation.mukgcn.sampling import Sample, sample_neighbours
+from ppsr.federation.tastes import denoised, taste_directions
 
 GROUPS_PER_STEP = 64
 ITEMS_PER_STEP = 512
@@ -29,10 +30,10 @@ class TrainingConfig:
     neighbours: int = 8
     hops: int = 1
     aggregator: str = SUM
-    steps: int = 600
+    steps: int = 300
     learning_rate: float = 0.02
     # The weight of the squared vectors, against errors in units of their variance.
-    penalty: float = 30.0
+    penalty: float = 25.0
     seed: int = 0
 
 
@@ -60,7 +61,8 @@ def _examples(graph: Graph, features: np.ndarray, rates: np.ndarray) -> list[np.
     has[np.arange(len(graph.groups))[:, None], positions(features, graph.groups)] = 1
     has[:, -1] = 1
     excess = Excess.of_groups(graph)
-    labels = np.vstack([rates + excess.rates(doubting_users=1), rates])
+    effects = denoised(excess.rates(doubting_users=1), taste_directions(graph), spreads(graph))
+    labels = np.vstack([rates + effects, rates])
     everybody = graph.weights @ (graph.holds[:, graph.core] == IN_CORE)
     return [has, labels, np.vstack([excess.users, everybody]) / spreads(graph) ** 2]
 

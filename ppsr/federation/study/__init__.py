@@ -1,0 +1,1 @@
+"""Measuring a federation offline: its lists, its checks and its leaks."""

@@ -1,0 +1,19 @@
+import pytest
+
+from ppsr.federation.fusion import fuse
+from tests.federations import holdings, seeded_upload
+
+
+@pytest.fixture(scope="session")
+def members():
+    return {name: holdings(seed, users=400) for seed, name in enumerate("abcd")}
+
+
+@pytest.fixture(scope="session")
+def uploads(members):
+    return {name: seeded_upload(own) for name, own in members.items()}
+
+
+@pytest.fixture(scope="session")
+def graph(uploads):
+    return fuse(uploads)

@@ -1,0 +1,112 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from ppsr.federation import cheats
+from ppsr.federation.challenges import answer, judge
+from ppsr.federation.checks import check
+from ppsr.federation.codes import Keys
+from ppsr.federation.data import Holdings
+from ppsr.federation.upload import Upload
+from tests.federations import TERMS, holdings, invented_member, seeded_upload
+
+RUNS = range(20)
+
+
+def accepted(upload, own):
+    verdict = check(Upload.decode(upload.encode()), own)
+    return verdict.accept or judge(upload, verdict.cells, answer(upload, verdict.cells), own).accept
+
+
+@pytest.mark.parametrize("kind", [{"users": 500}, {"users": 50}, {"ages": (0,)}], ids=str)
+def test_honest_members_are_accepted(members, kind):
+    runs = [accepted(seeded_upload(holdings(100 + run, **kind)), members["a"]) for run in RUNS]
+
+    assert sum(runs) >= 19
+
+
+@pytest.mark.parametrize("cheat", [cheats.push, cheats.shuffle])
+@pytest.mark.parametrize("users", [100, 400])
+def test_cheats_are_rejected(members, cheat, users):
+    uploads = (seeded_upload(holdings(100 + run, users=users)) for run in RUNS)
+
+    assert sum(accepted(cheat(upload), members["a"]) for upload in uploads) <= 1
+
+
+def test_the_doubted_cells_are_the_pushed_items(members, uploads):
+    honest = uploads["b"]
+    unpopular = honest.items[np.argsort(honest.item_likes, kind="stable")[:20]]
+
+    verdict = check(cheats.push(honest), members["a"])
+
+    assert verdict.cells
+    assert set(verdict.cells) <= {f"{code:016x}" for code in unpopular.tolist()}
+
+
+@pytest.mark.parametrize("cells", ["group_likes", "pair_likes"])
+def test_shuffling_only_some_of_the_counts_does_not_add_up(members, uploads, cells):
+    honest = uploads["b"]
+    lie = replace(honest, **{cells: getattr(cheats.shuffle(honest), cells)})
+
+    assert "does not add up" in check(lie, members["a"]).reason
+
+
+def test_inflating_every_count_does_not_add_up(members, uploads):
+    lie = replace(uploads["b"], item_likes=uploads["b"].item_likes * 5)
+
+    assert "does not add up" in check(lie, members["a"]).reason
+
+
+@pytest.mark.parametrize("checker", [{"users": 0}, {"shared": False}], ids=str)
+def test_with_nothing_to_compare_a_member_says_so(uploads, checker):
+    verdict = check(uploads["b"], holdings(9, **checker))
+
+    assert verdict.accept
+    assert "too little in common" in verdict.reason
+
+
+def test_an_upload_under_another_key_is_doubted(members):
+    stranger = Holdings.of(invented_member(9), TERMS, Keys(b"old key", b"secret"))
+    upload = seeded_upload(stranger)
+
+    assert not check(upload, members["a"]).accept
+    assert not check(replace(upload, key_id=members["a"].keys.id), members["a"]).accept
+
+
+def test_an_answer_clears_an_audience_that_we_have_few_of():
+    def young_like_the_last(seed, young):
+        data = invented_member(seed, users=1000)
+        likes = data.opinions
+        users, items = np.r_[likes.users, np.arange(young)], np.r_[likes.items, [119] * young]
+        ones = np.ones(len(users))
+        return Holdings.of(
+            replace(
+                data,
+                features=[{"age": 10 if user < young else 40} for user in range(1000)],
+                opinions=replace(likes, users=users, items=items, strengths=ones, likings=ones),
+            ),
+            TERMS,
+            Keys(b"key", bytes([seed])),
+        )
+
+    own, upload = young_like_the_last(1, young=40), seeded_upload(young_like_the_last(2, young=900))
+    cells = check(upload, own).cells
+    given = answer(upload, cells)
+
+    assert cells
+    assert judge(upload, cells, given, own).accept
+    assert not judge(upload, cells, None, own).accept
+    assert "contradicts" in judge(upload, cells, given | {cells[0]: [1]}, own).reason
+
+
+def test_an_answer_holds_only_what_the_upload_does(uploads):
+    upload = uploads["a"]
+    item = int(upload.item_likes.argmax())
+    cell = f"{int(upload.items[item]):016x}"
+
+    given = answer(upload, [cell, "no such cell"])
+
+    assert given["no such cell"] == []
+    assert given[cell][0] == upload.item_likes[item]
+    assert set(given[cell][2:]) <= set(upload.group_likes[:, upload.core == item].flat)
