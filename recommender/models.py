@@ -11,6 +11,7 @@ from django.utils import timezone
 from ppsr.feedback import TYPES
 from ppsr_privacy.models import Key
 from ppsr_records.models import Named, id_field
+from recommender.evaluations import Evaluation  # noqa: F401
 from workers.models import Job
 
 

@@ -3,6 +3,7 @@
 from recommender.admin import (  # noqa: F401
     clusters,
     data,
+    evaluations,
     exchanges,
     lists,
     pairing,

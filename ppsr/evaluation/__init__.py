@@ -1,0 +1,1 @@
+"""Measuring lists and clusters against baselines, and reporting the result."""

@@ -1,0 +1,71 @@
+"""The quality of ranked lists, each drawn from the whole catalogue."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ppsr.ranking.holdout import Question
+from ppsr.ranking.picks import Scores, best
+from ppsr.ranking.taste import Taste
+
+LIST_LENGTHS = (3, 4, 5, 6, 7, 8, 9, 10, 20, 50)
+# The head is the most liked items, down to those that together have this share of the likes.
+HEAD_SHARE = 1 / 3
+NO_ITEM = -1
+
+Method = Callable[[Taste], Scores]
+
+
+def long_tail(likes: np.ndarray) -> np.ndarray:
+    """Marks the items outside the head, given each item's number of likes."""
+    order = np.argsort(-likes, kind="stable")
+    ahead = np.cumsum(likes[order]) - likes[order]
+    tail = np.ones(len(likes), bool)
+    tail[order[ahead < HEAD_SHARE * likes.sum()]] = False
+    return tail
+
+
+@dataclass(frozen=True)
+class Lists:
+    """One method's answers. Each measure but coverage gives a value for every question."""
+
+    # Questions × places.
+    items: np.ndarray
+    hits: np.ndarray
+    # How many items each user goes on to like.
+    wanted: np.ndarray
+
+    @classmethod
+    def of(cls, method: Method, questions: Sequence[Question], catalogue: int) -> Self:
+        items = np.full((len(questions), LIST_LENGTHS[-1]), NO_ITEM)
+        hits = np.zeros(items.shape, bool)
+        for row, question in enumerate(questions):
+            unseen = np.ones(catalogue, bool)
+            unseen[question.taste.items] = False
+            picks = best(method(question.taste), unseen, LIST_LENGTHS[-1])
+            items[row, : len(picks)] = [pick.item for pick in picks]
+            hits[row] = np.isin(items[row], question.answers)
+        return cls(items, hits, np.array([question.wanted for question in questions]))
+
+    def precision(self, n: int) -> np.ndarray:
+        return self.hits[:, :n].sum(axis=1) / n
+
+    def recall(self, n: int) -> np.ndarray:
+        return self.hits[:, :n].sum(axis=1) / self.wanted
+
+    def f1(self, n: int) -> np.ndarray:
+        return 2 * self.hits[:, :n].sum(axis=1) / (n + self.wanted)
+
+    def ndcg(self, n: int) -> np.ndarray:
+        gains = 1 / np.log2(np.arange(n) + 2)
+        return self.hits[:, :n] @ gains / gains.cumsum()[np.minimum(self.wanted, n) - 1]
+
+    def long_tail_precision(self, n: int, tail: np.ndarray) -> np.ndarray:
+        """The share of the places that hold a liked item from the tail."""
+        return (self.hits & tail[self.items])[:, :n].sum(axis=1) / n
+
+    def coverage(self, n: int, catalogue: int) -> float:
+        """The share of the catalogue that is in somebody's list."""
+        return len(np.setdiff1d(self.items[:, :n], NO_ITEM)) / catalogue
