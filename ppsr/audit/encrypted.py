@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from random import Random
 
 import numpy as np
-from gmpy2 import invert, mpz
+from gmpy2 import mpz
 from scipy.sparse import csc_array
 from scipy.stats import ks_2samp
 
+from ppsr.audit.freshness import added_factors, count_stale
 from ppsr.audit.protections import added_noise
 from ppsr.audit.report import Finding
+from ppsr.audit.stored_rows import stored_row_findings
 from ppsr.audit.subject import Subject
 from ppsr.exchange.blinding import DUMMY
 from ppsr.exchange.in_the_clear import exchange_in_the_clear
@@ -46,16 +48,17 @@ def encrypted_findings(subject: Subject, count: int, source: Random) -> list[Fin
             "weights_randomised",
             "Encrypted weights without randomness of their own",
             None,
-            _stale([factor for outcome in outcomes for factor in outcome.weight_factors]),
+            count_stale([factor for outcome in outcomes for factor in outcome.weight_factors]),
             at_most=0,
         ),
         Finding(
             "rerandomised",
             "Returned ciphertexts that were not re-randomised",
             None,
-            _stale([factor for outcome in outcomes for factor in outcome.slot_factors]),
+            count_stale([factor for outcome in outcomes for factor in outcome.slot_factors]),
             at_most=0,
         ),
+        *stored_row_findings(subject, key, generate_key()),
     ]
 
 
@@ -86,25 +89,11 @@ def _exchange(key: PrivateKey, subject: Subject, weights: np.ndarray, source: Ra
 
     return _Outcome(
         bool(is_same and is_alike and is_reshuffled),
-        # Modulo n, a ciphertext is its random factor alone.
         [each % public.modulus for each in public.decode_ciphertexts(encrypted, len(weights))],
-        [factor for each in served for factor in _added_factors(public, degrees, each)],
+        [factor for each in served for factor in _slot_factors(public, degrees, each)],
     )
 
 
-def _added_factors(key: PublicKey, degrees: list[mpz], blinded: Blinded) -> list[mpz]:
-    """What is left of each ciphertext's randomness beyond that of the provider's own weights.
-
-    Were it 1, or the same twice, the provider could test a guess at who likes what against it.
-    """
+def _slot_factors(key: PublicKey, degrees: list[mpz], blinded: Blinded) -> list[mpz]:
     sums = [mpz(1) if column == DUMMY else degrees[column] for column in blinded.shuffle]
-    bare = pack_ciphertexts(key, sums)
-    sent = key.decode_ciphertexts(blinded.ciphertexts, len(bare))
-    return [
-        after * invert(before, key.modulus) % key.modulus
-        for before, after in zip(bare, sent, strict=True)
-    ]
-
-
-def _stale(factors: list[mpz]) -> int:
-    return len(factors) - len(set(factors) - {1})
+    return added_factors(key, pack_ciphertexts(key, sums), blinded.ciphertexts)

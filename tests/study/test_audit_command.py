@@ -26,7 +26,7 @@ def test_tables_show_both_protocols():
     printed = out.getvalue()
     assert "40 candidates, 30 targets" in printed
     assert printed.count("Algorithm 2") == 3
-    assert printed.endswith("pass: 7, fail: 0, too small to judge: 3\n")
+    assert printed.endswith("pass: 10, fail: 0, too small to judge: 3\n")
 
 
 def test_the_operators_weak_settings_fail_after_the_json_is_printed(settings):

@@ -5,14 +5,14 @@ from functools import cache
 
 import pytest
 
-from ppsr.audit import encrypted
+from ppsr.audit import encrypted, stored_rows
 from ppsr.audit.exchange import audit_exchange
 from ppsr.audit.report import AuditError, Verdict
 from ppsr.audit.subject import Effort, Settings
-from ppsr.exchange import blinding, in_the_clear, recommender_side
+from ppsr.exchange import blinding, in_the_clear, provider_rows, recommender_side
 from ppsr.exchange.blinding import BlindingConfig
 from ppsr.exchange.epoch import EpochConfig
-from ppsr.exchange.paillier import PrivateKey, PublicKey, generate_key
+from ppsr.exchange.paillier import PublicKey, generate_key
 
 SETTINGS = Settings(EpochConfig(candidates=256), BlindingConfig(slots=256))
 FEW_SLOTS = Settings(EpochConfig(candidates=64), BlindingConfig(slots=64))
@@ -126,15 +126,28 @@ def test_without_fresh_rerandomisation_it_fails(village, monkeypatch, random_fac
         return (1 + plaintext * key.modulus) * factor % key.square
 
     monkeypatch.setattr(PublicKey, "encrypt", encrypt)
-    assert named(audit(village)) == {"rerandomised"}
+    assert named(audit(village)) == {"rerandomised", "rows_rerandomised"}
 
 
 def test_one_ciphertext_for_equal_weights_fails(village, monkeypatch):
-    def encrypt_all(key, weights):
-        return list(map(cache(key.public.encrypt), weights))
+    def encrypt_weights(key, weights):
+        return key.public.encode_ciphertexts(map(cache(key.public.encrypt), weights))
 
-    monkeypatch.setattr(PrivateKey, "encrypt_all", encrypt_all)
+    monkeypatch.setattr(encrypted, "encrypt_weights", encrypt_weights)
     assert named(audit(village)) == {"weights_randomised"}
+
+
+def test_stored_rows_with_short_masks_fail(village, monkeypatch):
+    monkeypatch.setattr(provider_rows, "MASK_BITS", 8)
+    assert named(audit(village)) == {"rows_masked"}
+
+
+def test_stored_rows_that_sum_wrongly_fail(village, monkeypatch):
+    def with_less_weight(key, row_key, rows, weights, slots):
+        return provider_rows.sum_rows(key, row_key, rows, weights - 1, slots)
+
+    monkeypatch.setattr(stored_rows, "sum_rows", with_less_weight)
+    assert named(audit(village)) == {"rows_match_clear"}
 
 
 def test_items_that_one_member_likes_fail(village):
