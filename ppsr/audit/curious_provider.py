@@ -1,10 +1,9 @@
 """What a provider that follows the protocol can learn about who likes what."""
 
 from collections import defaultdict
-from random import Random
 
 import numpy as np
-from scipy.sparse import csc_array, hstack
+from scipy.sparse import csc_array
 from sklearn.metrics import roc_auc_score
 
 from ppsr.audit import provider_guesses as guesses
@@ -20,16 +19,17 @@ MOST_AUC_KNOWING_OTHERS = 0.75
 
 
 def provider_findings(
-    subject: Subject, played: Exchanges, paper: list[PaperExchange], effort: Effort, source: Random
+    subject: Subject,
+    played: Exchanges,
+    paper: list[PaperExchange],
+    effort: Effort,
+    rng: np.random.Generator,
 ) -> list[Finding]:
-    targets = range(len(subject.weights))
-    some = _mean_aucs(
-        subject,
-        [source.choices(targets, k=PLANTED_EXCHANGES) for _ in range(effort.plantings)],
-        source,
-    )
-    every = _mean_aucs(subject, [list(targets)] * effort.plantings_for_every_target, source)
-    few, many = f"{PLANTED_EXCHANGES} exchanges", f"{len(targets):,} exchanges, one for each target"
+    everyone = len(subject.weights)
+    count = min(PLANTED_EXCHANGES, everyone)
+    some = _mean_aucs(subject, played, count, effort.plantings, rng)
+    every = _mean_aucs(subject, played, everyone, effort.plantings_for_every_target, rng)
+    few, many = f"{count} exchanges", f"{everyone:,} exchanges, one for each target"
     return [
         Finding(
             "items_tied",
@@ -113,43 +113,48 @@ def _community_taste(subject: Subject, played: Exchanges) -> Finding:
     )
 
 
-def _mean_aucs(subject: Subject, plantings: list[list[int]], source: Random) -> dict[str, float]:
+def _mean_aucs(
+    subject: Subject, played: Exchanges, exchanges: int, plantings: int, rng: np.random.Generator
+) -> dict[str, float]:
     aucs = defaultdict(list)
-    for targets in plantings:
-        for case, auc in _find_planted_likes(subject, targets, source).items():
+    for _ in range(plantings):
+        targets = rng.permutation(len(subject.weights))[:exchanges]
+        for case, auc in _find_planted_likes(subject, played, targets, rng).items():
             aucs[case].append(auc)
     return {case: float(np.mean(values)) for case, values in aucs.items()}
 
 
-def _find_planted_likes(subject: Subject, targets: list[int], source: Random) -> dict[str, float]:
+def _find_planted_likes(
+    subject: Subject, played: Exchanges, targets: np.ndarray, rng: np.random.Generator
+) -> dict[str, float]:
     """Replaces some members' likes of the top item with coin flips, which no taste predicts."""
-    rng = np.random.default_rng(source.getrandbits(64))
-    blinding = subject.settings.blinding
-    linked = np.flatnonzero(subject.eligible.any(axis=0))
-    planted = rng.permutation(linked)[:PLANTED_LIKES]
+    blinding, preferences = subject.settings.blinding, subject.preferences
+    planted = rng.permutation(np.flatnonzero(subject.eligible.any(axis=0)))[:PLANTED_LIKES]
     flips = np.zeros(len(planted), dtype=np.int64)
     while flips.min() == flips.max():
         flips = rng.integers(2, size=len(planted))
 
-    top_item = subject.preferences[:, [0]].toarray()
-    top_item[planted, 0] = flips * blinding.largest_preference
-    preferences = hstack([csc_array(top_item), subject.preferences[:, 1:]], format="csc")
     weights, similarities = subject.weights[targets], subject.similarities[targets]
-    played = subject.play(weights, preferences, source)
+    real_likes = preferences[:, [0]].toarray()[:, 0]
+    likes = real_likes.copy()
+    likes[planted] = flips * blinding.largest_preference
+    # The blinding does not depend on the data, so only the top item's slot would have differed.
+    slots = played.slots[targets]
+    slots[played.shuffles[targets] == 0] += weights @ (likes - real_likes)
 
     gains = weights[:, planted] * blinding.largest_preference
-    known = np.zeros_like(played.slots)
+    known = np.zeros_like(slots)
     known[:, : preferences.shape[1]] = weights @ preferences
-    known[:, 0] -= gains @ flips
+    known[:, 0] = weights @ likes - gains @ flips
     scale = float(blinding.noise_scale)
     # Algorithm 2 keeps each item in one place and its mask can be read off, so its degrees are
     # exact. In ours, the highest slot is the best guess at the top item.
-    paper_gains, paper_degrees = similarities[:, planted], similarities @ top_item[:, 0]
+    paper_gains, paper_degrees = similarities[:, planted], similarities @ likes
     scores = {
         "paper_none": guesses.likers_by_regression(similarities, paper_degrees)[planted],
         "paper_others": guesses.likes_from_sums(paper_gains, paper_gains @ flips),
-        "none": guesses.likers_by_regression(weights, played.slots.max(axis=1))[planted],
-        "others": guesses.likes_from_slots(gains, known, played.slots, scale, rng),
-        "noiseless": guesses.likes_from_slots(gains, known, played.slots - played.noise, 0, rng),
+        "none": guesses.likers_by_regression(weights, slots.max(axis=1))[planted],
+        "others": guesses.likes_from_slots(gains, known, slots, scale, rng),
+        "noiseless": guesses.likes_from_slots(gains, known, slots - played.noise[targets], 0, rng),
     }
     return {case: float(roc_auc_score(flips, score)) for case, score in scores.items()}

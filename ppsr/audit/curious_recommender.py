@@ -11,7 +11,7 @@ from sklearn.preprocessing import scale
 from ppsr.audit.paper import PaperExchange
 from ppsr.audit.recommender_guesses import ListFitter, Lists, fit_ranking, shared_taste
 from ppsr.audit.report import Finding
-from ppsr.audit.subject import Exchanges, Subject
+from ppsr.audit.subject import Effort, Exchanges, Subject
 from ppsr.exchange.blinding import DUMMY
 from ppsr.exchange.provider_side import best_positions
 from ppsr.exchange.recommender_side import unshuffle
@@ -25,7 +25,7 @@ FEWEST_TARGETS_WITH_FRIENDS = 100
 
 
 def recommender_findings(
-    subject: Subject, played: Exchanges, paper: list[PaperExchange], source: Random
+    subject: Subject, played: Exchanges, paper: list[PaperExchange], effort: Effort, source: Random
 ) -> list[Finding]:
     """`played` has an exchange for every target, and `paper` one for each of the first few."""
     fitter = ListFitter(subject.preferences, subject.settings.blinding, source)
@@ -34,13 +34,11 @@ def recommender_findings(
     def fit(*repeats: Exchanges) -> np.ndarray:
         return fitter.fit(_as_seen(repeats, candidates))
 
-    sampled = subject.weights[: len(paper)]
+    sampled = subject.weights[: effort.sampled_targets]
     from_ranking = np.array([fit_ranking(subject.all_preferences, seen.ranking) for seen in paper])
     from_list = fit(played)
     from_long_list = fit(_lengthened(played))
-    from_repeats = fit(
-        *(subject.play(sampled, subject.preferences, source) for _ in range(REPEATS))
-    )
+    from_repeats = fit(*(subject.play(sampled, source) for _ in range(REPEATS)))
     from_taste = shared_taste(subject.preferences, subject.is_target.argmax(axis=1))
     from_both = scale(from_list.astype(float), axis=1) + scale(from_taste, axis=1)
 
@@ -50,6 +48,7 @@ def recommender_findings(
     friends, nearest = subject.friends, _nearest(subject.similarities)
     has_feedback = subject.is_target.any(axis=1, keepdims=True)
     friends_by_taste = precision(friends & has_feedback, from_taste)
+    neighbours_by_taste = precision(nearest & has_feedback, from_taste)
     with_friends = np.count_nonzero(friends.any(axis=1))
     return [
         Finding(
@@ -106,7 +105,7 @@ def recommender_findings(
         Finding(
             "neighbours_by_taste",
             "The same, from the target's own likes and no exchange",
-            neighbours_by_taste := precision(nearest & has_feedback, from_taste),
+            neighbours_by_taste,
             neighbours_by_taste,
         ),
     ]

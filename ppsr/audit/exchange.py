@@ -13,6 +13,9 @@ from ppsr.audit.report import Section
 from ppsr.audit.subject import FEWEST_MEMBERS_TO_JUDGE, Effort, Parties, Settings, Subject, prepare
 
 _BASELINE = "Algorithm 2"
+# Algorithm 2 ranks the whole catalogue, so on a large one it is played for fewer targets.
+_MOST_RANKED = 2_500_000
+_FEWEST_RANKINGS = 10
 
 
 def audit_exchange(
@@ -21,10 +24,11 @@ def audit_exchange(
     source = Random(seed)
     rng = np.random.default_rng(source.getrandbits(64))
     subject = prepare(parties, settings, effort.targets, source)
-    played = subject.play(subject.weights, subject.preferences, source)
+    played = subject.play(subject.weights, source)
+    affordable = max(_FEWEST_RANKINGS, _MOST_RANKED // subject.all_preferences.shape[1])
     paper = [
         play_paper(similarities, subject.all_preferences, rng)
-        for similarities in subject.similarities[: effort.sampled_targets]
+        for similarities in subject.similarities[: min(effort.sampled_targets, affordable)]
     ]
     caveats = (
         []
@@ -45,13 +49,13 @@ def audit_exchange(
         Section(
             "What a curious provider learns",
             _BASELINE,
-            provider_findings(subject, played, paper, effort, source),
+            provider_findings(subject, played, paper, effort, rng),
             ["An AUC of 0.5 is chance.", *caveats],
         ),
         Section(
             "What a curious recommender learns",
             _BASELINE,
-            recommender_findings(subject, played, paper, source),
+            recommender_findings(subject, played, paper, effort, source),
             caveats,
         ),
     ]

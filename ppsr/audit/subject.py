@@ -51,8 +51,8 @@ class Effort:
     targets: int = 2000
     # For the cases that cost the most for each target.
     sampled_targets: int = 150
-    plantings: int = 20
-    plantings_for_every_target: int = 2
+    plantings: int = 100
+    plantings_for_every_target: int = 5
     encrypted_exchanges: int = 3
 
 
@@ -85,14 +85,14 @@ class Subject:
     def can_be_judged(self) -> bool:
         return self.preferences.shape[0] >= FEWEST_MEMBERS_TO_JUDGE
 
-    def play(self, weights: np.ndarray, preferences: csc_array, source: Random) -> Exchanges:
+    def play(self, weights: np.ndarray, source: Random) -> Exchanges:
         """One exchange for each row of `weights`."""
         blinding = self.settings.blinding
         slots, shuffles, noise = np.empty((3, len(weights), blinding.slots), dtype=np.int64)
         lists = []
         for row, weighed in enumerate(weights):
             seen = exchange_in_the_clear(
-                weighed, preferences, blinding, source, self.settings.list_length
+                weighed, self.preferences, blinding, source, self.settings.list_length
             )
             slots[row], shuffles[row] = seen.slots, seen.blinding.shuffle
             noise[row] = seen.blinding.noise

@@ -16,7 +16,7 @@ from ppsr.exchange.paillier import PublicKey, generate_key
 
 SETTINGS = Settings(EpochConfig(candidates=256), BlindingConfig(slots=256))
 FEW_SLOTS = Settings(EpochConfig(candidates=64), BlindingConfig(slots=64))
-THOROUGH = Effort(150, 10, plantings=10, plantings_for_every_target=1, encrypted_exchanges=1)
+THOROUGH = Effort(200, 10, plantings=20, plantings_for_every_target=1, encrypted_exchanges=1)
 QUICK = Effort(40, 2, plantings=1, plantings_for_every_target=1, encrypted_exchanges=1)
 
 one_key = cache(generate_key)
