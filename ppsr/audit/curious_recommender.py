@@ -49,7 +49,7 @@ def recommender_findings(
     has_feedback = subject.is_target.any(axis=1, keepdims=True)
     friends_by_taste = precision(friends & has_feedback, from_taste)
     neighbours_by_taste = precision(nearest & has_feedback, from_taste)
-    with_friends = np.count_nonzero(friends.any(axis=1))
+    with_friends = int(friends.any(axis=1).sum())
     return [
         Finding(
             "similarity_order",

@@ -83,7 +83,7 @@ def _exchange(key: PrivateKey, subject: Subject, weights: np.ndarray, source: Ra
     slots = np.array([decrypt_slots(key, each.ciphertexts, each.slots) for each in served])
     shuffles = np.array([each.shuffle for each in served])
     noise = added_noise(slots - config.offset, shuffles, (weights @ preferences)[None])
-    is_alike = ks_2samp(noise.ravel(), clear.blinding.noise, method="asymp").pvalue > _BY_CHANCE
+    is_alike = ks_2samp(noise.ravel(), clear.blinding.noise).pvalue > _BY_CHANCE
     # Fewer than 13 candidates can fall the same way twice by chance.
     is_reshuffled = len(degrees) < 13 or served[0].shuffle != served[1].shuffle
 

@@ -1,18 +1,22 @@
 """Each test takes one protection out of the product itself, and the audit has to notice."""
 
+import json
 from dataclasses import replace
 from functools import cache
 
+import numpy as np
 import pytest
 
 from ppsr.audit import encrypted, stored_rows
 from ppsr.audit.exchange import audit_exchange
-from ppsr.audit.report import AuditError, Verdict
+from ppsr.audit.report import AuditError, Verdict, as_document
 from ppsr.audit.subject import Effort, Settings
 from ppsr.exchange import blinding, in_the_clear, provider_rows, recommender_side
 from ppsr.exchange.blinding import BlindingConfig
 from ppsr.exchange.epoch import EpochConfig
 from ppsr.exchange.paillier import PublicKey, generate_key
+from ppsr.similarity.config import SimilarityConfig
+from ppsr.similarity.graph import SocialData, SocialGraph
 
 SETTINGS = Settings(EpochConfig(candidates=256), BlindingConfig(slots=256))
 FEW_SLOTS = Settings(EpochConfig(candidates=64), BlindingConfig(slots=64))
@@ -30,6 +34,8 @@ def cheap_encryption(monkeypatch):
 
 def audit(parties, settings=FEW_SLOTS, effort=QUICK):
     sections = audit_exchange(parties, settings, effort, seed=0)
+    # Whatever the data, the report must be plain, finite JSON.
+    json.dumps(as_document(sections), allow_nan=False)
     return {finding.name: finding for section in sections for finding in section.findings}
 
 
@@ -153,6 +159,16 @@ def test_stored_rows_that_sum_wrongly_fail(village, monkeypatch):
 def test_items_that_one_member_likes_fail(village):
     settings = Settings(EpochConfig(candidates=320, min_likes=1), BlindingConfig(slots=320))
     assert named(audit(village, settings)) == {"fewest_likes"}
+
+
+def test_one_candidate_and_no_social_data_still_give_a_report(village):
+    nothing = np.empty((0, 2), dtype=int)
+    strangers = SocialGraph(SocialData(60, nothing, [], *[nothing] * 3), SimilarityConfig())
+    parties = replace(village, graph=strangers, links=dict(list(village.links.items())[:10]))
+    found = audit(parties, Settings(EpochConfig(candidates=1), BlindingConfig(slots=1)))
+    assert not named(found)
+    assert {"noise", "shuffle"} <= named(found, Verdict.TOO_SMALL)
+    assert found["friends"].ours is None
 
 
 def test_the_same_seed_gives_the_same_report(village):
