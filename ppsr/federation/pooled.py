@@ -19,6 +19,7 @@ DOUBTING_USERS = 150
 class PooledModel(Packed):
     LIMIT = 400 * 2**20
     ARRAYS = {
+        "users": ("<i4", 1),
         "items": ("<u8", 1),
         "rates": ("<f4", 1),
         "holds": ("?", 2),
@@ -30,6 +31,7 @@ class PooledModel(Packed):
     }
 
     members: list[str]
+    users: np.ndarray
     labels: list[bytes]
     items: np.ndarray
     # The share of users who like each item.
@@ -56,6 +58,7 @@ class PooledModel(Packed):
         effects = denoised(_feature_effects(graph), directions, spreads(graph))
         return cls(
             members=graph.members,
+            users=graph.users,
             labels=graph.labels,
             items=graph.items,
             rates=like_rates(graph).astype(np.float32),

@@ -49,18 +49,21 @@ class Inference:
 
     def __init__(self, directions: np.ndarray, rates: np.ndarray, can_see: np.ndarray) -> None:
         self._total = max(float(rates[can_see].sum()), RARE_RATE)
-        self.evidence = directions * (can_see / (rates + RARE_RATE))[:, None].astype(np.float32)
-        self._information = self.evidence.T @ directions
+        self._evidence = directions * (can_see / (rates + RARE_RATE))[:, None].astype(np.float32)
+        self._information = self._evidence.T @ directions
 
-    def certainty(self, likes: float) -> np.ndarray:
-        return np.eye(len(self._information)) + likes / self._total * self._information
+    def taste(self, likes: np.ndarray, expected: np.ndarray) -> np.ndarray:
+        """`likes` are from 0 to 1 for each item, and `expected` the user's rates without them."""
+        surprise = (likes - likes.sum() / self._total * expected) @ self._evidence
+        return np.linalg.solve(self._certainty(likes), surprise)
 
-    def taste(self, liked: np.ndarray, expected: np.ndarray) -> np.ndarray:
-        """`liked` are positions, and `expected` the user's rates before they were known."""
-        surprise = self.evidence[liked].sum(axis=0) - len(liked) / self._total * (
-            expected @ self.evidence
-        )
-        return np.linalg.solve(self.certainty(len(liked)), surprise)
+    def support(self, likes: np.ndarray, direction: np.ndarray) -> np.ndarray:
+        """How much each of the likes adds to the rate of the item that lies in this direction."""
+        return likes * (self._evidence @ np.linalg.solve(self._certainty(likes), direction))
+
+    def _certainty(self, likes: np.ndarray) -> np.ndarray:
+        identity = np.eye(len(self._information), dtype=np.float32)
+        return identity + likes.sum() / self._total * self._information
 
 
 def _strongest(covariance: np.ndarray) -> np.ndarray:

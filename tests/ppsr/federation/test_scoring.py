@@ -11,9 +11,10 @@ from ppsr.federation.mukgcn.layers import AGGREGATORS
 from ppsr.federation.mukgcn.network import Network
 from ppsr.federation.mukgcn.training import TrainingConfig, train
 from ppsr.federation.pooled import PooledModel
-from ppsr.federation.scoring import GROUPS, MUKGCN, POOLED, Scoring
+from ppsr.federation.scoring import GROUPS, MUKGCN, POOLED, Path, Scoring
 from ppsr.federation.terms import FederationError
 from ppsr.federation.upload import Upload
+from ppsr.ranking.taste import Taste
 from tests.federations import AGES, GENRES, TERMS, holdings, keys_of, seeded_upload
 
 QUICK = TrainingConfig(steps=120)
@@ -31,10 +32,18 @@ class Member:
         codes = [keys_of(0).item("", f"isbn:{number}") for number in numbers]
         return positions(self.model.items, np.array(codes, CODE))
 
+    def taste(self, user, liked=()):
+        return Taste(self.places(liked), np.ones(len(liked)), features=user)
+
+    def scores(self, source, user, liked=()):
+        return self.scoring.scores(source, self.taste(user, liked))
+
+    def path(self, item, user, liked=()):
+        return self.scoring.path(POOLED, self.taste(user, liked), self.places([item])[0])
+
     def favourite_genre(self, source, among, user, liked=(), genres=range(GENRES)):
         """The one that gains most over what a stranger gets."""
-        gain = self.scoring.scores(source, user, self.places(liked))
-        gain -= self.scoring.scores(source, {}, self.places(()))
+        gain = self.scores(source, user, liked) - self.scores(source, {})
         return max(genres, key=lambda genre: gain[self.places(among[genre::GENRES])].sum())
 
 
@@ -60,8 +69,7 @@ def test_likes_show_a_taste_that_features_do_not(graph, genre):
     member, liked = Member(graph), FIRST[genre::GENRES][:3]
 
     assert member.favourite_genre(POOLED, FIRST[18:], {}, liked) == genre
-    cause = member.scoring.like_behind(member.places([0, *liked]), member.places([18 + genre])[0])
-    assert cause in member.places(liked)
+    assert member.path(18 + genre, {}, [0, *liked]).liked in member.places(liked)
 
 
 @pytest.mark.parametrize("source", [GROUPS, MUKGCN])
@@ -78,7 +86,7 @@ def test_a_third_member_links_two_that_share_no_feature_and_no_item():
     linked = Member(federation(*ends, {"items": SECOND}))
 
     assert [linked.favourite_genre(GROUPS, THIRD, {"age": age}) for age in AGES] == [0, 1, 2]
-    young, old = (apart.scoring.scores(GROUPS, {"age": age}, apart.places(())) for age in (20, 50))
+    young, old = (apart.scores(GROUPS, {"age": age}) for age in (20, 50))
     assert young[apart.places(THIRD)] == pytest.approx(old[apart.places(THIRD)], abs=0.02)
 
 
@@ -95,8 +103,8 @@ def test_the_reason_is_the_feature_that_raises_the_item(graph):
     member = Member(graph)
     user = {"age": 30, "sex": "female"}
 
-    assert member.scoring.feature_behind(user, member.places([1])[0]) == ("age", "25–34")
-    assert member.scoring.feature_behind({"age": 30}, member.places([0])[0]) is None
+    assert member.path(1, user).feature == ("age", "25–34")
+    assert member.path(0, {"age": 30}) == Path()
 
 
 @pytest.mark.parametrize(
@@ -146,4 +154,4 @@ def test_a_graph_with_next_to_nothing_in_it_still_scores(uploads, core):
     member = Member(graph, Network.decode(train(graph, replace(QUICK, steps=2)).encode()))
 
     for source in (GROUPS, POOLED, MUKGCN):
-        assert np.isfinite(member.scoring.scores(source, {"age": 30}, member.places([0]))).all()
+        assert np.isfinite(member.scores(source, {"age": 30}, [0])).all()
