@@ -7,10 +7,9 @@ from pathlib import Path
 from ppsr.audit.report import Section
 from ppsr.evaluation.experiment import Progress
 from ppsr.evaluation.report import EvaluationError, Report
-from ppsr.federation.codes import Keys
 from ppsr.federation.data import Holdings, Item, MemberData
 from ppsr.federation.study.audit import audit_federation
-from ppsr.federation.study.quality import Participant, Service
+from ppsr.federation.study.quality import Participant, Service, study_keys
 from ppsr.federation.terms import FederationError, Terms
 from ppsr.ranking.data import TrainingConfig
 from ppsr_site.study.folders import read_service
@@ -42,11 +41,6 @@ def read_members(folder: Path, terms: Terms) -> Iterator[tuple[str, Service]]:
         yield path.name, Service(member, training)
     if unseen:
         raise FederationError(f"No member's users have the column {min(unseen)!r}.")
-
-
-def study_keys(member: str, seed: int) -> Keys:
-    """Nothing leaves a study, so its keys need only be repeatable."""
-    return Keys(f"{seed}".encode(), f"{seed} {member}".encode())
 
 
 def evaluate_members(

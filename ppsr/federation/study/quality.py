@@ -25,6 +25,11 @@ from ppsr.ranking.validation import Validation
 ALONE, FUSED = "Alone", "Fused"
 
 
+def study_keys(member: str, seed: int) -> Keys:
+    """Nothing leaves a study, so its keys need only be repeatable."""
+    return Keys(f"{seed}".encode(), f"{seed} {member}".encode())
+
+
 @dataclass(frozen=True)
 class Service:
     """One member's files. In both forms, a user's or an item's key is its position."""
