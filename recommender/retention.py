@@ -25,7 +25,7 @@ def forget_erased() -> None:
     deadline = timedelta(days=settings.PPSR_ERASURE_DAYS)
     is_training = Job.objects.filter(kind=schedule.JOB, finished_at=None).exists()
     if _trained_before(_erased(ago=deadline / 2)).filter(is_live=True).exists() and not is_training:
-        schedule.train_now()
+        schedule.train_now(force=True)
     due = _erased(ago=deadline - timedelta(hours=1))
     outdated = _trained_before(due)
     was_live = outdated.filter(is_live=True).exists()

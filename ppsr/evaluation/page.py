@@ -77,8 +77,9 @@ def draw(plot: Plot) -> bytes:
     axes, places = figure.subplots(), np.arange(len(plot.xs))
     *others, (name, last) = plot.lines.items()
     for number, (other, line) in enumerate(others):
-        style = {"color": COLOURS[number % len(COLOURS)], "marker": MARKERS[number % len(MARKERS)]}
-        axes.plot(places, [each.mean for each in line], label=other, lw=1.2, ms=4, **style)
+        colour, marker = COLOURS[number % len(COLOURS)], MARKERS[number % len(MARKERS)]
+        heights = [each.mean for each in line]
+        axes.plot(places, heights, label=other, color=colour, marker=marker, lw=1.2, ms=4)
     means, margins = np.array([(each.mean, each.margin or 0) for each in last]).T
     axes.plot(places, means, label=name, color="black", marker="o", lw=2, ms=4)
     axes.fill_between(places, means - margins, means + margins, color="black", alpha=0.1, lw=0)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ppsr.clustering.clusters import Clusters
 from ppsr.clustering.content import ItemContent
-from ppsr.ranking import unrated
+from ppsr.ranking import social, unrated
 from ppsr.ranking.blend import PRIOR, Blend
 from ppsr.ranking.factors import NO_FACTORS, Factors
 from ppsr.ranking.picks import CLUSTER, COLLABORATIVE, POPULAR, SOCIAL, Scores, total
@@ -17,8 +17,6 @@ from ppsr.ranking.taste import NO_FURTHER, Further, Taste
 from ppsr.vocabulary import Vocabulary
 
 SOURCES = (SOCIAL, COLLABORATIVE, CLUSTER, POPULAR)
-# The place in the social list at which an item's score has halved.
-SOCIAL_HALF_RANK = 10
 # The most of its score that an item loses for neighbouring disliked ones, whatever the weights.
 DISLIKE_DAMPING = 0.5
 
@@ -31,6 +29,7 @@ class Model:
         popularity: The sum of every user's strength for each item.
         digests: Of the content that each item was clustered or placed by.
         rated: The positions of the items that had any feedback.
+        social_doubt: See `social.doubt`.
     """
 
     popularity: np.ndarray
@@ -39,6 +38,7 @@ class Model:
     blend: Blend = PRIOR
     digests: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     rated: Vocabulary = field(default_factory=lambda: Vocabulary.of([]))
+    social_doubt: float = 0.0
 
     def scores(
         self, taste: Taste, only: str | None = None, further: Further = NO_FURTHER
@@ -58,12 +58,13 @@ class Model:
         return scores
 
     def source(self, name: str, taste: Taste, further: Further = NO_FURTHER) -> np.ndarray:
-        """One source's score for every item, scaled so that the largest is 1 in size."""
+        """One source's score for every item, scaled to at most 1 in size."""
         if name == POPULAR:
             return self._popular.copy()
         scores = np.zeros(len(self.popularity), np.float32)
         if name == SOCIAL:
-            scores[taste.social] = 1 / (1 + np.arange(len(taste.social)) / SOCIAL_HALF_RANK)
+            listed = self.popularity[taste.social]
+            scores[taste.social] = social.list_scores(listed, self._greatest, self.social_doubt)
         elif name == COLLABORATIVE:
             scores[self.factors.items.ids] = _scaled(self.factors.predict(taste))
         elif name == CLUSTER:
@@ -92,6 +93,10 @@ class Model:
     @cached_property
     def _popular(self) -> np.ndarray:
         return _scaled(self.popularity).astype(np.float32)
+
+    @cached_property
+    def _greatest(self) -> float:
+        return float(self.popularity.max(initial=0))
 
     def _neighbours(self, taste: Taste) -> tuple[np.ndarray, np.ndarray]:
         """The unseen cluster neighbours of the history, and the user's affinity for each."""
@@ -124,8 +129,8 @@ class Model:
         if not self.clusters:
             return grown
         digests, latest = np.pad(self.digests, (0, added)), digests_of(contents)
-        changed = np.flatnonzero(digests[positions] != latest)
-        if not len(changed):
+        changed = np.flatnonzero(digests[positions] != latest).tolist()
+        if not changed:
             return grown
         digests[positions] = latest
         clusters = self.clusters.with_items(positions[changed], [contents[i] for i in changed])
@@ -137,6 +142,7 @@ class Model:
             "popularity": self.popularity,
             "digests": self.digests,
             "rated": self.rated.ids,
+            "social_doubt": np.array(self.social_doubt),
         }
         for prefix, part in (
             ("clusters", self.clusters.to_arrays()),
@@ -159,6 +165,7 @@ class Model:
             Blend(part("blend.")),
             arrays["digests"],
             Vocabulary(arrays["rated"]),
+            float(arrays["social_doubt"]),
         )
 
 

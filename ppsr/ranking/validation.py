@@ -56,7 +56,7 @@ class Validation:
                 groups.append(users[:MOST_USERS])
         # Which cluster an item is in barely changes its neighbours, and is slow to find.
         clustering = ClusteringConfig(clusters=1, seed=config.seed, max_iterations=1)
-        folds = []
+        folds: list[Fold] = []
         for users in groups:
             progress(len(folds) / len(groups))
             model = fit_sources(data.without(users.tolist()), clustering)

@@ -55,7 +55,7 @@ class Pools:
 
     def heard(self, source: int) -> "Pools":
         """The questions on which a source has something to say."""
-        return self.where(self.scores[:, :, source].any(axis=1))
+        return self.where(np.count_nonzero(self.scores[:, :, source], axis=1) > 0)
 
     def hits(self, weights: np.ndarray) -> np.ndarray:
         """Questions × places: whether the blend puts an answer there."""
@@ -105,7 +105,7 @@ def _ascend(pools: Pools, prior: np.ndarray, popular: int) -> np.ndarray:
     weights = prior
     for _ in range(MOST_SWEEPS):
         before = weights
-        for source in np.flatnonzero(prior):
+        for source in np.flatnonzero(prior).tolist():
             moves = (_rescaled(weights, source, step, popular) for step in STEPS)
             weights = max([weights, *moves], key=merit)
         if weights is before:

@@ -54,7 +54,7 @@ def test_the_database_is_evaluated_and_the_admin_shows_the_report(api, evaluate,
     _, tables = evaluate()
     assert "PPSR" not in [row["Method"] for row in tables["Precision@10"]]
     assert not ModelVersion.objects.exists()
-    client.force_login(Operator.objects.create(is_staff=True, is_superuser=True))
+    client.force_login(Operator.objects.create_superuser("operator"))
     page = client.get(f"/admin/recommender/evaluation/{Evaluation.objects.get().pk}/change/").text
     assert '<iframe sandbox title="Report" srcdoc="&lt;!doctype html&gt;' in page
 
