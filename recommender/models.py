@@ -164,6 +164,7 @@ class Epoch(models.Model):
     key = models.ForeignKey(Key, models.PROTECT, related_name="+")
     # Item keys, in a secret order.
     candidates = ArrayField(models.BigIntegerField())
+    mean_preferences = ArrayField(models.FloatField())
     slots = models.IntegerField()
     largest_preference = models.IntegerField()
     panel_size = models.IntegerField()
@@ -207,7 +208,7 @@ class Exchange(models.Model):
     restarts = models.SmallIntegerField(default=0)
     # Kept from step 4 to step 6, so that a retry sends the same noise.
     slots = models.BinaryField(null=True)
-    shuffle = ArrayField(models.BigIntegerField(), null=True)
+    blinding = models.JSONField(null=True)
     # Item keys, best first.
     items = ArrayField(models.BigIntegerField(), null=True)
     # The code for why there is no list.

@@ -50,7 +50,7 @@ class PartnerView(APIView):
     def handle_exception(self, exc: Exception) -> Any:
         if isinstance(exc, ExchangeError):
             exc = Problem(400, "bad_message", str(exc))
-        if isinstance(exc, Problem):
+        if isinstance(exc, Problem) and exc.status < 500:
             # Not the words, which may quote the message.
             self.log.note("refused", code=exc.code, status=exc.status)
         return super().handle_exception(exc)
@@ -109,6 +109,8 @@ class NoticesView(PartnerView):
 def _stored_reply(exchange: Exchange, column: str) -> HttpResponse:
     job = jobs.wait(exchange.job_id, seconds=WAIT_SECONDS) if exchange.job_id else None
     if job and not job.finished_at:
+        if not Job.objects.filter(finished_at=None, state=Job.State.RUNNING).exists():
+            raise Problem(503, "no_workers", "No worker has taken up this step.")
         return HttpResponse(status=202)
     stored = Exchange.objects.values_list(column, "link", "refusal", "refusal_detail")
     reply, link, refusal, detail = stored.get(pk=exchange.pk)

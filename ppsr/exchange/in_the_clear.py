@@ -12,6 +12,7 @@ from scipy.sparse import csc_array
 from ppsr.exchange.blinding import DUMMY, Blinding, BlindingConfig, draw_blinding
 from ppsr.exchange.provider_side import best_positions
 from ppsr.exchange.recommender_side import unshuffle
+from ppsr.exchange.reordering import best_first, typical_slots
 from ppsr.exchange.terms import LIST_LENGTH
 
 
@@ -23,6 +24,8 @@ class Transcript:
     slots: list[int]
     # What the recommender learns: columns of the preferences, best first.
     columns: list[int]
+    # The same columns, in the order in which it stores them.
+    best: list[int]
 
 
 def exchange_in_the_clear(
@@ -39,4 +42,6 @@ def exchange_in_the_clear(
         for column, noise in zip(blinding.shuffle, blinding.noise, strict=True)
     ]
     positions = best_positions(slots, list_length)
-    return Transcript(blinding, slots, unshuffle(blinding.shuffle, positions))
+    typical = typical_slots(preferences.mean(axis=0), blinding)
+    best = best_first(blinding, typical, positions)
+    return Transcript(blinding, slots, unshuffle(blinding.shuffle, positions), best)

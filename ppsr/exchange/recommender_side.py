@@ -20,11 +20,15 @@ _ENCRYPTED_ZERO = mpz(1)
 
 @dataclass(frozen=True)
 class Blinded:
-    """`ciphertexts` and `slots` go to the provider. `shuffle` stays, to read its answer."""
+    """`ciphertexts` and `slots` go to the provider. `blinding` stays, to read its answer."""
 
     ciphertexts: bytes = field(repr=False)
     slots: int
-    shuffle: list[int] = field(repr=False)
+    blinding: Blinding = field(repr=False)
+
+    @property
+    def shuffle(self) -> list[int]:
+        return self.blinding.shuffle
 
 
 def sum_degrees(key: PublicKey, encrypted_weights: bytes, preferences: csc_array) -> list[mpz]:
@@ -72,13 +76,17 @@ def apply_blinding(
         key.add(packed, key.encrypt(noise))
         for packed, noise in zip(packed_degrees, packed_noise, strict=True)
     ]
-    return Blinded(key.encode_ciphertexts(ciphertexts), len(shuffled), blinding.shuffle)
+    return Blinded(key.encode_ciphertexts(ciphertexts), len(shuffled), blinding)
 
 
 def unshuffle(shuffle: Sequence[int], positions: Sequence[int]) -> list[int]:
     """Step 6: the candidates' columns at the provider's positions, best first, without dummies."""
-    if not all(0 <= position < len(shuffle) for position in positions):
+    check_positions(positions, len(shuffle))
+    return [shuffle[position] for position in positions if shuffle[position] != DUMMY]
+
+
+def check_positions(positions: Sequence[int], slots: int) -> None:
+    if not all(0 <= position < slots for position in positions):
         raise ExchangeError("A ranked position is out of range.")
     if len(set(positions)) != len(positions):
         raise ExchangeError("A ranked position is repeated.")
-    return [shuffle[position] for position in positions if shuffle[position] != DUMMY]

@@ -16,6 +16,7 @@ FALL_OFF = 1.35
 
 _RANKS = np.arange(1, NEIGHBOURS + 1)
 _WEIGHT_BY_RANK = np.rint(LARGEST_WEIGHT * np.minimum(1, CLOSEST / _RANKS) ** FALL_OFF)
+TOTAL_WEIGHT = int(_WEIGHT_BY_RANK.sum())
 
 
 def weigh(

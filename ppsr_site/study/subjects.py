@@ -96,5 +96,5 @@ class _BothParties:
                 similarities = self.network.graph.similarities(target)[members]
                 weights = weigh(similarities, (members >= 0) & (members != target), source)
                 played = exchange_in_the_clear(weights, panel.preferences, blinding, source)
-                lists[user] = [panel.candidates[column] for column in played.columns]
+                lists[user] = [panel.candidates[column] for column in played.best]
         return lists

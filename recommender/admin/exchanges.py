@@ -32,7 +32,7 @@ class ExchangeAdmin(StatefulAdmin):
         "pending": ("busy", Q(job__isnull=False, job__finished_at=None)),
         "failed": ("bad", Q(items=None)),
     }
-    deferred = ["shuffle", "items"]
+    deferred = ["blinding", "items"]
     ordering = ["-expires_at"]
     list_display = ["user", "status", "refusal", "created_at", "messages"]
     fields = [*list_display, "expires_at", "job", "last_error"]

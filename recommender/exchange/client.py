@@ -23,7 +23,11 @@ MOST_POLLS = 3
 
 
 class Unavailable(Exception):
-    """The provider did not answer, or asked for patience."""
+    """The provider did not answer, or cannot work."""
+
+
+class Busy(Exception):
+    """The provider is working, and asked for patience."""
 
 
 class Refused(Exception):
@@ -111,7 +115,7 @@ class ProviderClient:
                 return body
             if status != 202:
                 raise _error(status, body)
-        raise Unavailable("The provider's workers are busy or stopped.")
+        raise Busy("The provider's workers are busy.")
 
     def _request(self, path: str, content: bytes, limit: int) -> tuple[int, bytes]:
         headers = {"Authorization": f"Bearer {self._secret}", "Content-Type": "application/json"}
@@ -141,7 +145,7 @@ def _error(status: int, body: bytes) -> Exception:
         return Unavailable(f"The provider's address answered HTTP {status}.")
     # A conflict is a race at the provider, such as with a link that was being withdrawn.
     if status >= 500 or problem.code == "conflict":
-        return Unavailable(f"The provider answered HTTP {status}.")
+        return Unavailable(f"The provider is in trouble: {_printable(problem.detail)[:300]}")
     detail = f"The provider refused: {_printable(problem.detail)[:300]}"
     return Refused(_printable(problem.code)[:50] or "refused", detail)
 

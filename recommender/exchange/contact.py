@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from ppsr.exchange.terms import ExchangeError
 from recommender.exchange import notices
-from recommender.exchange.client import ProviderClient, Refused, Unavailable
+from recommender.exchange.client import Busy, ProviderClient, Refused, Unavailable
 from recommender.models import Provider
 from workers.lease import JobFailed, RetryLater
 
@@ -22,11 +22,17 @@ def calling(subject: int | None = None) -> Iterator[ProviderClient]:
     client = ProviderClient(provider, subject)
     try:
         notices.swap(client)
-        _note_trouble(provider, "")
         yield client
+        _note_trouble(provider, "")
     except Unavailable as reason:
         _note_trouble(provider, str(reason))
         raise RetryLater(reason) from None
+    except Busy as reason:
+        _note_trouble(provider, "")
+        raise RetryLater(reason) from None
+    except Refused:
+        _note_trouble(provider, "")
+        raise
     except ExchangeError as error:
         raise Refused("bad_reply", str(error)) from None
 

@@ -1,6 +1,5 @@
 """Which provider this recommender talks to."""
 
-import ipaddress
 import re
 from urllib.parse import urlsplit
 
@@ -10,9 +9,10 @@ from django.db import transaction
 from ppsr.exchange import identity, messages
 from ppsr.exchange.terms import ExchangeError
 from ppsr_api import sealing
+from ppsr_api.addresses import secure_url
 from ppsr_privacy import audit_log
 from recommender.exchange import offers
-from recommender.exchange.client import SECRET_LABEL, ProviderClient, Refused, Unavailable
+from recommender.exchange.client import SECRET_LABEL, Busy, ProviderClient, Refused, Unavailable
 from recommender.models import Exchange, Provider
 
 _CREDENTIAL = re.compile(r"([\w-]{1,100}):([0-9a-f]{64})", re.ASCII)
@@ -31,9 +31,8 @@ def pair(*, url: str, credential: str, check: bool = True) -> Provider:
         raise ValidationError({"credential": "This is not what `add-partner` printed."})
     before = current()
     provider = current() or Provider(pk=1)
-    provider.url, provider.fingerprint, provider.trouble = url.strip().rstrip("/"), parts[2], ""
+    provider.url, provider.fingerprint, provider.trouble = _address(url), parts[2], ""
     provider.sealed_secret = sealing.seal(parts[1].encode(), SECRET_LABEL)
-    _require_safe_address(provider)
     if check:
         _try_out(provider)
     with transaction.atomic():
@@ -62,22 +61,15 @@ def unpair() -> None:
     Exchange.objects.all().delete()
 
 
-def _require_safe_address(provider: Provider) -> None:
-    provider.clean_fields(exclude=["epsilon_spent_on"])
-    address = urlsplit(provider.url)
-    if address.username or address.query or address.fragment:
-        raise ValidationError({"url": "Give the address alone, such as https://social.example."})
-    if address.scheme != "https" and not (
-        address.scheme == "http" and _is_loopback(address.hostname)
-    ):
-        raise ValidationError({"url": "Use https. Plain http is allowed only on loopback."})
-
-
-def _is_loopback(host: str | None) -> bool:
+def _address(text: str) -> str:
     try:
-        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
-    except ValueError:
-        return False
+        url = secure_url(text)
+    except ValidationError as error:
+        raise ValidationError({"url": error.messages}) from None
+    address = urlsplit(url)
+    if address.username or address.query or address.fragment or len(url) > 500:
+        raise ValidationError({"url": "Give the address alone, such as https://social.example."})
+    return url
 
 
 def _try_out(provider: Provider) -> None:
@@ -86,7 +78,7 @@ def _try_out(provider: Provider) -> None:
             messages.Notices(version=1, departed=[], dropped=[])
         )
         identity.require_pinned(reply.signer, provider.fingerprint)
-    except Unavailable as reason:
+    except (Unavailable, Busy) as reason:
         raise ValidationError({"url": str(reason)}) from None
     except (Refused, ExchangeError) as reason:
         raise ValidationError({"credential": str(reason)}) from None

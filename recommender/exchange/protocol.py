@@ -2,6 +2,7 @@
 
 import uuid
 from datetime import timedelta
+from typing import Any
 
 from django.conf import settings
 from django.db.models import F
@@ -9,10 +10,11 @@ from django.db.models.functions import Now
 from gmpy2 import mpz
 
 from ppsr.exchange import identity, messages
-from ppsr.exchange.blinding import DUMMY, BlindingConfig
+from ppsr.exchange.blinding import DUMMY, Blinding, BlindingConfig
 from ppsr.exchange.paillier import PublicKey
 from ppsr.exchange.recommender_rows import unmask_degrees
-from ppsr.exchange.recommender_side import blind, sum_degrees, unshuffle
+from ppsr.exchange.recommender_side import blind, sum_degrees
+from ppsr.exchange.reordering import best_first, typical_slots
 from ppsr.exchange.terms import Method
 from ppsr_privacy import keyring
 from recommender.exchange import budget, contact, epochs, offers, social_lists
@@ -33,28 +35,30 @@ def run_exchange(lease: Lease, exchange_id: str) -> None:
         raise JobFailed("The exchange has expired, or its user is gone or has changed their link.")
     try:
         with contact.calling(exchange.user_id) as client:
-            if exchange.reference and exchange.slots and exchange.shuffle:
-                reference, slots, shuffle = exchange.reference, exchange.slots, exchange.shuffle
+            if exchange.reference and exchange.slots:
+                reference, slots, kept = exchange.reference, exchange.slots, exchange.blinding
             else:
-                reference, slots, shuffle = _sum_and_blind(lease, client, exchange)
+                reference, slots, kept = _sum_and_blind(lease, client, exchange)
             ranking = client.rank(reference, messages.decode(messages.Slots, bytes(slots)))
-            items = unshuffle(shuffle, ranking.positions)
+            items = best_first(
+                Blinding(kept["items"], kept["noise"]), kept["typical"], ranking.positions
+            )
     except Refused as refusal:
         if refusal.code in RESTARTABLE and exchange.restarts < MOST_RESTARTS:
-            row.update(restarts=F("restarts") + 1, slots=None, shuffle=None)
+            row.update(restarts=F("restarts") + 1, slots=None, blinding=None)
             raise RetryLater(refusal) from None
         social_lists.refuse(row, refusal.code)
         raise JobFailed(refusal) from None
     # Step 6: keep the list, and nothing that went into it.
     with lease.finishing():
         lifetime = timedelta(days=min(settings.PPSR_SOCIAL_LIST_DAYS, ranking.keep_days))
-        row.update(items=items, expires_at=Now() + lifetime, slots=None, shuffle=None)
+        row.update(items=items, expires_at=Now() + lifetime, slots=None, blinding=None)
 
 
 def _sum_and_blind(
     lease: Lease, client: ProviderClient, exchange: Exchange
-) -> tuple[uuid.UUID, bytes, list[int]]:
-    """Steps 1 to 4. Returns the exchange's reference, its Slots message and each slot's item."""
+) -> tuple[uuid.UUID, bytes, Any]:
+    """Steps 1 to 4. Returns the exchange's reference, its Slots message and what step 6 needs."""
     epoch = _serving_epoch(exchange)
     config = BlindingConfig(settings.PPSR_BLINDING.epsilon, epoch.largest_preference, epoch.slots)
     budget.require(client.provider, config.epsilon)
@@ -72,13 +76,15 @@ def _sum_and_blind(
     blinded = blind(key, degrees, config)
     slots = messages.Slots(version=1, count=blinded.slots, ciphertexts=blinded.ciphertexts).encode()
     items = [DUMMY if column == DUMMY else epoch.candidates[column] for column in blinded.shuffle]
+    typical = typical_slots(epoch.mean_preferences, blinded.blinding)
+    kept = {"items": items, "noise": blinded.blinding.noise, "typical": typical}
     # Saved before they are sent, so that a retry sends the same noise.
     with lease.held():
         budget.spend(config.epsilon)
         row = Exchange.objects.filter(pk=exchange.pk)
-        if not row.update(reference=reference, slots=slots, shuffle=items):
+        if not row.update(reference=reference, slots=slots, blinding=kept):
             raise JobFailed("The exchange's user is gone or has changed their link.")
-    return reference, slots, items
+    return reference, slots, kept
 
 
 def _encrypted_degrees(

@@ -24,7 +24,7 @@ def test_each_newcomer_gets_their_circles_taste(either):
 
 def test_nothing_that_went_into_a_list_is_kept(world):
     world.exchange("new-jazz")
-    assert Exchange.objects.values_list("slots", "shuffle").get() == (None, None)
+    assert Exchange.objects.values_list("slots", "blinding").get() == (None, None)
     assert provider.Exchange.objects.values_list("weighed", "slots", "key").get() == (None,) * 3
 
 
@@ -113,3 +113,24 @@ def test_both_logs_hold_the_same_digests_and_no_ids(either):
     assert [entry.event.split()[0] for entry in theirs] == ["received", "sent"] * 2
     assert [entry.details for entry in ours] == [entry.details for entry in theirs]
     assert "jazz" not in str(list(AuditEntry.objects.values()))
+
+
+@pytest.mark.parametrize(("workers", "status"), [("busy", "pending"), ("stopped", "unavailable")])
+def test_a_slow_provider_is_told_from_one_without_workers(world, api, monkeypatch, workers, status):
+    def wait_in_vain(job_id, seconds):
+        # The recommender's own job is in the same table here.
+        Job.objects.filter(kind="exchange").update(finished_at=timezone.now())
+        if workers == "busy":
+            Job.objects.filter(pk=job_id).update(state="running")
+        return Job.objects.get(pk=job_id)
+
+    def restore(step, body, deliver):
+        answer = deliver()
+        Job.objects.filter(kind="exchange").update(finished_at=None)
+        return answer
+
+    monkeypatch.setattr("osn_provider.exchange.views.jobs.wait", wait_in_vain)
+    world.wire.meddle = restore
+    world.ask("new-jazz")
+    world.work("exchange")
+    assert social(api, "new-jazz") == status
