@@ -63,7 +63,7 @@ class ChangeLimits(ChangeSettings):
 
     @transaction.atomic
     def perform(self, **values: Any) -> str:
-        changes = {name: str(values[name]) for name in self.form.changed_data}
+        changes: dict[str, Any] = {name: str(values[name]) for name in self.form.changed_data}
         audit_log.record("limits changed", counterpart=self.row.name, **changes)
         return super().perform(**values)
 

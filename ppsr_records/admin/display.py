@@ -73,7 +73,7 @@ def excerpt(text: str, length: int = 80) -> str:
 def relative(moment: datetime) -> str:
     """Such as "2 hours ago", with the time itself as a tooltip."""
     now = timezone.now()
-    gap = timesince(*sorted([moment, now]), depth=1)
+    gap = timesince(min(moment, now), max(moment, now), depth=1)
     words = f"{gap} ago" if moment < now else f"in {gap}"
     if abs(now - moment) < timedelta(minutes=1):
         words = "just now" if moment < now else "within a minute"

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from django import forms
 from django.contrib import admin, messages
@@ -106,7 +106,7 @@ class Operation(FormView):
         """Rows go by their number, so that the log keeps nothing of someone who is erased."""
         key = str(self.row.pk) if self.row else ""
         LogEntry.objects.create(
-            user_id=self.request.user.pk,
+            user_id=cast(int, self.request.user.pk),
             content_type=get_content_type_for_model(self.model),
             object_id=key,
             object_repr=f"{self.model._meta.verbose_name} {key}".strip(),
@@ -128,7 +128,7 @@ class ChangeSettings(Operation):
     def get_form(self, form_class: Any = None) -> forms.ModelForm:
         moment = forms.DateTimeInput({"type": "datetime-local"}, "%Y-%m-%dT%H:%M")
         times = [each.name for each in self.model._meta.fields if isinstance(each, DateTimeField)]
-        widgets = dict.fromkeys(times, moment)
+        widgets: dict[str, Any] = dict.fromkeys(times, moment)
         form = forms.modelform_factory(self.model, fields=self.fields, widgets=widgets)
         self.form = form(instance=self.subject(), **self.get_form_kwargs())
         return self.form

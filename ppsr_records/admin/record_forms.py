@@ -32,7 +32,7 @@ class ExtrasField(forms.JSONField):
             help_text=f'A JSON object, such as {{"{extra.prefix}language": "French"}}.',
         )
 
-    def to_python(self, value: Any) -> dict[str, Any]:
+    def to_python(self, value: Any) -> Any:
         try:
             parsed = super().to_python(value) or {}
         except RecursionError:

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from django.contrib import admin
@@ -133,9 +133,10 @@ def _invalid(field: str, message: str) -> ValidationError:
 
 def _dependants(model: type[Model]) -> list[Any]:
     """The foreign keys from other records. What is derived from a record is not listed."""
+    relations: Iterable[Any] = get_candidate_relations_to_delete(model._meta)
     return [
         relation
-        for relation in get_candidate_relations_to_delete(model._meta)
+        for relation in relations
         if relation.on_delete is CASCADE
         and isinstance(admin.site._registry.get(relation.related_model), RecordAdmin)
     ]

@@ -35,13 +35,13 @@ class StatefulAdmin(ConsoleAdmin):
 
     @classmethod
     def tally(cls, rows: QuerySet) -> dict[str, str]:
-        """For each status that some of the rows have, a count that leads to its list."""
+        """For each status, a count that leads to its list. Nothing if there are no rows."""
         counts = dict(cls._with_standing(rows).values_list("standing").annotate(Count("pk")))
         url = display.url_of(rows.model, "changelist")
         return {
-            capfirst(name): display.link(f"{counts[name]:,}", f"{url}?status={name}")
+            capfirst(name): display.link(f"{counts.get(name, 0):,}", f"{url}?status={name}")
             for name in cls.states
-            if name in counts
+            if counts
         }
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:

@@ -89,7 +89,13 @@ class ModelVersionAdmin(ConsoleAdmin):
         nested = {name: part for name, part in row.summary.items() if isinstance(part, dict)}
         plain = {name: part for name, part in row.summary.items() if name not in nested}
         parts = {"summary": plain} | nested
-        return [Card(display.label(name), display.readable(part)) for name, part in parts.items()]
+        return [_summary_card(name, part) for name, part in parts.items()]
+
+
+def _summary_card(name: str, part: dict[str, Any]) -> Card:
+    is_by_length = bool(part) and all(key.isdigit() for key in part)
+    footnote = "There is a row for each length of a user's history, in items."
+    return Card(display.label(name), display.readable(part), footnote=footnote * is_by_length)
 
 
 def _counts(model: ModelVersion) -> str:

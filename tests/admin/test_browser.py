@@ -84,8 +84,10 @@ def consoles(home):  # noqa: F811
 
 def test_an_operator_runs_both_parties_without_a_shell(consoles):
     shop, network = consoles
-    pair(shop, network)
+    # A paired training would run exchanges to tune its blend, which takes far longer.
+    unpair(shop)
     train_and_roll_back(shop)
+    pair(shop, network)
     serve_a_newcomer(shop)
     edit_an_item(shop)
     look_at_the_exchange(shop, network)
@@ -93,15 +95,16 @@ def test_an_operator_runs_both_parties_without_a_shell(consoles):
         console.open_the_other_pages()
 
 
-def pair(shop, network):
+def unpair(shop):
     shop.open("Pairing", "Unpair")
     shop.submit()
     shop.shows("Not paired")
-    network.open("Partners")
-    network.content.locator("tbody th a").click()
-    network.follow("Renew the credential")
+
+
+def pair(shop, network):
+    network.open("Partners", "recommender", "Renew the credential")
     network.submit()
-    shop.follow("Pair")
+    shop.open("Pairing", "Pair")
     shop.submit(url=network.url, credential=network.secret())
     shop.shows(f"Paired with {network.url}")
 
