@@ -1,6 +1,5 @@
 """What training is given."""
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -41,8 +40,6 @@ class TrainingData:
     opinions: Opinions
     # (user, item, text)
     comments: Sequence[tuple[int, int, str]] = ()
-    # That of the exchanges, which says how noisy social lists are.
-    epsilon: float = math.inf
 
     def without(self, users: Sequence[int]) -> Self:
         """As if these users had never come."""

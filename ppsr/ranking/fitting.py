@@ -6,7 +6,6 @@ import numpy as np
 
 from ppsr.clustering.content import ClusteringConfig
 from ppsr.clustering.fitting import fit_clusters
-from ppsr.ranking import social
 from ppsr.ranking.als import fit_factors
 from ppsr.ranking.data import TrainingData
 from ppsr.ranking.model import Model, digests_of
@@ -29,5 +28,4 @@ def fit_sources(
         fit_factors(strengths, config.seed),
         digests=digests_of(data.contents),
         rated=Vocabulary.of(data.items.positions(np.unique(data.opinions.items))),
-        social_doubt=social.doubt(audience.sum(axis=1), audience.shape[1], data.epsilon),
     )

@@ -9,7 +9,7 @@ import numpy as np
 
 from ppsr.clustering.clusters import Clusters
 from ppsr.clustering.content import ItemContent
-from ppsr.ranking import social, unrated
+from ppsr.ranking import unrated
 from ppsr.ranking.blend import PRIOR, Blend
 from ppsr.ranking.factors import NO_FACTORS, Factors
 from ppsr.ranking.picks import CLUSTER, COLLABORATIVE, POPULAR, SOCIAL, Scores, total
@@ -17,6 +17,8 @@ from ppsr.ranking.taste import NO_FURTHER, Further, Taste
 from ppsr.vocabulary import Vocabulary
 
 SOURCES = (SOCIAL, COLLABORATIVE, CLUSTER, POPULAR)
+# The place in the social list at which an item's score has halved.
+SOCIAL_HALF_RANK = 10
 # The most of its score that an item loses for neighbouring disliked ones, whatever the weights.
 DISLIKE_DAMPING = 0.5
 
@@ -29,7 +31,6 @@ class Model:
         popularity: The sum of every user's strength for each item.
         digests: Of the content that each item was clustered or placed by.
         rated: The positions of the items that had any feedback.
-        social_doubt: See `social.doubt`.
     """
 
     popularity: np.ndarray
@@ -38,7 +39,6 @@ class Model:
     blend: Blend = PRIOR
     digests: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     rated: Vocabulary = field(default_factory=lambda: Vocabulary.of([]))
-    social_doubt: float = 0.0
 
     def scores(
         self, taste: Taste, only: str | None = None, further: Further = NO_FURTHER
@@ -63,8 +63,7 @@ class Model:
             return self._popular.copy()
         scores = np.zeros(len(self.popularity), np.float32)
         if name == SOCIAL:
-            listed = self.popularity[taste.social]
-            scores[taste.social] = social.list_scores(listed, self._greatest, self.social_doubt)
+            scores[taste.social] = 1 / (1 + np.arange(len(taste.social)) / SOCIAL_HALF_RANK)
         elif name == COLLABORATIVE:
             scores[self.factors.items.ids] = _scaled(self.factors.predict(taste))
         elif name == CLUSTER:
@@ -93,10 +92,6 @@ class Model:
     @cached_property
     def _popular(self) -> np.ndarray:
         return _scaled(self.popularity).astype(np.float32)
-
-    @cached_property
-    def _greatest(self) -> float:
-        return float(self.popularity.max(initial=0))
 
     def _neighbours(self, taste: Taste) -> tuple[np.ndarray, np.ndarray]:
         """The unseen cluster neighbours of the history, and the user's affinity for each."""
@@ -142,7 +137,6 @@ class Model:
             "popularity": self.popularity,
             "digests": self.digests,
             "rated": self.rated.ids,
-            "social_doubt": np.array(self.social_doubt),
         }
         for prefix, part in (
             ("clusters", self.clusters.to_arrays()),
@@ -165,7 +159,6 @@ class Model:
             Blend(part("blend.")),
             arrays["digests"],
             Vocabulary(arrays["rated"]),
-            float(arrays["social_doubt"]),
         )
 
 

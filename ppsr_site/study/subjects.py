@@ -59,7 +59,6 @@ def from_files(
             (int(events["user"][event]), int(events["item"][event]), comment)
             for event, comment in service.comments.items()
         ],
-        settings.PPSR_BLINDING.epsilon,
     )
     subject = Subject(
         title,

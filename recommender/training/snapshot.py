@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from django.conf import settings
 from django.db.models import Max
 
 from ppsr.ranking.data import TrainingData
@@ -27,9 +26,8 @@ def take() -> Snapshot:
         items, contents = read_contents(Item.objects.all(), comments={})
         commented = Feedback.objects.exclude(comment="").order_by("pk")
         comments = list(commented.values_list("user", "item", "comment").iterator())
-        opinions = read_opinions(Feedback.objects.all())
         return Snapshot(
-            data=TrainingData(items, contents, opinions, comments, settings.PPSR_BLINDING.epsilon),
+            data=TrainingData(items, contents, read_opinions(Feedback.objects.all()), comments),
             social_ids=dict(User.objects.exclude(social_id="").values_list("pk", "social_id")),
             catalogue_revision=revision[CATALOGUE],
             feedback_revision=revision[PEOPLE],

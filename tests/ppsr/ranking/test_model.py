@@ -8,7 +8,7 @@ from implicit.cpu.als import AlternatingLeastSquares
 from scipy.sparse import csr_matrix
 
 from ppsr.clustering.content import ClusteringConfig
-from ppsr.ranking import factors, social
+from ppsr.ranking import factors
 from ppsr.ranking.blend import PRIOR, Blend
 from ppsr.ranking.fitting import fit_sources
 from ppsr.ranking.model import Model
@@ -44,15 +44,6 @@ def test_a_stranger_gets_popular_items_and_a_linked_newcomer_their_social_list(m
     picks = listed(model, Taste(social=np.array([900, 700, 800])), 4)
     assert items_of(picks[:3]) == [900, 700, 800]
     assert [pick.source for pick in picks] == [SOCIAL] * 3 + [POPULAR]
-
-
-@pytest.mark.parametrize(("most_likes", "order"), [(4000, [900, 5]), (300, [5, 900])])
-def test_a_little_liked_item_in_a_social_list_is_doubted_only_where_likes_are_thin(
-    most_likes, order
-):
-    popularity = most_likes / (1 + np.arange(1000) / 20)
-    model = Model(popularity, social_doubt=social.doubt(popularity, users=10_000, epsilon=1.5))
-    assert items_of(listed(model, Taste(social=np.array([900, 5])), only=SOCIAL)[:2]) == order
 
 
 @pytest.mark.parametrize("source", [COLLABORATIVE, CLUSTER])
