@@ -38,13 +38,13 @@ SMALL_SHARE = 0.02
 PUSHED = 20
 
 
-def pool(folder: Path, terms: Terms) -> tuple[MemberData, list[str]]:
+def pool(folder: Path, features: str) -> tuple[MemberData, list[str]]:
     """All the users as one member's, and each item's first category."""
     os.environ.update(OFFLINE_SETTINGS, DJANGO_SETTINGS_MODULE="ppsr_site.settings.study")
     django.setup()
     from ppsr_site.study.federations import read_members
 
-    services = [service for _, service in read_members(folder, terms)]
+    services = list(read_members(folder, features)[1].values())
     members = [service.member for service in services]
     starts = np.cumsum([0, *(len(member.user_ids) for member in members)])
     parts = [
@@ -191,7 +191,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=20)
     options = parser.parse_args()
     terms = Terms.parse(options.features)
-    data, category = pool(options.folder, terms)
+    data, category = pool(options.folder, options.features)
     if options.study == "categories":
         categories(data, terms, category)
     else:

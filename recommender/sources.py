@@ -1,48 +1,81 @@
 """Further sources for the blend, which an app above this one registers when it starts."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ppsr.ranking.model import SOURCES
-from ppsr.ranking.taste import FurtherSource, Scorer
+from ppsr.ranking.taste import Further, Taste
 from ppsr.vocabulary import Vocabulary
+from ppsr_records import revisions
 
 
 @dataclass(frozen=True)
-class Source:
-    """A source that `train` weighs like the built-in ones.
+class Reason:
+    text: str
+    # The position of the item that led to this one. If that has a title, it is named instead.
+    cause: int | None = None
+
+
+@dataclass(frozen=True)
+class Offer:
+    """An item of another service, under that service's id."""
+
+    member: str
+    item_id: str
+    shared_id: str
+    title: str
+    score: float
+    source: str
+    reason: Reason
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """An extension's sources over one vocabulary. `train` weighs them like the built-in ones."""
+
+    sources: Further
+    # From a source's name, a taste and an item's position.
+    reason: Callable[[str, Taste, int], Reason]
+    # Up to so many items that this service does not have, best first.
+    elsewhere: Callable[[Taste, int], list[Offer]] = lambda taste, n: []
+
+
+@dataclass(frozen=True)
+class Extension:
+    """What an app registers.
 
     Attributes:
-        name: At most 20 characters. Answers and `recommend --source` use it.
-        reason: Why one of its items is in a list, in words.
-        scorer_for: Given the items in order, a function from a taste to one score for each, or
-            None while the source has nothing to say. Every request calls it, so it should cache.
-        prior: Its weight with no history and with a long one, until a training has measured it.
+        names: Of its sources, each of at most 20 characters. Answers and `recommend` use them.
+        topic: It is loaded when this revision or the catalogue changes, unless this one is 0.
+        load: Gives None while the extension has nothing to say.
     """
 
-    name: str
-    reason: str
-    scorer_for: Callable[[Vocabulary], Scorer | None]
-    prior: tuple[float, float] = (0.5, 0.5)
+    names: Sequence[str]
+    topic: str
+    load: Callable[[Vocabulary], Loaded | None]
 
 
-registered: dict[str, Source] = {}
+registered: dict[str, Extension] = {}
 
 
-def register(source: Source) -> None:
-    if source.name in SOURCES:
-        raise ValueError(f"{source.name} is the name of a built-in source")
-    registered[source.name] = source
+def register(extension: Extension) -> None:
+    registered[extension.topic] = extension
 
 
 def names() -> list[str]:
-    return [*SOURCES, *registered]
+    return [*SOURCES, *(name for extension in registered.values() for name in extension.names)]
 
 
-def further(items: Vocabulary) -> dict[str, FurtherSource]:
+def load(items: Vocabulary, revision: Counter[str]) -> list[Loaded]:
+    active = (extension for topic, extension in registered.items() if revision[topic])
+    return [loaded for extension in active if (loaded := extension.load(items))]
+
+
+def merged(extensions: Sequence[Loaded]) -> Further:
+    return {name: source for loaded in extensions for name, source in loaded.sources.items()}
+
+
+def further(items: Vocabulary) -> Further:
     """The registered sources that have something to say now."""
-    return {
-        name: FurtherSource(scorer, source.prior)
-        for name, source in registered.items()
-        if (scorer := source.scorer_for(items))
-    }
+    return merged(load(items, revisions.current()))

@@ -16,7 +16,7 @@ GENRES = 6
 
 
 def keys_of(name):
-    return Keys(SHARED_KEY, f"secret of {name}".encode())
+    return Keys(SHARED_KEY, f"secret of {name}".encode().ljust(32))
 
 
 def invented_member(

@@ -5,3 +5,9 @@ class MemberConfig(AppConfig):
     name = "federation.member"
     label = "federation_member"
     verbose_name = "Federation"
+
+    def ready(self) -> None:
+        from federation.member.serving.sources import EXTENSION
+        from recommender import sources
+
+        sources.register(EXTENSION)

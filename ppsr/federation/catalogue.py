@@ -1,8 +1,9 @@
 """The pooled model laid over one member's catalogue. Items are positions in that catalogue."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,8 +20,7 @@ SHARES = {GROUPS: (0.45, 0.0), POOLED: (0.3, 1.0), MUKGCN: (0.25, 0.0)}
 LEAST_WEIGHT, MOST_WEIGHT = 0.25, 8.0
 
 
-@dataclass(frozen=True)
-class Offer:
+class Offer(NamedTuple):
     """An item that only other members have."""
 
     member: str

@@ -1,6 +1,5 @@
 """What `evaluate` and `audit` do with a folder that holds a folder of files for each member."""
 
-from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -15,37 +14,42 @@ from ppsr.ranking.data import TrainingConfig
 from ppsr_site.study.folders import read_service
 from ppsr_site.study.subjects import from_files
 
-FEATURES_HELP = "DIR holds a folder for each member of a federation that shares these user columns"
+FEATURES_HELP = "the user columns that a federation shares (default: those that all members have)"
+_ITEM_FIELDS = ("shared_id", "title", "hidden")
 
 
-def read_members(folder: Path, terms: Terms) -> Iterator[tuple[str, Service]]:
-    """A member's folder is one that has a file of users."""
-    folders = sorted({file.parent for file in folder.glob("*/users.*")})
-    if not folders:
+def member_folders(folder: Path) -> list[Path]:
+    """None where the folder is that of a recommender and its provider."""
+    found = sorted({file.parent for file in folder.glob("*/users.*")})
+    return [] if (folder / "recommender").is_dir() else found
+
+
+def read_members(folder: Path, features: str | None) -> tuple[Terms, dict[str, Service]]:
+    services = {path.name: _read_member(path) for path in member_folders(folder)}
+    if not services:
         raise FederationError(f"{folder} must hold a folder for each member, with its users.csv.")
-    unseen = set(terms.columns)
-    for path in folders:
-        files = read_service(path)
-        training = from_files(path.name, files, None, seed=0).data
-        items = [
-            Item(
-                row["external_id"],
-                row.get("shared_id", ""),
-                row.get("title", ""),
-                row.get("hidden", False),
-            )
-            for row in files.items
-        ]
-        unseen.difference_update(*files.features)
-        member = MemberData(files.user_ids, files.features, items, training.opinions, files.facts)
-        yield path.name, Service(member, training)
-    if unseen:
-        raise FederationError(f"No member's users have the column {min(unseen)!r}.")
+    columns = [set().union(*service.member.features) for service in services.values()]
+    terms = Terms.parse(features or ",".join(set.intersection(*columns)))
+    if missing := set(terms.columns).difference(*columns):
+        raise FederationError(f"No member's users have the column {min(missing)!r}.")
+    return terms, services
+
+
+def _read_member(folder: Path) -> Service:
+    files = read_service(folder)
+    training = from_files(folder.name, files, None, seed=0).data
+    items = [
+        Item(row["external_id"], **{name: row[name] for name in _ITEM_FIELDS if name in row})
+        for row in files.items
+    ]
+    return Service(
+        MemberData(files.user_ids, files.features, items, training.opinions, files.facts), training
+    )
 
 
 def evaluate_members(
     folder: Path,
-    features: str,
+    features: str | None,
     config: TrainingConfig,
     *,
     most_users: int,
@@ -56,19 +60,19 @@ def evaluate_members(
         raise EvaluationError("Training MuKGCN takes the extra `hub`: pip install 'ppsr[hub]'.")
     from ppsr.federation.study.evaluation import evaluate_federation
 
-    terms, seed = Terms.parse(features), config.seed
+    (terms, services), seed = read_members(folder, features), config.seed
     members = [
         Participant.of(name, service, terms, study_keys(name, seed), seed, most_users)
-        for name, service in read_members(folder, terms)
+        for name, service in services.items()
     ]
     title = f"the federation {folder.resolve().name}"
     return evaluate_federation(title, members, config, ablate=ablate, progress=progress)
 
 
-def audit_members(folder: Path, features: str, seed: int) -> list[Section]:
-    terms = Terms.parse(features)
+def audit_members(folder: Path, features: str | None, seed: int) -> list[Section]:
+    terms, services = read_members(folder, features)
     members = {
         name: Holdings.of(service.member, terms, study_keys(name, seed))
-        for name, service in read_members(folder, terms)
+        for name, service in services.items()
     }
     return audit_federation(members, seed)

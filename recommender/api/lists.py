@@ -55,6 +55,11 @@ class ListView(APIView):
             "social": visitor.social.status,
             "next_cursor": str(answer_id) if continues else None,
         }
+        if asked.get("elsewhere"):
+            body["elsewhere"] = [
+                vars(offer) | {"score": round(offer.score, 6), "reason": reason}
+                for offer, reason in pages.elsewhere(model, taste, asked["elsewhere"])
+            ]
         return Response(body, headers={"Cache-Control": "no-store"})
 
 
@@ -86,6 +91,8 @@ def _described(operation: str, summary: str) -> Any:
 @_described("recommend", "Recommend to a user or an anonymous visitor")
 class RecommendationsView(QueryView):
     """Answers at once. If a linked user has no social list yet, this starts their exchange."""
+
+    query = parameters.RecommendationParameters
 
     def score(self, model: Live, taste: Taste, asked: Asked) -> Scored:
         return lists.for_visitor(model, taste)

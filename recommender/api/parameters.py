@@ -49,6 +49,16 @@ class ListParameters(Parameters):
     cursor = KindField(kinds.UUID_KIND, required=False, help_text="The last page's `next_cursor`.")
 
 
+class RecommendationParameters(ListParameters):
+    elsewhere = serializers.IntegerField(
+        min_value=0,
+        max_value=100,
+        default=0,
+        help_text="How many items to add, in a list of their own, that only other members of the "
+        "federation have. Filters and the cursor do not apply to them.",
+    )
+
+
 class SimilarParameters(ListParameters):
     item_id = KindField()
 
@@ -71,8 +81,14 @@ class EntrySerializer(serializers.Serializer):
     reason = serializers.CharField()
 
 
+class OfferSerializer(EntrySerializer):
+    member = serializers.CharField(help_text="Whose item it is. The `item_id` is theirs.")
+    shared_id = serializers.CharField(allow_blank=True)
+
+
 class AnswerSerializer(serializers.Serializer):
     answer_id = serializers.UUIDField(help_text="Cite it in feedback to count a click.")
     items = EntrySerializer(many=True)
+    elsewhere = OfferSerializer(many=True, required=False)
     social = serializers.ChoiceField([status.value for status in Status])
     next_cursor = serializers.UUIDField(allow_null=True)

@@ -32,7 +32,7 @@ class Scored:
 
 
 def for_visitor(live: Live, taste: Taste, source: str | None = None) -> Scored:
-    scores = live.model.scores(taste, only=source, further=sources.further(live.items))
+    scores = live.model.scores(taste, only=source, further=sources.merged(live.extensions))
     return Scored("recommendations", scores, fill=source is None)
 
 

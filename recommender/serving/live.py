@@ -2,6 +2,7 @@
 
 import threading
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from ppsr.ranking.model import Model
 from ppsr.vocabulary import Vocabulary
 from ppsr_records import revisions
 from ppsr_records.arrays import read_array
+from recommender import sources
 from recommender.models import Item, ModelVersion
 from recommender.selectors import read_comments, read_contents
 from recommender.serving import tallies
@@ -25,6 +27,7 @@ class Live:
     items: Vocabulary
     visible: np.ndarray
     revision: Counter[str]
+    extensions: Sequence[sources.Loaded] = ()
 
 
 _lock = threading.Lock()
@@ -56,7 +59,8 @@ def without_deleted(live: Live) -> Live:
 
 
 def _is_behind(live: Live, revision: Counter[str]) -> bool:
-    return any(live.revision[topic] != revision[topic] for topic in (LIVE_MODEL, CATALOGUE))
+    topics = (LIVE_MODEL, CATALOGUE, *sources.registered)
+    return any(live.revision[topic] != revision[topic] for topic in topics)
 
 
 def _refreshed(live: Live | None) -> Live:
@@ -68,7 +72,8 @@ def _refreshed(live: Live | None) -> Live:
         ):
             version = ModelVersion.objects.filter(is_live=True).first()
             live = _trained(version) if version else _untrained(revision)
-        return replace(_with_changes(live), revision=revision)
+        live = _with_changes(live)
+        return replace(live, revision=revision, extensions=sources.load(live.items, revision))
 
 
 def _trained(version: ModelVersion) -> Live:

@@ -1,6 +1,6 @@
 """From scores to one page of items with titles and reasons."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,7 +12,8 @@ from recommender.serving import live as live_model
 from recommender.serving.filters import Filters
 from recommender.serving.lists import Scored
 from recommender.serving.live import Live
-from recommender.serving.reasons import explain
+from recommender.serving.reasons import built_in, explain
+from recommender.sources import Offer, Reason
 
 
 @dataclass(frozen=True)
@@ -41,18 +42,25 @@ def page(
         allowed[scored.subject] = False
     while True:
         picks = _best(scored, taste, allowed, n + 1)
-        causes = [_cause(live, scored, taste, pick) for pick in picks[:n]]
+        reasons = [_reason(live, scored, taste, pick) for pick in picks[:n]]
         keys = live.items.ids[[pick.item for pick in picks]].tolist()
-        names = visible_names(keys + [cause for cause in causes if cause])
+        names = visible_names(keys + _causes(live, reasons))
         if all(key in names for key in keys):
             break
         allowed &= live_model.without_deleted(live).visible
     entries = []
-    for pick, key, cause in zip(picks, keys, causes, strict=False):
+    for pick, key, why in zip(picks, keys, reasons, strict=False):
         item_id, title = names[key]
-        reason = explain(pick.source, names[cause][1] if cause in names else None)
+        reason = _worded(live, pick.source, why, names)
         entries.append(Entry(key, item_id, title, round(pick.score, 6), pick.source, reason))
     return Page(entries, has_more=len(picks) > n)
+
+
+def elsewhere(live: Live, taste: Taste, n: int) -> list[tuple[Offer, str]]:
+    """Other services' items, each with its reason in words."""
+    offers = [offer for each in live.extensions for offer in each.elsewhere(taste, n)][:n]
+    names = visible_names(_causes(live, [offer.reason for offer in offers]))
+    return [(offer, _worded(live, offer.source, offer.reason, names)) for offer in offers]
 
 
 def _best(scored: Scored, taste: Taste, allowed: np.ndarray, n: int) -> list[Pick]:
@@ -73,9 +81,21 @@ def _demoted(scores: Scores, disliked: np.ndarray) -> Scores:
     return demoted
 
 
-def _cause(live: Live, scored: Scored, taste: Taste, pick: Pick) -> int | None:
-    """The key of the item that the pick's reason names."""
+def _reason(live: Live, scored: Scored, taste: Taste, pick: Pick) -> Reason:
+    for extension in live.extensions:
+        if pick.source in extension.sources:
+            return extension.reason(pick.source, taste, pick.item)
     cause = scored.subject
     if cause is None:
         cause = live.model.because(taste, pick.item, pick.source)
-    return None if cause is None else int(live.items.ids[cause])
+    return built_in(pick.source, cause)
+
+
+def _causes(live: Live, reasons: Sequence[Reason]) -> list[int]:
+    """The keys of the items that these reasons name."""
+    return [int(live.items.ids[reason.cause]) for reason in reasons if reason.cause is not None]
+
+
+def _worded(live: Live, source: str, reason: Reason, names: Mapping[int, tuple[str, str]]) -> str:
+    titles = (names[key][1] for key in _causes(live, [reason]) if key in names)
+    return explain(source, reason, next(titles, None))

@@ -1,7 +1,7 @@
 """Why an item is in a list, in words. A reason may name an item, and never a person."""
 
 from ppsr.ranking import picks
-from recommender import sources
+from recommender.sources import Reason
 
 _PLAIN = {
     picks.SOCIAL: "Liked by people like you on your linked social network",
@@ -11,13 +11,16 @@ _PLAIN = {
     picks.TRENDING: "Getting a lot of interest lately",
     picks.FALLBACK: "More from the catalogue",
 }
-_NAMING = {picks.CLUSTER: "Similar to “{}”", picks.COLLABORATIVE: "Liked by people who liked “{}”"}
+_NAMING = {picks.CLUSTER: "Similar to “{}”"}
+_LIKED = "Liked by people who liked “{}”"
 
 LONGEST_TITLE = 200
 
 
-def explain(source: str, because_of: str | None) -> str:
-    """`because_of` is the title of the item that led to this one, if it has one to show."""
-    if because_of and source in _NAMING:
-        return _NAMING[source].format(because_of[:LONGEST_TITLE])
-    return _PLAIN.get(source) or sources.registered[source].reason
+def built_in(source: str, cause: int | None) -> Reason:
+    return Reason(_PLAIN[source], cause)
+
+
+def explain(source: str, reason: Reason, title: str | None) -> str:
+    """`title` is that of the item which led to this one, if it has one to show."""
+    return _NAMING.get(source, _LIKED).format(title[:LONGEST_TITLE]) if title else reason.text

@@ -14,6 +14,7 @@ from ppsr.federation.study.newcomers import Change, recovered
 LEVELS = {"light": (1, 19), "medium": (20, 49), "heavy": (50, 50)}
 MOST_ADVANTAGE = 0.05
 UPLOAD_PAIRS = 24
+LONE_NEWCOMERS = 10
 FEWEST_TO_JUDGE = 100
 # So that a member can still upload without those who are set aside.
 FEWEST_LEFT = 2 * terms.SMALLEST_NOISY_GROUP
@@ -41,7 +42,7 @@ def _newcomers(members: list[Holdings], random: np.random.Generator) -> Section:
         ours.append(recovered(Change.uploaded(before, after, random), joined))
     counts, on_exact, on_ours = np.hstack(likes), np.hstack(exact), np.hstack(ours)
 
-    findings = []
+    findings = [_lone_newcomer(members[0], random)]
     for level, (fewest, most) in LEVELS.items():
         if (chosen := (counts >= fewest) & (counts <= most)).any():
             shares = [found[:, chosen].mean(axis=1) for found in (on_exact, on_ours)]
@@ -69,6 +70,16 @@ def _newcomers(members: list[Holdings], random: np.random.Generator) -> Section:
             "the newcomer's features and number of likes."
         ],
     )
+
+
+def _lone_newcomer(after: Holdings, random: np.random.Generator) -> Finding:
+    """As in the paper, where each change is uploaded. Here no upload follows it."""
+    shares = []
+    for _ in range(LONE_NEWCOMERS):
+        users = random.permutation(after.users)
+        shares.append(recovered(Change.exact(after.only(users[1:]), after), after.only(users[:1])))
+    found = float(np.hstack(shares).mean(axis=1).max())
+    return Finding("lone_newcomer", "Share of likes recovered if only one user joins", found, None)
 
 
 def _membership(members: Mapping[str, Holdings], random: np.random.Generator) -> Section:

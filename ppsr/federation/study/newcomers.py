@@ -20,24 +20,21 @@ from ppsr.federation.terms import MOST_CORE_ITEMS
 # How far to trust the groups' cells and the pairs' cells. The attacker gets the best of these.
 TRUSTS = tuple(product((0, 0.5, 1), (0, 0.25, 1)))
 REFINEMENTS = 4
-EXACT_VARIANCE = 0.01
+# Keeps an exact cell from outweighing all the others.
+EXACT_VARIANCE = 0.05
 
 
 @dataclass(frozen=True)
 class Change:
-    """After less before, with everybody as the last group. Each cell has a weight of 1 or 0."""
+    """Counts before and after, along the first axis. Everybody is the last group."""
 
     # Positions in the member's holdings.
     items: np.ndarray
     groups: np.ndarray
-    rates: np.ndarray
     sizes: np.ndarray
     group_likes: np.ndarray
     pair_likes: np.ndarray
-    # Which cells both uploads have, and the variance of the noise in their difference.
-    has_group: np.ndarray
-    has_pair: np.ndarray
-    variance: float
+    is_noisy: bool
 
     @classmethod
     def uploaded(cls, before: Holdings, after: Holdings, random: np.random.Generator) -> Self:
@@ -52,17 +49,8 @@ class Change:
             everybody = upload.item_likes[upload.core]
             cells.append(np.vstack([upload.group_likes[rows], everybody])[:, columns])
             pairs.append((upload.pair_likes + upload.pair_likes.T)[np.ix_(columns, columns)])
-        return cls(
-            items=positions(after.items, items),
-            groups=group_positions(after.groups, groups),
-            rates=cells[0][-1] / old.users,
-            sizes=sizes[1] - sizes[0],
-            group_likes=cells[1] - cells[0],
-            pair_likes=pairs[1] - pairs[0],
-            has_group=np.minimum(*cells) > 0,
-            has_pair=np.minimum(*pairs) > 0,
-            variance=2 * noise.VARIANCE,
-        )
+        items, groups = positions(after.items, items), group_positions(after.groups, groups)
+        return cls(items, groups, np.array(sizes), np.array(cells), np.array(pairs), True)
 
     @classmethod
     def exact(cls, before: Holdings, after: Holdings) -> Self:
@@ -73,17 +61,20 @@ class Change:
             sizes.append(np.append(own.belongs.sum(axis=0), own.users))
             cells.append(np.vstack([(own.belongs.T @ likes).toarray(), likes.sum(axis=0)]))
             pairs.append((likes.T @ likes).toarray())
-        return cls(
-            items=items,
-            groups=np.arange(len(after.groups)),
-            rates=(cells[0][-1] + 1) / before.users,
-            sizes=sizes[1] - sizes[0],
-            group_likes=cells[1] - cells[0],
-            pair_likes=pairs[1] - pairs[0],
-            has_group=np.ones(cells[0].shape, dtype=bool),
-            has_pair=~np.eye(len(items), dtype=bool),
-            variance=EXACT_VARIANCE,
-        )
+        groups = np.arange(len(after.groups))
+        return cls(items, groups, np.array(sizes), np.array(cells), np.array(pairs), False)
+
+    def evidence(self, cells: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell's growth beyond what the others who joined would add, and its precision.
+
+        A cell that either upload dropped has no precision.
+        """
+        others = cells[0] * np.maximum(sizes[1] - sizes[0] - 1, 0) / np.maximum(sizes[0], 1)
+        if self.is_noisy:
+            precision = (cells.min(axis=0) > 0) / (2 * noise.VARIANCE + others)
+        else:
+            precision = 1 / (EXACT_VARIANCE + others)
+        return (cells[1] - cells[0] - others).astype(np.float32), precision.astype(np.float32)
 
 
 def recovered(change: Change, newcomers: Holdings) -> np.ndarray:
@@ -94,19 +85,15 @@ def recovered(change: Change, newcomers: Holdings) -> np.ndarray:
     counts = newcomers.likes.sum(axis=1)
     truth = newcomers.likes[:, change.items].toarray()
     belongs = np.c_[newcomers.belongs[:, change.groups].toarray(), np.ones(len(counts))]
-    shares = change.rates / change.rates.sum()
-    prior = logit(np.clip(np.outer(counts, shares), 1e-6, 0.9)) + 1e-3 * change.rates
+    popular = change.group_likes[0, -1] + 0.5
+    shares = popular / popular.sum()
+    prior = logit(np.clip(np.outer(counts, shares), 1e-6, 0.9)) + 1e-3 * shares
 
-    # What the others who joined are expected to add is one more kind of noise.
-    added = max(float(change.group_likes[-1].sum()), 1) / max(change.sizes[-1], 1) * shares
-    others = np.outer(np.maximum(change.sizes - 1, 0), added)
-    weights = change.has_group / (change.variance + others)
-    from_groups = belongs @ (weights * (change.group_likes - others - 0.5))
-
-    together = np.outer(shares, shares) * change.has_pair
-    together *= max((change.pair_likes * change.has_pair).sum(), 0) / (together.sum() or 1)
-    weights = (change.has_pair / (change.variance + together)).astype(np.float32)
-    residuals = (weights * (change.pair_likes - together)).astype(np.float32)
+    growth, weights = change.evidence(change.group_likes, change.sizes[:, :, None])
+    from_groups = belongs @ (weights * (growth - 0.5))
+    growth, weights = change.evidence(change.pair_likes, change.sizes[:, -1])
+    np.fill_diagonal(weights, 0)
+    residuals = weights * growth
 
     hits = []
     for in_groups, in_pairs in TRUSTS:

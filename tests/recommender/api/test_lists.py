@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from django.core.management import call_command
 
-from recommender import sources
 from recommender.serving import answers, live, tallies
 from recommender.training import versions
+from tests.extensions import add_source
 from tests.shop import WORDS, book, ids, likes, shelves
 
 
@@ -35,7 +35,7 @@ def test_a_source_is_given_stored_features_and_those_of_the_request(trained, mon
     def scorer_for(items):
         return lambda taste: given.append(taste.features) or np.zeros(len(items))
 
-    monkeypatch.setitem(sources.registered, "group", sources.Source("group", "Why", scorer_for))
+    add_source(monkeypatch, "group", scorer_for)
     trained.post("users", [{"user_id": "ann", "age": 30, "country": "NZ"}])
     trained.get("recommendations", feature=["age=25"])
     assert given[-1] == {"age": "25"}

@@ -10,11 +10,11 @@ from django.db.models.functions import Now
 
 from ppsr.ranking import fitting
 from ppsr.ranking.data import TrainingConfig
-from recommender import sources
 from recommender.exchange import social_lists, waiting
 from recommender.models import Exchange, ModelVersion, Schedule, User
 from recommender.training import schedule, versions
 from tests import shop
+from tests.extensions import add_source
 from tests.tastes import service
 
 
@@ -171,8 +171,7 @@ def test_a_registered_source_is_weighed_and_served(api, genres, train, monkeypat
         places = np.arange(len(items))
         return lambda taste: (places % 4 == taste.features["genre"]) / (8 + places)
 
-    monkeypatch.setattr(sources, "registered", {})
-    sources.register(sources.Source("genre", "Your genre", scorer_for))
+    add_source(monkeypatch, "genre", scorer_for)
     api.post("users", [{"user_id": f"u{user}", "genre": user % 4} for user in range(81)])
     train()
     assert live().summary["weights_without_a_social_list"]["0"]["genre"] > 0.4

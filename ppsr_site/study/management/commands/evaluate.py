@@ -8,11 +8,12 @@ from django.core.management.base import BaseCommand, CommandError
 from rich.console import Console
 
 from ppsr.evaluation.evaluate import evaluate
-from ppsr.evaluation.experiment import Subject
-from ppsr.evaluation.report import EvaluationError
+from ppsr.evaluation.experiment import Progress, Subject
+from ppsr.evaluation.report import EvaluationError, Report
+from ppsr.federation.terms import FederationError
 from ppsr_records.files.errors import naming_os_errors
 from ppsr_records.progress import progress_bars
-from ppsr_site.study import subjects
+from ppsr_site.study import federations, subjects
 from ppsr_site.study.public_sets import PUBLIC_SETS, from_public_set
 from ppsr_site.study.quality_output import print_report, save_report
 
@@ -27,7 +28,15 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         add = parser.add_argument
-        add("folder", metavar="DIR", type=Path, nargs="?", help="holds recommender/ and provider/")
+        add(
+            "folder",
+            metavar="DIR",
+            type=Path,
+            nargs="?",
+            help="holds recommender/ and provider/, or a folder for each member of a federation",
+        )
+        add("--features", metavar="A,B", help=federations.FEATURES_HELP)
+        add("--ablations", action="store_true", help="of a federation's MuKGCN; takes minutes")
         add("--dataset", choices=PUBLIC_SETS, help="a public set, downloaded from its makers")
         add("--path", type=Path, help="read that set from this zip file or folder instead")
         add(
@@ -55,25 +64,28 @@ class Command(BaseCommand):
         try:
             with progress_bars() as bars:
                 bar = bars.add_task("Reading the data", total=1)
-                subject = self.subject(options)
                 with naming_os_errors(out := options["out"]):
                     out.mkdir(parents=True, exist_ok=True)
-                report = evaluate(
-                    subject,
-                    replace(settings.PPSR_TRAINING, seed=options["seed"]),
-                    most_users=options["users"],
-                    label=options["labels"],
-                    progress=lambda stage, done: bars.update(
-                        bar, description=stage, completed=done
-                    ),
+                report = self.report(
+                    options, lambda stage, done: bars.update(bar, description=stage, completed=done)
                 )
                 bars.update(bar, description="Done", completed=1)
-        except EvaluationError as error:
+        except (EvaluationError, FederationError) as error:
             raise CommandError(error) from None
         print_report(report, Console(file=options.get("stdout")))
         with naming_os_errors(out):
             shown = "The admin shows it too." if save_report(report, out) else "No database is up."
         self.stderr.write(f"Wrote report.html and report.json in {out}. {shown}", style_func=str)
+
+    def report(self, options: dict[str, Any], progress: Progress) -> Report:
+        folder, features, ablate = options["folder"], options["features"], options["ablations"]
+        config = replace(settings.PPSR_TRAINING, seed=options["seed"])
+        common = {"most_users": options["users"], "progress": progress}
+        if folder and federations.member_folders(folder):
+            return federations.evaluate_members(folder, features, config, ablate=ablate, **common)
+        if features or ablate:
+            raise CommandError("--features and --ablations need a DIR of members' folders.")
+        return evaluate(self.subject(options), config, label=options["labels"], **common)
 
     def subject(self, options: dict[str, Any]) -> Subject:
         if options["dataset"]:

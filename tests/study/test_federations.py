@@ -1,0 +1,92 @@
+import csv
+import json
+from contextlib import suppress
+from io import StringIO
+
+import pytest
+from django.core.management import CommandError, call_command
+
+from ppsr.federation import noise
+from ppsr.federation.study import ablations, audit
+from tests.federations import invented_member
+
+
+def write(path, header, rows):
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows([header, *rows])
+
+
+def write_member(folder, data):
+    folder.mkdir()
+    users = zip(data.user_ids, data.features, strict=True)
+    write(
+        folder / "users.csv", ["user_id", *data.features[0]], ([u, *f.values()] for u, f in users)
+    )
+    write(folder / "items.csv", ["item_id", "shared_id"], ((i.id, i.shared_id) for i in data.items))
+    likes = zip(data.opinions.users, data.opinions.items, strict=True)
+    rows = ((data.user_ids[user], data.items[item].id) for user, item in likes)
+    write(folder / "feedback.csv", ["user_id", "item_id"], rows)
+    write(folder / "facts.csv", ["head", "relation", "tail"], data.facts)
+
+
+@pytest.fixture(scope="module")
+def members(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("members")
+    write_member(folder / "large", invented_member(1, users=700))
+    write_member(folder / "small", invented_member(2, users=24))
+    return folder
+
+
+def audited(folder, monkeypatch):
+    monkeypatch.setattr(audit, "UPLOAD_PAIRS", 4)
+    out = StringIO()
+    with suppress(CommandError):
+        call_command("audit", folder, "--json", stdout=out)
+    sections = json.loads(out.getvalue())["sections"]
+    return {finding["name"]: finding for section in sections for finding in section["findings"]}
+
+
+def test_the_audit_recovers_likes_from_exact_counts_and_not_from_uploads(members, monkeypatch):
+    found = audited(members, monkeypatch)
+
+    assert found["lone_newcomer"]["baseline"] > 0.95
+    assert found["newcomer_advantage_light"]["verdict"] == "pass"
+    assert found["membership_large"]["baseline"] > found["membership_large"]["ours"] > 0.5
+    assert "membership_small" not in found
+
+
+def test_the_audit_fails_without_the_protections(members, monkeypatch):
+    monkeypatch.setattr("ppsr.federation.extraction.noised", lambda counts, randomness: counts)
+    monkeypatch.setattr(noise, "VARIANCE", 0.01)
+    monkeypatch.setattr("ppsr.federation.terms.TURNOVER", 2)
+    monkeypatch.setattr(audit, "FEWEST_TO_JUDGE", 2)
+
+    assert audited(members, monkeypatch)["newcomer_advantage_light"]["verdict"] == "fail"
+
+
+def test_evaluate_compares_alone_with_fused(database, members, tmp_path, monkeypatch):
+    monkeypatch.setattr(ablations, "CHANGES", {"dimensions": (4,)})
+    options = ["--features=age,sex", "--ablations", "--users=60", "--out", tmp_path]
+
+    call_command("evaluate", members, *options, stdout=StringIO())
+
+    sections = json.loads((tmp_path / "report.json").read_text())["sections"]
+    by_member, by_source, novelty, variants = (
+        next(iter(section["tables"].values())) for section in sections
+    )
+    cold = {row["Member"]: row for row in by_member if row["Likes known"] == 0}
+    assert cold["large"]["Gain"]["mean"] > 0.05
+    assert cold["small"]["Gain"]["mean"] > 0
+    assert by_source[0]["mukgcn"]["mean"] > cold["large"]["Alone"]["mean"]
+    assert all(0 < row["Discovery"]["mean"] < row["Diversity"]["mean"] < 1 for row in novelty)
+    precision = {row["Variant"]: row["Precision"]["mean"] for row in variants}
+    assert precision["Knowing only age"] > precision["Knowing only sex"] + 0.05
+    assert {"Without facts", "Dimensions 4"} < precision.keys()
+
+
+@pytest.mark.parametrize("command", ["audit", "evaluate"])
+def test_a_column_that_no_member_has_is_named(members, command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    with pytest.raises(CommandError, match="the column 'gender'"):
+        call_command(command, members, "--features=age,gender")
