@@ -7,6 +7,7 @@ class Scope(models.TextChoices):
     RECOMMEND = "recommend", "Ask for recommendations"
     READ = "read", "Read records and ask for recommendations"
     WRITE = "write", "Write and delete records"
+    METRICS = "metrics", "Read metrics"
 
 
 class Credential(models.Model):

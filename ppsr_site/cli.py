@@ -51,6 +51,10 @@ As a federation's hub:
   hub verify            check the whole ledger and every stored upload
   hub export-ledger     write the ledger to a file
 
+As any party:
+  backup FILE           write its whole database to a file
+  restore FILE          bring it back from one
+
 As anyone:
   verify-ledger FILE    check an exported ledger with the members' public keys
 
@@ -66,8 +70,8 @@ STUDY_COMMANDS = {"evaluate", "audit"}
 OFFLINE_SETTINGS = {
     "DATABASE_URL": "postgresql:////nonexistent/offline",
     "REDIS_URL": "unix:///nonexistent",
-    "PPSR_SECRET_KEY": "offline",
-    "PPSR_KEY_SECRET": "offline",
+    "PPSR_SECRET_KEY": "offline" * 8,
+    "PPSR_KEY_SECRET": "offline" * 8,
 }
 
 

@@ -7,8 +7,8 @@ from unittest import mock
 _environment = {name: value for name, value in os.environ.items() if not name.startswith("PPSR_")}
 _environment |= {
     "PPSR_HOME": os.devnull,
-    "PPSR_SECRET_KEY": "tests",
-    "PPSR_KEY_SECRET": "tests",
+    "PPSR_SECRET_KEY": "for tests " * 5,
+    "PPSR_KEY_SECRET": "for tests " * 5,
     # No worker runs beside a test, so a training would wait for its exchanges in vain.
     "PPSR_TRAINING_EXCHANGES": "0",
     "PPSR_HTTPS": "false",

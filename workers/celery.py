@@ -1,6 +1,11 @@
 """The Celery app of whichever party DJANGO_SETTINGS_MODULE names."""
 
-from celery import Celery
+from celery import Celery, signals
 
 app = Celery("ppsr")
 app.config_from_object("django.conf:settings", namespace="CELERY")
+
+
+@signals.setup_logging.connect
+def keep_logging(**_: object) -> None:
+    """Celery leaves logging as the settings have it, if anything listens to this signal."""

@@ -75,11 +75,14 @@ class Lease:
     def postpone(self, reason: str) -> None:
         pause = min(timedelta(seconds=self.job.attempts**2), LONGEST_PAUSE)
         self._update(state=Job.State.QUEUED, due_at=Now() + pause, error=reason)
+        logger.info("Put off for %d s.", pause.seconds)
 
     def _end(self, **fields: Any) -> None:
         self._update(finished_at=Now(), **fields)
         with connection.cursor() as cursor:
             cursor.execute(f"NOTIFY {jobs.channel(self.job.pk)}")
+        # Not its error, which may quote the other party.
+        logger.info("Ended as %s.", fields["state"])
 
     @contextmanager
     def renewed(self) -> Iterator[None]:

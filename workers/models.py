@@ -2,6 +2,8 @@ from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
 
+from workers import context
+
 
 class Queue(models.TextChoices):
     """Each has its own workers, so that a training run never holds up an exchange."""
@@ -37,6 +39,7 @@ class Job(models.Model):
     result = models.JSONField(default=dict, blank=True)
     error = models.TextField(blank=True)
     created_at = models.DateTimeField(db_default=Now())
+    request_id = models.CharField(max_length=36, blank=True, default=context.request_id)
     finished_at = models.DateTimeField(null=True, blank=True)
 
     class Meta:

@@ -9,7 +9,7 @@ from django.db import InterfaceError, OperationalError, transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
-from workers import jobs
+from workers import context, jobs
 from workers.lease import LEASE, JobFailed, Lease, LeaseLost, RetryLater
 from workers.models import Job
 
@@ -29,8 +29,11 @@ def run_next(queue: str, handlers: Mapping[str, Handler]) -> bool:
     # Each claim wakes the next worker, so one message is enough to drain a backlog.
     if _due(queue).exists():
         jobs.wake(queue)
-    with suppress(LeaseLost), lease.renewed():
-        _run(lease, handlers)
+    job = lease.job
+    with context.working_for(request_id=job.request_id, job=str(job)):
+        logger.info("Began attempt %d.", job.attempts)
+        with suppress(LeaseLost), lease.renewed():
+            _run(lease, handlers)
     return True
 
 

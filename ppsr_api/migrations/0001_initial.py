@@ -41,6 +41,7 @@ class Migration(migrations.Migration):
                                 ("recommend", "Ask for recommendations"),
                                 ("read", "Read records and ask for recommendations"),
                                 ("write", "Write and delete records"),
+                                ("metrics", "Read metrics"),
                             ],
                             max_length=20,
                         ),

@@ -1,20 +1,29 @@
 """What every party's settings share. A party's module reads its files before importing this."""
 
+from operator import attrgetter
 from typing import Any
 
-from ppsr_site.settings.environment import env, number, required
+from ppsr_site.settings.environment import env, key_bits, log_level, number, secret, url
 
-SECRET_KEY = required("PPSR_SECRET_KEY", "a long random string")
-PPSR_KEY_SECRET = required("PPSR_KEY_SECRET", "a long random string, which seals the private keys")
-PPSR_KEY_BITS = number("PPSR_KEY_BITS", 2048)
+SECRET_KEY = secret("PPSR_SECRET_KEY")
+PPSR_KEY_SECRET = secret("PPSR_KEY_SECRET")
+PPSR_KEY_BITS = key_bits("PPSR_KEY_BITS")
+# The `ppsr` command sets it, to say whom a command runs as.
+PPSR_PARTY = env.str("PPSR_PARTY", default="recommender")
 DEBUG = False
-ALLOWED_HOSTS = env.list("PPSR_ALLOWED_HOSTS", default=["localhost", "127.0.0.1"])
+# Health checks call on loopback.
+ALLOWED_HOSTS = ["localhost", "127.0.0.1"]
+ALLOWED_HOSTS += [host.strip() for host in env.list("PPSR_ALLOWED_HOSTS", default=[])]
 
-DATABASES = {"default": env.db_url_config(required("DATABASE_URL", "a PostgreSQL URL"))}
+DATABASES = {"default": env.db_url_config(url("DATABASE_URL", "postgresql", "postgres"))}
 DATABASES["default"] |= {"CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}
-DATABASES["default"]["OPTIONS"] = {"connect_timeout": 3} | DATABASES["default"].get("OPTIONS", {})
+DATABASES["default"]["OPTIONS"] = {
+    "connect_timeout": 3,
+    "application_name": "ppsr",
+    **DATABASES["default"].get("OPTIONS", {}),
+}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
-REDIS_URL = required("REDIS_URL", "a Redis URL")
+REDIS_URL = url("REDIS_URL", "redis", "rediss", "unix")
 
 INSTALLED_APPS = [
     "unfold.apps.BasicAppConfig",
@@ -31,10 +40,12 @@ INSTALLED_APPS = [
     "ppsr_api",
     "ppsr_privacy",
     "ppsr_records",
+    "ppsr_site.backups",
     "workers",
 ]
 
 MIDDLEWARE = [
+    "ppsr_site.monitoring.middleware.MonitoringMiddleware",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -75,8 +86,9 @@ WHITENOISE_USE_FINDERS = True
 if env.bool("PPSR_HTTPS", default=True):
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
-    SECURE_REDIRECT_EXEMPT = [r"^health/"]
+    SECURE_REDIRECT_EXEMPT = [r"^health/", r"^metrics$"]
     SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": ["ppsr_api.access.ApiKeyAuthentication"],
@@ -110,7 +122,6 @@ CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_DEFAULT_QUEUE = "exchange"
 CELERY_TASK_TIME_LIMIT = 12 * 3600
 CELERY_WORKER_PREFETCH_MULTIPLIER = 1
-CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 # Without this, Celery closes the database connection after every task.
 CELERY_DB_REUSE_MAX = 1000
 
@@ -120,7 +131,15 @@ PPSR_JOB_DAYS = number("PPSR_JOB_DAYS", 7)
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": env.str("PPSR_LOG_LEVEL", default="WARNING")},
+    "formatters": {"json": {"()": "ppsr_site.monitoring.logs.JsonFormatter"}},
+    "filters": {
+        "failures": {"()": "django.utils.log.CallbackFilter", "callback": attrgetter("exc_info")}
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        **{name: {"level": log_level("PPSR_LOG_LEVEL")} for name in ("ppsr_site", "workers")},
+        # Every answer has a line of its own, so this one need only tell of exceptions.
+        "django.request": {"filters": ["failures"]},
+    },
 }

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import environ
 from django.core.exceptions import ImproperlyConfigured
 
+from ppsr.exchange.terms import MAX_KEY_BITS, MIN_KEY_BITS
 from ppsr_site.home import party_env_files
 
 Config = TypeVar("Config")
@@ -27,6 +28,23 @@ def required(name: str, hint: str) -> str:
     raise ImproperlyConfigured(f"{name} is not set. Run `ppsr up`, or set it to {hint}.")
 
 
+def secret(name: str) -> str:
+    hint = "what `openssl rand -hex 32` prints"
+    value = required(name, hint)
+    # Django's own bar for a secret key.
+    if len(value) < 50 or len(set(value)) < 5:
+        raise ImproperlyConfigured(f"{name} is too easy to guess. Set it to {hint}.")
+    return value
+
+
+def url(name: str, *schemes: str) -> str:
+    hint = f"a URL that starts with {schemes[0]}://"
+    value = required(name, hint)
+    if value.partition("://")[0] not in schemes:
+        raise ImproperlyConfigured(f"{name} must be {hint}.")
+    return value
+
+
 def number(name: str, default: Any) -> Any:
     """A setting of its default's type. django-environ would read the float `1e-3` as `1-3`."""
     text = env.str(name, default="")
@@ -34,6 +52,22 @@ def number(name: str, default: Any) -> Any:
         return type(default)(text) if text else default
     except ValueError:
         raise ImproperlyConfigured(f"{name} must be a number such as {default}.") from None
+
+
+def key_bits(name: str) -> int:
+    bits = number(name, MIN_KEY_BITS)
+    if bits % 16 or not MIN_KEY_BITS <= bits <= MAX_KEY_BITS:
+        raise ImproperlyConfigured(
+            f"{name} must be a multiple of 16 from {MIN_KEY_BITS} to {MAX_KEY_BITS}."
+        )
+    return bits
+
+
+def log_level(name: str) -> str:
+    level = env.str(name, default="").upper() or "INFO"
+    if level not in ("DEBUG", "INFO", "WARNING", "ERROR"):
+        raise ImproperlyConfigured(f"{name} must be DEBUG, INFO, WARNING or ERROR.")
+    return level
 
 
 def choice(name: str, options: type[Option]) -> Option | None:

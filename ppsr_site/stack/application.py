@@ -11,7 +11,7 @@ from ppsr_site.stack.parties import Party
 from ppsr_site.stack.ports import LOOPBACK
 from ppsr_site.stack.program import Program, python_module
 
-CELERY = python_module("celery", "--app=workers.celery")
+CELERY = python_module("celery", "--app=workers.celery", "--quiet")
 # The schedule is a fixed tick, so it needs no state file for a crash to damage.
 SCHEDULER = "--scheduler=celery.beat:Scheduler"
 
@@ -24,13 +24,13 @@ def application_programs(home: Path, party: Party, web_port: int) -> list[Progra
         name = f"{party.name}-web"
         argv = python_module(
             "gunicorn",
-            "--config=python:ppsr_site.stack.gunicorn_config",
+            "--config=python:ppsr_site.gunicorn_config",
             f"--bind={LOOPBACK}:{web_port}",
             *(["--workers=1"] if party.is_compact else []),
-            "ppsr_site.wsgi:application",
         )
         is_ready = partial(_answers_ready, web_port)
-        return Program(name, argv, folder, log_file(home, name), env, is_ready=is_ready)
+        counts = {"PROMETHEUS_MULTIPROC_DIR": str(folder / "metrics")}
+        return Program(name, argv, folder, log_file(home, name), env | counts, is_ready=is_ready)
 
     def worker(label: str, queues: list[str], *options: str) -> Program:
         name = f"{party.name}-{label}"
@@ -43,7 +43,6 @@ def application_programs(home: Path, party: Party, web_port: int) -> list[Progra
             "--pool=prefork",
             f"--concurrency={sum(party.queues[queue] for queue in queues)}",
             "--include=ppsr_site.stack.worker_ready",
-            "--loglevel=INFO",
             "--without-mingle",
             "--without-gossip",
             "--without-heartbeat",
@@ -61,7 +60,7 @@ def application_programs(home: Path, party: Party, web_port: int) -> list[Progra
 
     def beat() -> Program:
         name = f"{party.name}-beat"
-        argv = [*CELERY, "beat", SCHEDULER, "--loglevel=WARNING"]
+        argv = [*CELERY, "beat", SCHEDULER]
         return Program(name, argv, folder, log_file(home, name), env)
 
     if party.is_compact:

@@ -7,7 +7,6 @@ from ppsr_site.home import generated_env_file, operator_env_file
 from ppsr_site.stack.broker import redis_url
 from ppsr_site.stack.files import write_private
 from ppsr_site.stack.parties import OWN_SECRETS, Party
-from ppsr_site.stack.ports import LOOPBACK
 from ppsr_site.stack.postgres import database_url
 from ppsr_site.stack.state import State
 
@@ -30,7 +29,6 @@ def write_env_files(home: Path, party: Party, state: State) -> None:
     values = {
         "DATABASE_URL": database_url(state.postgres.port, party.name, kept.database_password),
         "REDIS_URL": redis_url(kept.redis.port, kept.redis.password),
-        "PPSR_ALLOWED_HOSTS": f"{LOOPBACK},localhost",
         "PPSR_HTTPS": "false",
         **kept.own_secrets,
     }

@@ -74,6 +74,10 @@ class Cluster:
             "max_connections": self.connections,
             # A container's /dev/shm is often too small for parallel queries.
             "dynamic_shared_memory_type": "mmap",
+            # A failed statement and its error quote rows, which no log may hold.
+            "log_min_messages": "log",
+            "log_min_error_statement": "panic",
+            "log_error_verbosity": "terse",
             "fsync": "on" if self.durable else "off",
         }
         argv = [runtime.executable("postgres"), "-D", str(_as_seen_from_inside(self.folder))]

@@ -36,6 +36,13 @@ def add_partner(name: str) -> str:
     return partners.add(name=name)
 
 
+def fingerprint() -> str:
+    from ppsr_privacy import keyring
+    from ppsr_privacy.models import Key
+
+    return keyring.current(Key.Purpose.IDENTITY).fingerprint
+
+
 def current_pairing() -> dict[str, str] | None:
     from recommender.exchange import pairing
 
@@ -98,7 +105,7 @@ def join(invitation: str, features: str) -> None:
     membership.join(invitation=invitation, features=features)
 
 
-_PAIRING = (prepare, add_partner, current_pairing, pair)
+_PAIRING = (prepare, add_partner, fingerprint, current_pairing, pair)
 _FEDERATING = (federation_id, create, admit, find_hub, invite, join)
 STEPS: dict[str, Callable[..., object]] = {step.__name__: step for step in _PAIRING + _FEDERATING}
 

@@ -65,7 +65,6 @@ def provision(home: Path, state: State, provisioners: dict[str, Provisioner]) ->
         state.parties[name].api_key = provisioner.result()
         state.save(home)
     _pair(state, provisioners[RECOMMENDER.name], provisioners[PROVIDER.name])
-    state.save(home)
 
 
 def _pair(state: State, recommender: Provisioner, provider: Provisioner) -> None:
@@ -74,6 +73,6 @@ def _pair(state: State, recommender: Provisioner, provider: Provisioner) -> None
     if current is None:
         credential = provider.run("add_partner", name=RECOMMENDER.name)
         recommender.run("pair", url=url, credential=credential)
-    elif current["url"].rstrip("/") == state.paired_url != url:
+    # A pairing that the operator made with another provider pins another fingerprint.
+    elif current["url"] != url and current["credential"].endswith(provider.run("fingerprint")):
         recommender.run("pair", url=url, credential=current["credential"])
-    state.paired_url = url

@@ -38,8 +38,6 @@ class PartyState(msgspec.Struct):
 class State(msgspec.Struct):
     postgres: Server = msgspec.field(default_factory=Server)
     parties: dict[str, PartyState] = {}
-    # Tells the stack's own pairing from one that the operator made with another provider.
-    paired_url: str | None = None
     # The federation: how many members it has, what they share, and which have been joined.
     members: int = 0
     features: str = ""

@@ -285,7 +285,8 @@ def test_a_private_key_is_stored_only_sealed_and_is_in_no_export(demo, party, tm
         keys = db.execute("SELECT fingerprint, sealed FROM ppsr_privacy_key").fetchall()
     assert keys
     for fingerprint, sealed in keys:
-        secret = cipher.decrypt(sealed[:12], sealed[12:], fingerprint.encode())[:128]
+        body = sealed.partition(b"\0")[2]
+        secret = cipher.decrypt(body[:12], body[12:], fingerprint.encode())[:128]
         forms = [
             secret,
             secret.hex().encode(),

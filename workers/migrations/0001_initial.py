@@ -3,6 +3,8 @@
 import django.db.models.functions.datetime
 from django.db import migrations, models
 
+import workers.context
+
 
 class Migration(migrations.Migration):
     initial = True
@@ -67,6 +69,10 @@ class Migration(migrations.Migration):
                 (
                     "created_at",
                     models.DateTimeField(db_default=django.db.models.functions.datetime.Now()),
+                ),
+                (
+                    "request_id",
+                    models.CharField(blank=True, default=workers.context.request_id, max_length=36),
                 ),
                 ("finished_at", models.DateTimeField(blank=True, null=True)),
             ],

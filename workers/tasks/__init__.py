@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 
 from django.db import close_old_connections
 
+from ppsr_api import retention
+from ppsr_privacy import audit_log, keyring
 from workers import jobs, runner
 from workers.celery import app
 
@@ -21,6 +23,12 @@ def serve(handlers: Mapping[str, runner.Handler], queues: list[str]) -> None:
     for queue in queues:
         sweep = work.s(queue).set(queue=queue, expires=SWEEP_SECONDS * 10)
         app.add_periodic_task(SWEEP_SECONDS, sweep, name=f"sweep {queue}")
+
+
+def prune(*own: Callable[[], None]) -> None:
+    """Prunes what every party has, and this party's own."""
+    for function in (*own, jobs.prune, retention.prune, keyring.prune, audit_log.prune):
+        every(600, function)
 
 
 def every(seconds: int, function: Callable[[], None]) -> None:

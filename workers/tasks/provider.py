@@ -1,10 +1,8 @@
 from osn_provider import retention
 from osn_provider.exchange import intake, panels, protocol
-from ppsr_privacy import audit_log, keyring
-from workers import jobs
 from workers.models import Queue
 from workers.runner import Handler
-from workers.tasks import every, serve
+from workers.tasks import prune, serve
 
 HANDLERS: dict[str, Handler] = {
     intake.WEIGH_JOB: protocol.weigh_panel,
@@ -13,5 +11,4 @@ HANDLERS: dict[str, Handler] = {
 }
 
 serve(HANDLERS, [Queue.EXCHANGE])
-for prune in (retention.prune, jobs.prune, keyring.prune, audit_log.prune):
-    every(600, prune)
+prune(retention.prune)

@@ -1,12 +1,10 @@
 from federation.member import polling, previews
-from ppsr_privacy import audit_log, keyring
 from recommender import retention
 from recommender.exchange import contact, epochs, offers, protocol, social_lists, upload
 from recommender.training import run, schedule
-from workers import jobs
 from workers.models import Queue
 from workers.runner import Handler
-from workers.tasks import every, serve
+from workers.tasks import every, prune, serve
 
 HANDLERS: dict[str, Handler] = {
     schedule.JOB: run.train,
@@ -24,5 +22,4 @@ every(polling.POLL_SECONDS, polling.poll)
 every(10, schedule.train_if_due)
 every(60, contact.keep_in_touch)
 every(600, epochs.renew_if_due)
-for prune in (retention.prune, retention.forget_erased, jobs.prune, keyring.prune, audit_log.prune):
-    every(600, prune)
+prune(retention.prune, retention.forget_erased)

@@ -1,0 +1,54 @@
+"""gunicorn's settings, in the local stack and in the image. The command gives only the address."""
+
+import os
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from gunicorn import glogging
+
+from ppsr_site.monitoring.logs import JsonFormatter
+
+wsgi_app = "ppsr_site.wsgi:application"
+workers = int(os.environ.get("PPSR_WEB_PROCESSES") or 2)
+# A provider's request may wait for its Celery worker, and must not hold up the others.
+worker_class = "gthread"
+threads = 8
+# The most that gunicorn allows. Two of the longest ids, percent-encoded, pass its default.
+limit_request_line = 8190
+preload_app = True
+graceful_timeout = 3
+# Its default path is in the user's own home, where every party and stack would share it.
+control_socket_disable = True
+
+# prometheus_client reads this as it is imported, which is after this file.
+if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
+    os.environ["PROMETHEUS_MULTIPROC_DIR"] = tempfile.mkdtemp(prefix="ppsr-metrics-")
+_counts = Path(os.environ["PROMETHEUS_MULTIPROC_DIR"])
+
+
+class JsonLogger(glogging.Logger):
+    def setup(self, cfg: Any) -> None:
+        super().setup(cfg)
+        for handler in self.error_log.handlers:
+            handler.setFormatter(JsonFormatter())
+
+
+logger_class = JsonLogger
+
+
+def on_starting(server: Any) -> None:
+    _counts.mkdir(exist_ok=True)
+    _forget_counts()
+
+
+def on_exit(server: Any) -> None:
+    _forget_counts()
+    with suppress(OSError):
+        _counts.rmdir()
+
+
+def _forget_counts() -> None:
+    for file in _counts.glob("*.db"):
+        file.unlink()

@@ -1,0 +1,1 @@
+"""What an operator watches: logs, request ids and metrics. None of them names a person."""

@@ -1,0 +1,105 @@
+"""Storage stays bounded: with no new data, time empties every table that use fills."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+from django.apps import apps
+from django.db import models
+from django.db.models import F
+
+from ppsr_site.stack import files
+from recommender import users
+from recommender.models import ModelVersion, User
+from tests.api import Api
+from workers.celery import app
+
+# These grow with use.
+PRUNED = {
+    "admin.LogEntry",
+    "osn_provider.Exchange",
+    "ppsr_privacy.AuditEntry",
+    "recommender.Answer",
+    "recommender.Erasure",
+    "recommender.Exchange",
+    "sessions.Session",
+    "workers.Job",
+}
+# A new one displaces an old one.
+REPLACED = {
+    "federation_member.CheckedFusion",
+    "federation_member.Draw",
+    "osn_provider.Epoch",
+    "osn_provider.Member",
+    "ppsr_privacy.Key",
+    "recommender.Epoch",
+    "recommender.Evaluation",
+    "recommender.Member",
+    "recommender.ModelVersion",
+}
+# These are the operator's to delete, have a fixed size, or are the federation's evidence.
+KEPT = {
+    "auth": "Group Permission User",
+    "contenttypes": "ContentType",
+    "federation_hub": "Entry Federation File Round Seat",
+    "federation_member": "Entry Membership Round",
+    "osn_provider": "Account Follow Link Partner Post Reaction",
+    "ppsr_api": "ApiKey",
+    "ppsr_records": "Revision",
+    "recommender": "Fact Feedback Item Provider Schedule User",
+}
+
+
+def filled():
+    return {label for label in PRUNED if apps.get_model(label).objects.exists()}
+
+
+def run_beats_prunes():
+    for entry in app.conf.beat_schedule.values():
+        if entry["task"].endswith((".prune", ".forget_erased")):
+            app.tasks[entry["task"]].run()
+
+
+def test_every_table_has_a_bound():
+    kept = {f"{label}.{name}" for label, names in KEPT.items() for name in names.split()}
+    assert {model._meta.label for model in apps.get_models()} <= PRUNED | REPLACED | kept
+
+
+def test_beat_deletes_what_is_old_and_only_that(world, admin_client):
+    api = Api.with_key()
+    world.exchange("new-jazz")
+    api.get("recommendations", user_id="new-jazz")
+    users.erase(User.objects.filter(external_id="folk-1"))
+    admin_client.post(
+        "/admin/ppsr_api/apikey/add/", {"name": "app", "scopes": ["read"], "requests_per_minute": 1}
+    )
+    run_beats_prunes()
+    assert filled() == PRUNED
+
+    for model in map(apps.get_model, PRUNED):
+        times = [f.name for f in model._meta.fields if isinstance(f, models.DateTimeField)]
+        model.objects.update(**{name: F(name) - timedelta(days=91) for name in times})
+    run_beats_prunes()
+    assert filled() == set()
+
+
+def test_models_and_epochs_displace_older_ones(world, train, settings):
+    settings.PPSR_KEPT_MODELS = 2
+    settings.PPSR_TRAINING = replace(settings.PPSR_TRAINING, exchanges=0)
+    versions = [train(force=True).result["version"] for _ in range(3)]
+    assert sorted(ModelVersion.objects.values_list("pk", flat=True)) == versions[1:]
+    world.freeze()
+    world.settle()
+    for party in ("recommender", "osn_provider"):
+        (epoch,) = apps.get_model(party, "Epoch").objects.all()
+        assert apps.get_model(party, "Member").objects.count() == epoch.panel_size
+
+
+def test_a_long_log_keeps_one_earlier_copy(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "LOG_LIMIT", 3)
+    log = files.log_file(tmp_path, "web")
+    log.parent.mkdir()
+    for text in ("first", "second"):
+        log.write_text(text)
+        files.trim_logs(tmp_path)
+    kept = {path.name: path.read_text() for path in log.parent.iterdir()}
+    assert kept == {"web.log": "", "web.log.1": "second"}
