@@ -1,0 +1,16 @@
+# One image for every party and process. DJANGO_SETTINGS_MODULE and the command choose among them.
+FROM python:3.11-slim-bookworm AS build
+WORKDIR /source
+COPY requirements.lock .
+RUN python -m venv /opt/ppsr && /opt/ppsr/bin/pip install --no-cache-dir --requirement requirements.lock
+COPY . .
+RUN /opt/ppsr/bin/pip install --no-cache-dir --no-deps .
+
+FROM python:3.11-slim-bookworm
+COPY --from=build /opt/ppsr /opt/ppsr
+# All state is in PostgreSQL, so only /tmp need be writable.
+ENV PATH=/opt/ppsr/bin:$PATH HOME=/tmp PYTHONUNBUFFERED=1
+RUN useradd --uid 10001 --no-create-home --home-dir /tmp --shell /usr/sbin/nologin ppsr
+USER 10001
+EXPOSE 8000
+CMD ["ppsr", "--help"]

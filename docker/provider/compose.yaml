@@ -1,0 +1,35 @@
+# The provider. In this folder: ../new-env HOST && docker compose up --detach --wait
+name: ppsr-provider
+
+x-party: &party
+  env_file: .env
+  environment:
+    DJANGO_SETTINGS_MODULE: ppsr_site.settings.provider
+  depends_on:
+    migrate: {condition: service_completed_successfully}
+
+services:
+  postgres:
+    extends: {file: ../services.yaml, service: postgres}
+  redis:
+    extends: {file: ../services.yaml, service: redis}
+  migrate:
+    <<: *party
+    extends: {file: ../services.yaml, service: migrate}
+    command: [ppsr, provider, migrate, --no-input]
+    depends_on:
+      postgres: {condition: service_healthy, required: false}
+      redis: {condition: service_healthy, required: false}
+  web:
+    <<: *party
+    extends: {file: ../services.yaml, service: web}
+    ports: ["${PPSR_LISTEN:-127.0.0.1:8001}:8000"]
+  exchange:
+    <<: *party
+    extends: {file: ../services.yaml, service: exchange}
+  beat:
+    <<: *party
+    extends: {file: ../services.yaml, service: beat}
+
+volumes:
+  postgres:

@@ -1,0 +1,38 @@
+# The recommender. In this folder: ../new-env HOST && docker compose up --detach --wait
+name: ppsr-recommender
+
+x-party: &party
+  env_file: .env
+  environment:
+    DJANGO_SETTINGS_MODULE: ppsr_site.settings.recommender
+  depends_on:
+    migrate: {condition: service_completed_successfully}
+
+services:
+  postgres:
+    extends: {file: ../services.yaml, service: postgres}
+  redis:
+    extends: {file: ../services.yaml, service: redis}
+  migrate:
+    <<: *party
+    extends: {file: ../services.yaml, service: migrate}
+    command: [ppsr, migrate, --no-input]
+    depends_on:
+      postgres: {condition: service_healthy, required: false}
+      redis: {condition: service_healthy, required: false}
+  web:
+    <<: *party
+    extends: {file: ../services.yaml, service: web}
+    ports: ["${PPSR_LISTEN:-127.0.0.1:8000}:8000"]
+  exchange:
+    <<: *party
+    extends: {file: ../services.yaml, service: exchange}
+  batch:
+    <<: *party
+    extends: {file: ../services.yaml, service: batch}
+  beat:
+    <<: *party
+    extends: {file: ../services.yaml, service: beat}
+
+volumes:
+  postgres:

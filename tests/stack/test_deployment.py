@@ -1,0 +1,141 @@
+"""The Compose files' commands on outside servers, and a move from there into a fresh home."""
+
+import json
+import re
+import socket
+
+import httpx
+import pytest
+
+from ppsr_site.demo.driving import DATA
+from tests.services import running_services
+from tests.stack.compose import DOCKER, Deployment, services_of
+
+PARTIES = ["recommender", "provider", "hub"]
+NEWCOMERS = (DATA / "newcomers.txt").read_text().split()
+
+
+@pytest.fixture(scope="module")
+def parties(tmp_path_factory):
+    with running_services() as servers:
+        made = {
+            party: Deployment(party, tmp_path_factory.mktemp(party), servers, number)
+            for number, party in enumerate(PARTIES)
+        }
+        # The recommender calls it on loopback, where no proxy ends TLS.
+        made["provider"].env["PPSR_HTTPS"] = "false"
+        try:
+            for deployment in made.values():
+                deployment.up()
+            yield made
+        finally:
+            for deployment in made.values():
+                deployment.down()
+
+
+@pytest.fixture(scope="module")
+def shop(parties, home):
+    """The recommender's API as its proxy would call it, paired, loaded and trained."""
+    recommender, provider = parties["recommender"], parties["provider"]
+    home.eventually(lambda: home.answers(provider.url) and home.answers(recommender.url))
+    recommender.ppsr("pair", provider.url, given=provider.ppsr("add-partner", "recommender"))
+    provider.ppsr("load", DATA / "provider")
+    recommender.ppsr("load", DATA / "recommender")
+    recommender.ppsr("train")
+    key = recommender.ppsr("create-key", "app", "--scopes", "read").strip()
+    headers = {
+        "Authorization": f"Bearer {key}",
+        "Host": "recommender.example",
+        "X-Forwarded-Proto": "https",
+        "Connection": "close",
+    }
+    with httpx.Client(
+        base_url=recommender.url, headers=headers, trust_env=False, timeout=60
+    ) as client:
+        yield client
+
+
+def social_list(home, client, user):
+    def answer():
+        return client.get("/api/v1/recommendations", params={"user_id": user}).json()
+
+    home.eventually(lambda: answer()["social"] == "ready")
+    return [item["item_id"] for item in answer()["items"]]
+
+
+@pytest.mark.parametrize("party", PARTIES)
+def test_only_the_web_server_is_published_and_only_on_loopback(party):
+    services = services_of(party)
+    ((port,),) = (each["ports"] for each in services.values() if "ports" in each)
+    assert port.startswith("${PPSR_LISTEN:-127.0.0.1:")
+    assert [name for name, each in services.items() if "healthcheck" not in each] == ["migrate"]
+    assert "\nUSER 10001\n" in (DOCKER / "Dockerfile").read_text()
+
+
+@pytest.mark.parametrize("party", PARTIES)
+def test_a_party_is_healthy_and_passes_the_deployment_checks(parties, home, party):
+    deployment = parties[party]
+    # A ping loads Django, so it comes last, and only one worker gets it.
+    for name in ["web", "beat", "exchange" if party == "provider" else "batch"]:
+        home.eventually(lambda name=name: deployment.is_healthy(name))
+    shown = deployment.ppsr("check", "--deploy", "--fail-level=WARNING", PPSR_HTTPS="true")
+    assert "no issues (0 silenced)" in shown
+
+
+def test_no_process_starts_without_a_secret(parties):
+    hub = parties["hub"]
+    for name in ("migrate", "web", "batch"):
+        done = hub.attempt(hub.services[name]["command"], PPSR_KEY_SECRET="")
+        assert done.returncode
+        assert "PPSR_KEY_SECRET is not set" in done.stderr
+
+
+def test_a_command_as_the_wrong_party_changes_nothing(parties):
+    done = parties["provider"].attempt(["ppsr", "migrate"])
+    assert done.returncode
+    assert "is the database of a provider" in done.stderr
+
+
+def test_an_exchange_shows_in_the_metrics_and_no_one_in_the_logs(parties, shop, home):
+    recommender = parties["recommender"]
+    social_list(home, shop, NEWCOMERS[0])
+    for _ in range(30):
+        shop.get("/api/v1/popular-items")
+    metrics = shop.get("/metrics").text
+    assert (
+        'ppsr_requests_total{method="GET",route="/api/v1/popular-items",status="200"} 30.0'
+        in metrics
+    )
+    assert 'ppsr_exchanges{state="done"} 1.0' in metrics
+    assert "ppsr_provider_up 1.0" in metrics
+    plain = shop.get("/api/v1/users", headers={"X-Forwarded-Proto": "http"})
+    assert plain.headers["Location"] == "https://recommender.example/api/v1/users"
+
+    # A space that a client forgot to encode is refused by gunicorn itself.
+    with socket.create_connection((shop.base_url.host, shop.base_url.port)) as connection:
+        connection.sendall(b"GET /api/v1/users?user_id=reader- reader- HTTP/1.1\r\n\r\n")
+        assert b" 400 " in connection.recv(100)
+    logs = {name: recommender.log(name) for name in recommender.processes}
+    assert "not valid HTTP" in logs["web"]
+    assert "reader-" not in str(logs)
+    asked = {json.loads(line).get("request_id") for line in logs["web"].splitlines()}
+    (began,) = set(re.findall(r'"request_id": "(\w+)"', logs["exchange"]))
+    assert began in asked
+
+
+def test_both_halves_move_to_a_fresh_home_and_go_on(parties, shop, stack, tmp_path):
+    listed = social_list(stack, shop, NEWCOMERS[0])
+    for party, prefix in [("provider", ["provider"]), ("recommender", [])]:
+        parties[party].ppsr("backup", file := tmp_path / party)
+        parties[party].down()
+        secret = parties[party].env["PPSR_KEY_SECRET"]
+        stack.run(*prefix, "restore", file, "--replace", PPSR_OLD_KEY_SECRET=secret)
+
+    moved = stack.status()["recommender"]
+    # The app's own key has come along, and the one that `status` shows works too.
+    keys = [shop.headers["Authorization"], f"Bearer {moved['api_key']}"]
+    for key, user in zip(keys, NEWCOMERS, strict=False):
+        with httpx.Client(
+            base_url=moved["url"], headers={"Authorization": key}, trust_env=False, timeout=60
+        ) as client:
+            assert (social_list(stack, client, user) == listed) == (user == NEWCOMERS[0])
