@@ -116,12 +116,15 @@ class Deployment:
         )
 
 
+def settings_of(home: Path, party: str) -> dict[str, str]:
+    lines = generated_env_file(home, party).read_text().splitlines()
+    return dict(line.split("=", 1) for line in lines if not line.startswith("#"))
+
+
 @contextmanager
 def deployed(home: Path) -> Iterator[Deployment]:
     def connect(party: str) -> psycopg.Connection:
-        lines = generated_env_file(home, party).read_text().splitlines()
-        settings = dict(line.split("=", 1) for line in lines if not line.startswith("#"))
-        return psycopg.connect(settings["DATABASE_URL"], autocommit=True)
+        return psycopg.connect(settings_of(home, party)["DATABASE_URL"], autocommit=True)
 
     with control.running_stack(home) as status:
         shop = status["recommender"]
