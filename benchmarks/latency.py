@@ -19,7 +19,6 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from http.client import HTTPConnection
 from pathlib import Path
-from threading import Event
 from typing import Any
 
 import numpy as np
@@ -120,27 +119,22 @@ def serving(home: Path) -> Iterator[Server]:
 
 @contextmanager
 def busy(home: Path, server: Server, data: synthetic.Data) -> Iterator[None]:
-    """Trains again and again, over a backlog of every linked user's exchange."""
+    """A training, over a backlog of the linked users' exchanges."""
     pairs = zip(
         synthetic.ids("user", data.linked), synthetic.ids("social", data.linked), strict=True
     )
     links = [{"user_id": user, "social_id": social_id} for user, social_id in pairs]
     with server.connect() as connection:
         server.call(connection, "users", links[:10_000])
-    done = Event()
-
-    def train() -> None:
-        while not done.is_set():
-            ppsr(home, "train")
-
-    with ThreadPoolExecutor() as pool:
-        training = pool.submit(train)
+    argv, env = control.ppsr_command(home, "train")
+    with subprocess.Popen(argv, env=env, stderr=subprocess.DEVNULL) as training:
         try:
             time.sleep(5)  # for the workers to start
             yield
+            if training.poll() is not None:
+                print("Training ended before the busy figures were taken in full.", file=sys.stderr)
         finally:
-            done.set()
-        training.result()
+            training.terminate()
 
 
 def measure(server: Server, users: list[str], state: str, table: Table) -> float:

@@ -46,5 +46,5 @@ def record(page: Page, *, route: str, user: User | None, shown: list[int]) -> tu
     answer_id = uuid4()
     keys, sources = [entry.key for entry in page.entries], [entry.source for entry in page.entries]
     with connection.cursor() as cursor:
-        cursor.execute(_RECORD, [answer_id, route, user and user.pk, keys, sources, shown])
+        cursor.execute(_RECORD, [answer_id, route, user.pk if user else None, keys, sources, shown])
     return answer_id, page.has_more and len(shown) + len(keys) < DEEPEST
