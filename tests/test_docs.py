@@ -1,0 +1,44 @@
+"""The references name everything that there is, and every link leads somewhere."""
+
+import dataclasses
+import re
+from pathlib import Path
+
+import pytest
+from django.conf import settings
+
+CHECKOUT = Path(__file__).parents[1]
+PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
+# Only the local stack sets this, to tell its members apart.
+INTERNAL = {"PPSR_PARTY"}
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        assert not anchor or anchor in anchors(linked), f"{target}#{anchor}"
+
+
+def test_every_command_is_in_the_reference():
+    files = (path for path in CHECKOUT.glob("[!.]*/**/management/commands/[!_]*.py"))
+    names = {path.stem.replace("_", "-") for path in files}
+    reference = (CHECKOUT / "docs/commands.md").read_text()
+    assert "load" in names
+    assert {name for name in names if not re.search(rf"[` ]{name}[` ]", reference)} == set()
+
+
+def test_every_setting_is_in_the_reference():
+    source = "".join(path.read_text() for path in CHECKOUT.glob("ppsr_site/settings/*.py"))
+    names = set(re.findall(r'"(PPSR_\w+)"', source)) - INTERNAL
+    for group in re.findall(r'config_from\("(\w+)"', source):
+        names.remove(group)
+        names |= {f"{group}_{f.name.upper()}" for f in dataclasses.fields(getattr(settings, group))}
+    reference = "".join((CHECKOUT / f"docs/{page}.md").read_text() for page in ("settings", "similarity"))
+    assert {name for name in names if f"`{name}`" not in reference} == set()
