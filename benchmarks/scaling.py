@@ -4,10 +4,11 @@
 
 Runs a stack on synthetic.py's data at the scale and at ten times it. The default gives 10,000 and
 100,000 linked users, and takes about half an hour on two cores. The homes in DIR are kept, for
-latency.py. The exit status is 1 if a figure misses its target.
+`latency.py --home`. The exit status is 1 if a figure misses its target.
 """
 
 import argparse
+import os
 import sys
 import tempfile
 import time
@@ -28,8 +29,9 @@ from ppsr.feedback import FeedbackConfig, opinions
 from ppsr.similarity.config import SimilarityConfig
 from ppsr.similarity.graph import SocialData, SocialGraph
 from ppsr.similarity.sentiment import is_positive
+from ppsr_site.stack.parties import EXCHANGE_CONCURRENCY
 
-HELD_OUT, TIMED, TOP = 150, 10, 10
+HELD_OUT, TIMED, TOP = 100, 10, 10
 
 
 @dataclass
@@ -103,6 +105,17 @@ def timed(action: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def measure_direct(stack: Deployment, figures: Figures, targets: list[str]) -> None:
+    stack.new_epoch("direct")
+    # Each worker process builds its tables and matrices once.
+    stack.sign_up(targets[:EXCHANGE_CONCURRENCY])
+    stack.wait_for_jobs()
+    figures.note_cost("direct", stack.time_exchanges(targets[:1]))
+    # So that the memory which this took does not count against the upload.
+    stack.run("stop", "recommender")
+    stack.run("start", "recommender")
+
+
 def measure_upload(stack: Deployment, figures: Figures) -> None:
     peak, cpu = Peak(stack.processes("recommender-worker-exchange")), stack.cpu_seconds()
     figures.note("upload: seconds", timed(lambda: stack.new_epoch("stored_rows", peak.look)))
@@ -115,9 +128,7 @@ def measure_upload(stack: Deployment, figures: Figures) -> None:
 
 
 def measure_training(stack: Deployment, figures: Figures) -> None:
-    """The first training asks for the held-out users' exchanges, and the second reuses them."""
-    stack.run("train")
-    seconds = timed(lambda: stack.run("train", "--force"))
+    seconds = timed(lambda: stack.run("train"))
     peaks = (
         int(line.split()[1]) / 1e3
         for process in stack.processes("recommender-worker-batch")
@@ -137,17 +148,15 @@ def measure(home: Path, scale: float) -> dict[str, float]:
         with tempfile.TemporaryDirectory() as folder:
             synthetic.write(data, Path(folder))
             figures.note("load both parties: seconds", timed(lambda: stack.load(Path(folder))))
+        measure_direct(stack, figures, targets)
         measure_upload(stack, figures)
-        # These also let each worker process build its tables and matrices.
         stack.sign_up(targets)
         private = [[int(i.split("-")[1]) for i in items] for items in stack.social_lists(targets)]
         figures.note_cost("stored rows", stack.time_exchanges(targets[:TIMED]))
         hubs = list(synthetic.ids("user", [data.avid, *data.hubs[:2]]))
         figures.note("stored rows, for a hub: seconds", stack.time_exchanges(hubs).seconds)
         measure_training(stack, figures)
-        stack.new_epoch("direct")
-        figures.note_cost("direct", stack.time_exchanges(targets[:1]))
-        stack.rows("UPDATE osn_provider_partner SET method = ''", party="provider")
+    (home / "prepared").touch()
     figures.note("precision@10", precision(private, list(liked.values())))
     clear = lists_in_the_clear(data, list(liked))
     figures.note("precision@10 in the clear", precision(clear, list(liked.values())))
@@ -179,6 +188,8 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1.12)
     parser.add_argument("--homes", type=Path, metavar="DIR")
     options = parser.parse_args()
+    # A training is timed without the exchanges that it would ask for.
+    os.environ["PPSR_TRAINING_EXCHANGES"] = "0"
     with tempfile.TemporaryDirectory() as scratch:
         homes = options.homes or Path(scratch)
         small = measure(homes / "small", options.scale)

@@ -40,5 +40,7 @@ def test_every_setting_is_in_the_reference():
     for group in re.findall(r'config_from\("(\w+)"', source):
         names.remove(group)
         names |= {f"{group}_{f.name.upper()}" for f in dataclasses.fields(getattr(settings, group))}
-    reference = "".join((CHECKOUT / f"docs/{page}.md").read_text() for page in ("settings", "similarity"))
+    reference = "".join(
+        (CHECKOUT / f"docs/{page}.md").read_text() for page in ("settings", "similarity")
+    )
     assert {name for name in names if f"`{name}`" not in reference} == set()
