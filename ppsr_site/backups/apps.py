@@ -11,7 +11,7 @@ class BackupsConfig(AppConfig):
         checks.register(check_database, checks.Tags.database)
 
 
-def check_database(databases: list[str] | None, **_: Any) -> list[checks.CheckMessage]:
+def check_database(app_configs: Any, databases: Any = None, **_: Any) -> list[checks.CheckMessage]:
     """`migrate` runs this, so nothing starts on another party's data or with a wrong secret."""
     from ppsr_site.backups import database
 
