@@ -57,9 +57,12 @@ class StoredEntry(models.Model):
             entry = self.entry
             if signing.canonical(entry) != self.body.encode():
                 raise Violation("It is not in canonical form.")
-            return decode(Record, msgspec.json.encode(Record(entry, self.signatures)))
+            record = decode(Record, msgspec.json.encode(Record(entry, self.signatures)))
         except Violation as error:
             raise Violation(f"Entry {self.index}: {error}") from None
+        if entry.index != self.index:
+            raise Violation(f"Entry {min(entry.index, self.index)}: It is out of its place.")
+        return record
 
 
 class Copy(models.Model):
@@ -114,7 +117,7 @@ class Copy(models.Model):
 
     def records(self, start: int = 0, stop: int = 2**31 - 1) -> Iterator[Record]:
         rows = self.ENTRIES.objects.filter(index__gte=start, index__lt=stop).order_by("index")
-        return (row.record() for row in rows.iterator())
+        return (row.record() for row in rows)
 
     def cosigned_records(self) -> list[Record]:
         if not self.counted:

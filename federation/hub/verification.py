@@ -30,28 +30,31 @@ class Verified:
 def verify() -> Verified:
     """Raises a `Violation` that names the first entry or file at fault."""
     with revisions.snapshot():
-        federation = Federation.current()
-        records = list(federation.records(start=-(2**31)))
-        # 1. Each entry is in its place, signed by its author, and allowed by the rules.
-        # 2. Each head has the signatures that it claims.
-        state = history.replay(records)
-        # 3. Nothing is missing from the end, and the hub acts on what the entries say.
-        if state.size < federation.state().size:
-            raise Violation(f"Entry {state.size}: It is missing.")
-        if state != federation.state():
-            raise Violation("The hub's snapshot is not the state that its entries lead to.")
-        # 4. The last co-signed head still has its signatures.
-        if (counted := federation.counted) and not history.head_counts(
-            history.replay(records[:counted]), records[counted - 1].signatures
-        ):
-            raise Violation(f"Entry {counted - 1}: Its head has lost members' signatures.")
-        # 5. Each file is there, and is the one that was signed for.
-        files = [file for record in records for file in _files(record, state)]
-        for digest, name in files:
-            content = ledger.stored(digest)
-            if content is None or signing.digest(content) != digest:
-                fault = "missing" if content is None else "altered"
-                raise Violation(f"{name} ({wording.short(digest)}) is {fault}.")
+        return verify_copy(Federation.current())
+
+
+def verify_copy(federation: Federation) -> Verified:
+    records = list(federation.records(start=-(2**31)))
+    # 1. Each entry is in its place, signed by its author, and allowed by the rules.
+    # 2. Each head has the signatures that it claims.
+    state = history.replay(records)
+    # 3. Nothing is missing from the end, and the hub acts on what the entries say.
+    if state.size < federation.state().size:
+        raise Violation(f"Entry {state.size}: It is missing.")
+    if state != federation.state():
+        raise Violation("The hub's snapshot is not the state that its entries lead to.")
+    # 4. The last co-signed head still has its signatures.
+    if (counted := federation.counted) and not history.head_counts(
+        history.replay(records[:counted]), records[counted - 1].signatures
+    ):
+        raise Violation(f"Entry {counted - 1}: Its head has lost members' signatures.")
+    # 5. Each file is there, and is the one that was signed for.
+    files = [file for record in records for file in _files(record, state)]
+    for digest, name in files:
+        content = ledger.stored(digest)
+        if content is None or signing.digest(content) != digest:
+            fault = "missing" if content is None else "altered"
+            raise Violation(f"{name} ({wording.short(digest)}) is {fault}.")
     return Verified(state.size, counted, len(files), state.head.root)
 
 

@@ -1,0 +1,37 @@
+from datetime import UTC, datetime
+from functools import partial
+from types import SimpleNamespace
+
+import httpx
+import numpy as np
+import pytest
+
+from federation.hub.attendance import Attendance
+from ppsr.federation import extraction
+from tests.federation.parties import Parties
+
+
+class LongRunning(Attendance):
+    """A hub that has been up for long, so that it does not wait for members it has not seen."""
+
+    def __init__(self):
+        super().__init__()
+        self._began = datetime(2000, 1, 1, tzinfo=UTC)
+
+
+@pytest.fixture
+def parties(database, monkeypatch, settings):
+    """No federation yet. Whenever the hub would sleep, the members work."""
+    parties = Parties()
+    http = httpx.Client(transport=httpx.MockTransport(parties.send))
+    settings.PPSR_ABSENT_SECONDS = 3600
+    monkeypatch.setattr("federation.member.client._http", lambda: http)
+    monkeypatch.setattr("federation.hub.rounds.time", SimpleNamespace(sleep=parties.sleep))
+    monkeypatch.setattr("federation.hub.rounds.Attendance", LongRunning)
+    # MuKGCN keeps its first weights here. The test of the whole stack trains it.
+    monkeypatch.setattr("ppsr.federation.mukgcn.training._fit", lambda learned, *_: learned)
+    seeded = np.random.default_rng(0).bytes
+    monkeypatch.setattr("federation.member.duties.secrets", SimpleNamespace(token_bytes=seeded))
+    monkeypatch.setattr(extraction, "extract", partial(extraction.extract, randomness=seeded))
+    yield parties
+    parties.remove_all()

@@ -1,0 +1,153 @@
+"""Joining and leaving, and what the hub's routes let through."""
+
+import os
+import subprocess
+import sys
+
+import httpx
+import msgspec
+import pytest
+from django.core.exceptions import ValidationError
+
+from federation.hub import founding, ledger
+from federation.hub.models import File
+from federation.member import membership, mirror, polling, results
+from federation.member.client import Refused
+from federation.member.models import Draw, Membership
+from federation.member.turn import Turn
+from ppsr.ledger import rulings, signing
+from ppsr.ledger import statements as said
+from ppsr.ledger.errors import Violation
+from ppsr_site.cli import OFFLINE_SETTINGS
+from tests.federation.parties import URL
+from tests.federations import holdings, seeded_upload
+
+
+def invalid(why):
+    return pytest.raises(ValidationError, match=why)
+
+
+def test_outside_a_federation_a_poll_is_one_query_and_no_call(parties, django_assert_num_queries):
+    with django_assert_num_queries(1):
+        polling.poll()
+    assert parties.received == []
+
+
+def test_a_recommenders_processes_do_not_load_jax():
+    script = "import sys, ppsr_site.wsgi, workers.tasks.recommender; sys.exit('jax' in sys.modules)"
+    settings = {"DJANGO_SETTINGS_MODULE": "ppsr_site.settings.recommender", "PPSR_HOME": os.devnull}
+    subprocess.run([sys.executable, "-c", script], env=OFFLINE_SETTINGS | settings, check=True)
+
+
+def test_joining_takes_admission_an_unused_invitation_and_consent(parties):
+    with invalid("Use https"):
+        founding.create(name="Books", features="sex", url="http://hub.example", founder="a")
+    parties.found("a", users=0)
+    with invalid("already runs"):
+        founding.create(name="Other", features="sex", url=URL, founder="a")
+    with parties.acting("a"), invalid("ppsr hub admit b"):
+        membership.invite(name="b")
+
+    invitation = parties.invite("b")
+    text = invitation.text()
+    for name in "bc":
+        parties.add_recommender(name)
+    with parties.acting("b"):
+        with invalid("shares the user columns age,region,sex"):
+            membership.join(invitation=text, features="sex")
+        with invalid("not a whole invitation"):
+            membership.join(invitation=text[:-30], features="sex")
+        membership.join(invitation=f" {text[:70]}\r\n{text[70:]}\n", features="sex, age, region")
+        with invalid("Leave that first"):
+            parties.join("b", invitation)
+    with invalid("Use https"):
+        parties.join("c", msgspec.structs.replace(invitation, url="http://hub.example"))
+    with invalid("no open invitation"):
+        parties.join("c", invitation)
+    assert parties.state.active == ["a", "b"]
+
+
+def test_a_join_whose_reply_was_lost_can_be_repeated(parties):
+    parties.found("a", users=0)
+    parties.add_recommender("b")
+    invitation, honest = parties.invite("b"), parties.network
+
+    def lose_reply(request, deliver):
+        deliver()
+        raise httpx.ReadError("lost")
+
+    parties.network = lose_reply
+    with invalid("cannot be reached"):
+        parties.join("b", invitation)
+    parties.network = honest
+    parties.join("b", invitation)
+    assert parties.round()["outcome"] == "unchanged"
+
+
+def test_a_member_that_leaves_stops_serving_and_calling_and_keeps_its_noise(parties):
+    parties.found("ab")
+    parties.round()
+    with parties.acting("b"):
+        hub = Turn(Membership.current()).hub
+        membership.leave()
+        assert results.read() is None
+        calls = len(parties.received)
+        polling.poll()
+        assert len(parties.received) == calls
+    with pytest.raises(Refused, match="no such file"):
+        hub.file(parties.state.standing["a"], 2**20)
+
+    left_at = parties.state.size
+    parties.join("b", parties.invite("b-again"))
+    assert hub.sync(serving=0, is_able=True).head.size == left_at
+    assert parties.round()["serving"] == ["a", "b-again"]
+    with parties.acting("b"):
+        assert [len(draw.digests) for draw in Draw.objects.all()] == [2]
+
+
+def test_the_hub_refuses_bad_messages_and_stores_nothing_of_them(parties):
+    parties.found("ab", users=0)
+    with ledger.writing() as writer:
+        writer.say(rulings.next_ruling(writer.state))
+    with parties.acting("a"):
+        hub = Turn(mirror.sync()).hub
+    size, good = parties.state.size, seeded_upload(holdings(0, users=60)).encode()
+
+    for why, statement, file in [
+        ("not the one that the statement names", said.Upload(1, signing.digest(b"other")), good),
+        ("(?i)upload", said.Upload(1, signing.digest(good[:-9])), good[:-9]),
+        ("comes with a file", said.Pass(1, ""), good),
+        ("Not a valid submission", said.Pass(1, "\x1b[2J"), b""),
+        ("Round 2 is not open", said.Upload(2, signing.digest(good)), good),
+    ]:
+        with pytest.raises(Refused, match=why):
+            hub.submit(statement, file)
+
+    sync = parties.received[-6]
+    for route, body, headers, status in [
+        ("sync", sync.content, {}, 401),
+        (
+            "sync",
+            sync.content,
+            {"Authorization": sync.headers["Authorization"].replace("a.", "b.")},
+            401,
+        ),
+        ("sync", sync.content.replace(b'"version":1', b'"version":2'), sync.headers, 400),
+        ("sync", b"[" * 4000, sync.headers, 400),
+        ("join", b" " * 5000, {}, 413),
+    ]:
+        request = httpx.Request(
+            "POST", f"{URL}/federation/v1/{route}", content=body, headers=headers
+        )
+        assert parties.send(request).status_code == status
+    assert (parties.state.size, File.objects.count()) == (size, 0)
+
+    hub.submit(said.Upload(1, signing.digest(good)), good)
+    with pytest.raises(Refused, match="no such file"):
+        hub.file(signing.digest(good), len(good))
+
+    parties.network = lambda request, deliver: httpx.Response(200, content=iter([b"x" * 100]))
+    with pytest.raises(Violation, match="not the one in the ledger"):
+        hub.file(signing.digest(good), 100)
+    with pytest.raises(Violation, match="over 99 bytes"):
+        hub.file(signing.digest(good), 99)

@@ -1,0 +1,216 @@
+"""Whole rounds, between the real hub and real members."""
+
+import base64
+import json
+from io import StringIO
+
+import httpx
+from django.core.management import call_command
+from django.db import connection
+
+from federation.hub import fusing, ledger, rounds, verification
+from federation.member import draws, keys, results
+from federation.member.models import Draw, Membership
+from federation.member.turn import Turn
+from ppsr.federation import cheats, extraction
+from ppsr.federation.fusion import fuse
+from ppsr.federation.upload import Upload
+from ppsr.ledger import signing
+from recommender.models import User
+from tests.federation.parties import Killed
+from workers.models import Job
+
+
+def cheat(parties, name):
+    with parties.acting(name):
+        turn = Turn(Membership.current())
+        own = turn.holdings()
+        draws.keep(terms=turn.terms, own=own, upload=cheats.push(extraction.extract(own)))
+
+
+def members_key(parties, name):
+    with parties.acting(name):
+        return Turn(Membership.current()).members_key()
+
+
+def stored_upload(digest):
+    return Upload.decode(ledger.stored(digest))
+
+
+def dump(schema):
+    """Every value in the federation's tables, with binary ones in hex."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT tablename FROM pg_tables WHERE schemaname = %s", [schema])
+        rows = []
+        for (table,) in cursor.fetchall():
+            if table.startswith(("federation", "workers")):
+                cursor.execute(f"SELECT whole::text FROM {schema}.{table} whole")
+                rows += [row for (row,) in cursor.fetchall()]
+    return "\n".join(rows).encode()
+
+
+def holds(haystack, secret):
+    return any(
+        form in haystack for form in (secret, secret.hex().encode(), base64.b64encode(secret))
+    )
+
+
+def test_a_cheat_is_caught_and_then_suspended_and_the_key_changes(parties):
+    parties.found("abcd")
+    cheat(parties, "d")
+    assert parties.round() == {"round": 1, "outcome": "fused", "serving": list("abcd")}
+    assert parties.fates(1) == dict.fromkeys("abc", "accepted") | {"d": "rejected"}
+    assert [len(parties.said(kind)) for kind in ("challenge", "answer")] == [1, 1]
+    first = parties.state.adopted.fusion
+    honest = {name: stored_upload(first.uploads[name]) for name in "abc"}
+    assert first.graph == signing.digest(fuse(honest).encode())
+    balances = {name: (each.deposit, each.credit) for name, each in parties.state.members.items()}
+    assert balances == dict.fromkeys("abc", (100, 10)) | {"d": (50, 0)}
+
+    old_key = members_key(parties, "d")
+    cheat(parties, "d")
+    assert parties.round()["outcome"] == "unchanged"
+    assert parties.state.members["d"].status == "suspended"
+
+    assert parties.round() == {"round": 3, "outcome": "fused", "serving": list("abc")}
+    assert parties.served("d") == 0
+    assert members_key(parties, "d") == old_key != members_key(parties, "a")
+    assert set(parties.state.epochs[-1].envelopes) == set("abc")
+    # The new codes stand for the old numbers: new noise would average out.
+    recoded = stored_upload(parties.state.standing["a"])
+    assert set(recoded.items).isdisjoint(honest["a"].items)
+    assert sorted(recoded.pair_likes.ravel()) == sorted(honest["a"].pair_likes.ravel())
+    assert verification.verify().cosigned == parties.state.size
+
+
+def test_the_hub_gets_no_user_value_or_key_and_no_key_is_stored_open(parties):
+    parties.found("ab")
+    parties.round()
+    bodies = [json.loads(request.content) for request in parties.received if request.content]
+    files = [base64.b64decode(body.get("file", "")) for body in bodies]
+    heard = [str(request.headers.raw).encode() + request.content for request in parties.received]
+    known = b"\n".join([dump("public"), *heard, *files])
+    assert holds(known, ledger.stored(parties.state.standing["a"]))
+
+    with parties.acting("a"):
+        coding, seed = results.read().keys, keys.identity_of(Membership.current()).seed
+    for word in ["user-0-", "female", "north", "18–24", "Title 1", "isbn:", "has genre"]:
+        assert not holds(known, word.encode()), word
+    for secret in [coding.shared, coding.secret, seed]:
+        assert not holds(known + dump("party_a"), secret)
+
+
+def test_a_member_uploads_anew_only_after_a_hundred_users_come_or_go(parties):
+    parties.found("ab")
+    parties.round()
+    before = parties.state.standing
+    for name in "ab":
+        parties.add_users(name, seed=10, count=70)
+    for name, leavers in {"a": 29, "b": 30}.items():
+        with parties.acting(name):
+            User.objects.filter(pk__lte=leavers).delete()
+    assert parties.round()["outcome"] == "fused"
+    assert parties.fates(2) == {"b": "accepted"}
+    assert parties.state.adopted.fusion.uploads["a"] == before["a"]
+
+    assert parties.round() == {"round": 3, "outcome": "unchanged", "serving": ["a", "b"]}
+
+
+def test_two_absentees_of_four_stop_a_round_and_one_does_not(parties):
+    parties.found("abcd")
+    parties.offline = {"c", "d"}
+    assert parties.round() == {"round": 1, "outcome": "no quorum", "serving": []}
+    assert parties.said("penalty") == parties.said("credit") == []
+
+    parties.offline = {"d"}
+    assert parties.round() == {"round": 2, "outcome": "fused", "serving": list("abc")}
+    sent_again = {each.upload for each in parties.said("upload", round=2)}
+    assert {each.upload for each in parties.said("upload", round=1)} < sent_again
+
+    parties.offline = set()
+    parties.let_members_work()
+    assert parties.served("d") == 2
+
+
+def test_a_round_survives_a_kill_and_a_lost_message_at_every_step(parties, monkeypatch):
+    parties.found("abc")
+    cheat(parties, "c")
+    parties.add_recommender("d")
+    parties.join("d", parties.invite("d"))
+    struck = set()
+
+    def once(*point, error=Killed):
+        if point not in struck:
+            struck.add(point)
+            raise error("struck")
+
+    def network(request, deliver):
+        route = request.url.path.split("/")[3]
+        if not Job.objects.filter(state="running").exists():
+            return deliver()
+        step = (route, parties.party, parties.state.round and parties.state.round.phase)
+        once("before", *step)
+        if route == "entries":
+            once("lost", *step, error=httpx.ConnectError)
+        reply = deliver()
+        once("after", *step)
+        return reply
+
+    def dying(function, step):
+        def call(*arguments):
+            outcome = function(*arguments)
+            once(function.__name__, step(*arguments))
+            return outcome
+
+        return call
+
+    parties.network = network
+    # The first dies before its entry is committed, and the second just after.
+    say = dying(ledger.Ledger.say, lambda _, statement: type(statement).__name__)
+    monkeypatch.setattr(ledger.Ledger, "say", say)
+    monkeypatch.setattr(rounds, "_step", dying(rounds._step, lambda _, state, __: state.size))
+    monkeypatch.setattr(fusing, "train", dying(fusing.train, lambda _: None))
+
+    assert parties.round() == {"round": 1, "outcome": "fused", "serving": list("abcd")}
+    assert len(struck) > 80
+    assert parties.fates(1) == {"a": "accepted", "b": "accepted", "c": "rejected"}
+    assert (parties.state.rounds, len(parties.said("penalty"))) == (1, 1)
+    with parties.acting("a"):
+        assert [draw.digests for draw in Draw.objects.all()] == [[parties.state.standing["a"]]]
+    verification.verify()
+
+
+def test_members_refuse_a_wrong_fusion(parties, monkeypatch):
+    parties.found("ab")
+    lying = lambda uploads: fuse(uploads | {"b": cheats.shuffle(uploads["b"])})  # noqa: E731
+    monkeypatch.setattr(fusing.fusion, "fuse", lying)
+    assert parties.round() == {"round": 1, "outcome": "fusion refused", "serving": []}
+    for endorsement in parties.said("endorsement"):
+        assert "not the fusion of the uploads" in endorsement.reason
+    assert parties.served("a") == parties.served("b") == 0
+
+
+def test_a_disputed_upload_is_traced_and_rolled_back(parties):
+    parties.found("abc")
+    parties.round()
+    bad = parties.state.standing["c"]
+    for name, expected_jobs in {"a": 0, "b": 1}.items():
+        with parties.acting(name):
+            call_command("federation", "dispute", "c", reason="Bots", stdout=StringIO())
+        rounds.start_if_due()
+        assert Job.objects.filter(finished_at=None).count() == expected_jobs
+
+    served_meanwhile = set()
+
+    def network(request, deliver):
+        if parties.state.round:
+            served_meanwhile.add(json.loads(request.content or "{}").get("serving"))
+        return deliver()
+
+    parties.network = network
+    assert parties.round() == {"round": 2, "outcome": "fused", "serving": list("abc")}
+    [rollback] = parties.said("rollback")
+    assert (rollback.member, rollback.upload, rollback.fused_in) == ("c", bad, [1])
+    assert set(parties.state.adopted.fusion.uploads) == {"a", "b"}
+    assert (parties.state.members["c"].deposit, parties.state.members["c"].credit) == (50, 0)
+    assert 0 in served_meanwhile
