@@ -23,7 +23,6 @@ from workers.models import Job
 HUB = "hub"
 URL = "https://hub.example"
 HANDLERS = {rounds.JOB: rounds.run, polling.JOB: polling.do_duties, previews.JOB: previews.prepare}
-CATALOGUE = range(60)
 
 
 class Killed(BaseException):
@@ -72,7 +71,7 @@ class Parties:
             for table in tables:
                 cursor.execute(f"CREATE TABLE party_{name}.{table} (LIKE {table} INCLUDING ALL)")
         self.members.append(name)
-        data = invented_member(0, users=1, items=CATALOGUE)
+        data = invented_member(0, users=1)
         with self.acting(name):
             shop.Item.objects.bulk_create(
                 shop.Item(pk=pk, external_id=i.id, shared_id=i.shared_id, title=i.title, revision=1)
@@ -81,7 +80,7 @@ class Parties:
             shop.Fact.objects.bulk_create(shop.Fact(None, *fact) for fact in data.facts)
 
     def add_users(self, name, seed, count):
-        data = invented_member(seed, users=count, items=CATALOGUE)
+        data = invented_member(seed, users=count)
         with self.acting(name), connection.cursor() as cursor:
             users = shop.User.objects.bulk_create(
                 shop.User(external_id=user, features=features)
