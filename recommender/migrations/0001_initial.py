@@ -4,6 +4,8 @@ import uuid
 
 import uuid
 
+import uuid
+
 import django.contrib.postgres.fields
 import django.core.validators
 import django.db.models.deletion

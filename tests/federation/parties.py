@@ -36,6 +36,7 @@ class Parties:
         # Every request that the hub has received.
         self.received = []
         self.party = HUB
+        self._hub = Client()
         # Stands between a member and the hub. It is given a request, and the way to deliver it.
         self.network = lambda request, deliver: deliver()
 
@@ -117,7 +118,7 @@ class Parties:
     def _deliver(self, request):
         self.received.append(request)
         with self.acting(HUB), override_settings(ROOT_URLCONF="ppsr_site.urls.hub"):
-            reply = Client().generic(
+            reply = self._hub.generic(
                 request.method,
                 request.url.path,
                 request.content,

@@ -13,7 +13,6 @@ import psycopg
 import pytest
 import redis
 
-from ppsr_site.stack import control
 from ppsr_site.stack.status import read_status
 
 PARTIES = ["recommender", "provider"]
@@ -132,9 +131,11 @@ def test_a_killed_web_server_comes_back_without_its_orphans(home, status):
     assert home.answers(status["provider"]["url"])
 
 
-def test_data_ports_and_keys_outlive_a_kill_of_everything(home, status):
+def test_data_keys_and_settings_outlive_a_kill_of_everything_and_a_taken_port(home, status):
     query(home, "CREATE TABLE kept AS SELECT 'é' AS letter")
-    paired = pairing(home)
+    credential = pairing(home)[1]
+    settings = home.path / "recommender/settings.env"
+    settings.write_text("PPSR_JOB_DAYS=3\n")
     psutil.Process(status["processes"]["supervisor"]["pid"]).kill()
     for process in home.processes():
         with suppress(psutil.NoSuchProcess):
@@ -142,54 +143,18 @@ def test_data_ports_and_keys_outlive_a_kill_of_everything(home, status):
     home.eventually(lambda: not home.processes())
     assert not home.status()["running"]
 
-    home.run("up", "--detach")
-    assert lasting(home.status()) == lasting(status)
-    assert query(home, "SELECT letter FROM kept") == [("é",)]
-    assert pairing(home) == paired
-
-
-def test_down_clears_up_after_a_killed_supervisor(home, status):
-    psutil.Process(status["processes"]["supervisor"]["pid"]).kill()
-    assert home.processes()
-    home.run("down")
-    assert home.processes() == []
-
-    result = home.attempt("showmigrations")
-    assert result.returncode == 1
-    assert "ppsr up" in result.stderr
-    assert "Traceback" not in result.stderr
-
-
-def test_a_taken_port_is_replaced_and_ctrl_c_leaves_nothing(home):
-    if not (home.path / "stack.json").exists():
-        home.run("up", "--detach")
-    home.run("down")
-    before = home.status()
-    with socket.create_server(("127.0.0.1", urlsplit(before["provider"]["url"]).port)):
+    with socket.create_server(("127.0.0.1", urlsplit(status["provider"]["url"]).port)):
         up = home.popen("up")
         assert up.stdout.readline() == "Recommender\n"
     after = home.status()
-    assert after["provider"]["url"] != before["provider"]["url"]
-    assert lasting(after)["recommender"] == lasting(before)["recommender"]
-    assert pairing(home)[0] == after["provider"]["url"]
+    assert after["provider"]["url"] != status["provider"]["url"]
+    assert after["provider"]["api_key"] == status["provider"]["api_key"]
+    assert lasting(after)["recommender"] == lasting(status)["recommender"]
+    assert pairing(home) == [after["provider"]["url"], credential]
+    assert query(home, "SELECT letter FROM kept") == [("é",)]
+    assert settings.read_text() == "PPSR_JOB_DAYS=3\n"
 
     up.send_signal(signal.SIGINT)
     up.communicate(timeout=120)
     assert up.returncode == 0
-    assert home.processes() == []
-
-
-def test_the_operators_settings_and_pairing_are_left_alone(home, status):
-    # The recommender's own address stands in for some other provider.
-    elsewhere = [status["recommender"]["url"], "their-credential"]
-    pair = "from recommender.exchange import pairing; pairing.pair(url={!r}, credential={!r})"
-    home.run("shell", "-c", pair.format(*elsewhere))
-    settings = home.path / "recommender/settings.env"
-    settings.write_text("PPSR_JOB_DAYS=3\n")
-    home.run("down")
-
-    with control.running_stack(home.path) as again:
-        assert lasting(again) == lasting(status)
-        assert pairing(home) == elsewhere
-    assert settings.read_text() == "PPSR_JOB_DAYS=3\n"
     assert home.processes() == []

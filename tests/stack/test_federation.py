@@ -1,0 +1,45 @@
+"""A hub and two members as real processes, from the first `up` to one after a crash."""
+
+import socket
+from urllib.parse import urlsplit
+
+import psutil
+import psycopg
+import pytest
+
+from ppsr_site.demo import bookshops
+from ppsr_site.demo.driving import get
+
+
+def test_a_federation_is_made_runs_a_round_and_is_remembered(home, tmp_path):
+    home.run("up", "--detach", "--members", "2", "--features", bookshops.FEATURES)
+    status = home.status()
+    assert status["members"]["a"] == status["recommender"]
+    assert set(status["members"]["b"]["processes"]) == {
+        f"member-b-{name}" for name in ["redis", "web", "worker"]
+    }
+    settings = [home.settings(party) for party in ["recommender", "hub", "member-b"]]
+    assert len({each["PPSR_KEY_SECRET"] for each in settings}) == 3
+    with pytest.raises(psycopg.OperationalError, match="permission denied for database"):
+        psycopg.connect(home.settings("hub")["DATABASE_URL"], dbname="member-b")
+    assert "shares age:" in home.attempt("up", "--features", "region").stderr
+
+    for name, readers in {"a": 0, "b": 500}.items():
+        bookshops.write_shop(tmp_path / name, readers=readers, seed=0)
+        home.run("member", name, "load", tmp_path / name)
+    assert home.run("hub", "round").endswith("serve the latest result: a, b.\n")
+    # Member a has no users at all, so what it knows of this visitor came from b.
+    genres = {book["item_id"]: book["categories"] for book in bookshops.books()}
+    answer = get(status["recommender"], "recommendations", feature=["age=70", "region=hills"], n=5)
+    assert {genres[item["item_id"]] for item in answer["items"]} == {"Gardening", "Poetry"}
+
+    psutil.Process(status["processes"]["supervisor"]["pid"]).kill()
+    assert home.processes()
+    home.run("down")
+    assert home.processes() == []
+
+    with socket.create_server(("127.0.0.1", urlsplit(status["hub"]["url"]).port)):
+        home.run("up", "--detach")
+    assert home.status()["hub"]["url"] != status["hub"]["url"]
+    assert "Round 2 closes: unchanged." in home.run("hub", "round")
+    assert home.run("hub", "verify").startswith("The ledger holds")
