@@ -11,6 +11,11 @@ from ppsr_site.demo import bookshops
 from ppsr_site.demo.driving import get
 
 
+def on_pairing(home, statement, *values):
+    with psycopg.connect(home.settings("recommender")["DATABASE_URL"]) as connection:
+        return connection.execute(statement, values).fetchone()[0]
+
+
 def test_a_federation_is_made_runs_a_round_and_is_remembered(home, tmp_path):
     home.run("up", "--detach", "--members", "2", "--features", bookshops.FEATURES)
     status = home.status()
@@ -33,6 +38,11 @@ def test_a_federation_is_made_runs_a_round_and_is_remembered(home, tmp_path):
     answer = get(status["recommender"], "recommendations", feature=["age=70", "region=hills"], n=5)
     assert {genres[item["item_id"]] for item in answer["items"]} == {"Gardening", "Poetry"}
 
+    # A start must leave a pairing that the operator made. Member b stands in for their provider.
+    elsewhere = status["members"]["b"]["url"]
+    on_pairing(
+        home, "UPDATE recommender_provider SET url = %s, fingerprint = '' RETURNING url", elsewhere
+    )
     psutil.Process(status["processes"]["supervisor"]["pid"]).kill()
     assert home.processes()
     home.run("down")
@@ -41,5 +51,6 @@ def test_a_federation_is_made_runs_a_round_and_is_remembered(home, tmp_path):
     with socket.create_server(("127.0.0.1", urlsplit(status["hub"]["url"]).port)):
         home.run("up", "--detach")
     assert home.status()["hub"]["url"] != status["hub"]["url"]
+    assert on_pairing(home, "SELECT url FROM recommender_provider") == elsewhere
     assert "Round 2 closes: unchanged." in home.run("hub", "round")
     assert home.run("hub", "verify").startswith("The ledger holds")

@@ -19,7 +19,7 @@ PARTIES = ["recommender", "provider"]
 SHELL_SECRET = "a-secret-from-the-callers-shell"
 PRINT_PAIRING = (
     "import json; from recommender.exchange import pairing; p = pairing.current(); "
-    "print(json.dumps([p.url, p.credential]))"
+    "print(json.dumps([p.url, pairing.credential_of(p)]))"
 )
 
 
