@@ -79,7 +79,9 @@ class RoundsAdmin(ConsoleAdmin):
     @admin.display
     def outcome(self, row: Any) -> str:
         closing = row.closing and said.decode(said.Entry, row.closing).claim.statement
-        return cards.badge(closing.outcome) if closing else display.badge("under way", "busy")
+        if isinstance(closing, said.Closing):
+            return cards.badge(closing.outcome)
+        return display.badge("under way", "busy")
 
     @admin.display
     def opened(self, row: Any) -> str:

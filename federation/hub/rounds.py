@@ -63,9 +63,9 @@ def run(lease: Lease, number: int) -> None:
         time.sleep(PAUSE_SECONDS)
     closing = Entry.objects.get(kind="closing", round=number).statement
     assert isinstance(closing, Closing)
-    serving = Seat.objects.filter(name__in=state.active, serving=_served_round(state) or None)
+    serving = Seat.objects.filter(name__in=state.active, serving=_served_round(state))
     with lease.finishing() as result:
-        names = sorted(serving.values_list("name", flat=True))
+        names = sorted(serving.exclude(serving=0).values_list("name", flat=True))
         result |= {"round": number, "outcome": closing.outcome, "serving": names}
 
 

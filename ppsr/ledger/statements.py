@@ -15,7 +15,8 @@ MOST_DOUBTS = 50
 
 NAME_PATTERN = r"\A[a-z][a-z0-9-]{0,29}\Z"
 Name = Annotated[str, Meta(pattern=NAME_PATTERN)]
-Digest = PublicKey = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
+Digest = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
+PublicKey = Digest
 Signature = Annotated[str, Meta(pattern=r"\A[0-9a-f]{128}\Z")]
 Envelope = Annotated[str, Meta(pattern=r"\A[0-9a-f]{160}\Z")]
 Cell = Annotated[str, Meta(pattern=r"\A[!-~]{1,80}\Z")]
