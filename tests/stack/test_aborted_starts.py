@@ -12,7 +12,10 @@ import pytest
     ],
 )
 def test_an_interrupted_start_leaves_nothing(home, number, phase):
+    # Under nohup the signal is ignored here, and `up` would inherit and respect that.
+    inherited = signal.signal(number, signal.SIG_DFL)
     up = home.popen("up", "--detach")
+    signal.signal(number, inherited)
     assert any(line.startswith(phase) for line in up.stderr)
     up.send_signal(number)
     up.communicate(timeout=120)
