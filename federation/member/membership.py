@@ -96,9 +96,17 @@ def move(*, url: str) -> None:
 
 
 def _say(statement: MemberStatement) -> Membership:
-    membership = mirror.sync()
-    HubClient(membership, membership.state()).submit(statement)
-    return mirror.sync()
+    """Signs again if the ledger has moved on, since this member's worker may have spoken first."""
+    while True:
+        membership = mirror.sync()
+        state = membership.state()
+        try:
+            HubClient(membership, state).submit(statement)
+        except Refused:
+            if mirror.sync().state().size == state.size:
+                raise
+        else:
+            return mirror.sync()
 
 
 @transaction.atomic

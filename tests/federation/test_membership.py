@@ -84,6 +84,23 @@ def test_a_join_whose_reply_was_lost_can_be_repeated(parties):
     assert parties.round()["outcome"] == "unchanged"
 
 
+def test_a_command_gets_through_when_the_members_own_worker_speaks_first(parties):
+    parties.found("a", users=0)
+    parties.add_recommender("b")
+    parties.join("b", parties.invite("b"))
+    honest = parties.network
+
+    def let_the_worker_overtake(request, deliver):
+        if request.url.path.endswith("entries"):
+            parties.network = honest
+            parties.let_members_work()
+        return deliver()
+
+    parties.network = let_the_worker_overtake
+    parties.invite("c")
+    assert (parties.state.keyless, list(parties.state.invites)) == ([], ["c"])
+
+
 def test_a_member_that_leaves_stops_serving_and_calling_and_keeps_its_noise(parties):
     parties.found("ab")
     parties.round()

@@ -41,7 +41,9 @@ def test_a_federation_is_made_runs_a_round_and_is_remembered(home, tmp_path):
     # A start must leave a pairing that the operator made. Member b stands in for their provider.
     elsewhere = status["members"]["b"]["url"]
     on_pairing(
-        home, "UPDATE recommender_provider SET url = %s, fingerprint = '' RETURNING url", elsewhere
+        home,
+        "UPDATE recommender_provider SET url = %s, fingerprint = repeat('0', 64) RETURNING url",
+        elsewhere,
     )
     psutil.Process(status["processes"]["supervisor"]["pid"]).kill()
     assert home.processes()
