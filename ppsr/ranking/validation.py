@@ -95,8 +95,8 @@ class Validation:
             listed = pools.heard(names.index(SOCIAL))
             for case, judged, mix in zip(CASES, (pools, listed), weights, strict=True):
                 shares = dict(zip(names, mix.round(3).tolist(), strict=True))
-                figures[f"weights_{case}"][str(length)] = shares
-                figures[f"validation_{case}"][str(length)] = {
+                figures[f"weights_{case}"][f"likes_{length}"] = shares
+                figures[f"validation_{case}"][f"likes_{length}"] = {
                     "users": len(judged.scores),
                     "precision": _precision(judged, mix),
                     "popularity_alone": _precision(judged, np.array(names) == POPULAR),

@@ -60,7 +60,7 @@ def test_where_tastes_differ_the_history_takes_over_from_popularity(validation):
     blend, figures = validation.weigh({}, {}, {})
     assert blend.weights[POPULAR][ALONE, 0] == 1
     assert blend.weights[POPULAR][ALONE, LENGTHS.index(3)] < 0.5
-    found = figures["validation_without_a_social_list"]["3"]
+    found = figures["validation_without_a_social_list"]["likes_3"]
     assert found["precision"] > 2 * found["popularity_alone"]
 
 

@@ -68,8 +68,8 @@ def test_two_trainings_at_once_give_distinct_versions_of_one_model(api, work):
     assert (first.is_live, second.is_live) == (False, True)
     one, other = (versions.unpack(version)[0].to_arrays() for version in (first, second))
     assert all(np.array_equal(one[name], other[name]) for name in one)
-    assert second.summary["validation_without_a_social_list"]["0"]["users"] == 2 * shop.READERS
-    assert second.summary["weights_without_a_social_list"]["0"]["popular"] == 1
+    assert second.summary["validation_without_a_social_list"]["likes_0"]["users"] == 2 * shop.READERS
+    assert second.summary["weights_without_a_social_list"]["likes_0"]["popular"] == 1
 
 
 def test_a_model_with_nan_is_never_published(api, train, work, monkeypatch):
@@ -148,7 +148,7 @@ def test_stored_social_lists_weigh_the_social_source(api, genres, train):
         expiry = Now() + timedelta(days=1)
         Exchange.objects.create(user=user, social_id="linked", items=liked, expires_at=expiry)
     train()
-    found = live().summary["validation_with_a_social_list"]["0"]
+    found = live().summary["validation_with_a_social_list"]["likes_0"]
     assert (found["users"], found["precision"]) == (80, 0.8)
 
 
@@ -163,7 +163,7 @@ def test_a_provider_that_is_away_leaves_the_prior_weights(
     monkeypatch.setattr(social_lists, "possible", lambda: True)
     monkeypatch.setattr(waiting, "run_missing", stall)
     assert train().result["trouble"] == "Away for 8."
-    assert live().summary["weights_with_a_social_list"]["0"]["social"] == 0.95
+    assert live().summary["weights_with_a_social_list"]["likes_0"]["social"] == 0.95
 
 
 def test_a_registered_source_is_weighed_and_served(api, genres, train, monkeypatch):
@@ -174,7 +174,7 @@ def test_a_registered_source_is_weighed_and_served(api, genres, train, monkeypat
     add_source(monkeypatch, "genre", scorer_for)
     api.post("users", [{"user_id": f"u{user}", "genre": user % 4} for user in range(81)])
     train()
-    assert live().summary["weights_without_a_social_list"]["0"]["genre"] > 0.4
+    assert live().summary["weights_without_a_social_list"]["likes_0"]["genre"] > 0.4
     assert "Your genre" in {item["reason"] for item in recommended(api, user_id="u80")}
 
 
