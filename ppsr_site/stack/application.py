@@ -5,6 +5,8 @@ from functools import partial
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
+import psutil
+
 from ppsr_site.stack.environment import party_environment
 from ppsr_site.stack.files import log_file
 from ppsr_site.stack.parties import Party
@@ -28,7 +30,7 @@ def application_programs(home: Path, party: Party, web_port: int) -> list[Progra
             f"--bind={LOOPBACK}:{web_port}",
             *(["--workers=1"] if party.is_compact else []),
         )
-        is_ready = partial(_answers_ready, web_port)
+        is_ready = partial(_answers_ready, web_port, folder)
         counts = {"PROMETHEUS_MULTIPROC_DIR": str(folder / "metrics")}
         return Program(name, argv, folder, log_file(home, name), env | counts, is_ready=is_ready)
 
@@ -68,10 +70,19 @@ def application_programs(home: Path, party: Party, web_port: int) -> list[Progra
     return [web(), *(worker(f"worker-{queue}", [queue]) for queue in party.queues), beat()]
 
 
-def _answers_ready(port: int) -> bool:
+def _answers_ready(port: int, folder: Path) -> bool:
     try:
         with closing(HTTPConnection(LOOPBACK, port, timeout=5)) as connection:
             connection.request("GET", "/health/ready")
-            return connection.getresponse().status == 200
-    except (OSError, HTTPException):
+            return connection.getresponse().status == 200 and _listens_from(port, folder)
+    except (OSError, HTTPException, psutil.Error):
         return False
+
+
+def _listens_from(port: int, folder: Path) -> bool:
+    """Another home's server may have taken the port, and would answer just as ours does."""
+    return any(
+        Path(psutil.Process(each.pid).cwd()) == folder
+        for each in psutil.net_connections("tcp4")
+        if each.pid and each.status == psutil.CONN_LISTEN and each.laddr == (LOOPBACK, port)
+    )

@@ -2,7 +2,8 @@
 
 import secrets
 import socket
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 
 from ppsr_site.stack.errors import StackError
 
@@ -20,6 +21,15 @@ def is_free(port: int) -> bool:
         except OSError:
             return False
     return True
+
+
+@contextmanager
+def reserved(numbers: Iterable[int]) -> Iterator[None]:
+    """Keeps other programs off ports that have been chosen, and whose servers start later."""
+    with ExitStack() as held:
+        for number in numbers:
+            held.enter_context(socket.create_server((LOOPBACK, number)))
+        yield
 
 
 def free_port(avoid: Collection[int] = ()) -> int:

@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 
 from ppsr_site.home import home as current_home
-from ppsr_site.stack import broker, processes
+from ppsr_site.stack import broker, ports, processes
 from ppsr_site.stack.application import application_programs
 from ppsr_site.stack.child import Child
 from ppsr_site.stack.environment import write_env_files
@@ -60,10 +60,10 @@ class Supervisor:
             stop_request(self.home, party.name).unlink(missing_ok=True)
         # Started first, so that Django loads while PostgreSQL comes up.
         provisioners = {name: Provisioner(self.home, party) for name, party in parties.items()}
-        self._start_services(state)
-
-        self._enter(Phase.PROVISIONING)
-        provision(self.home, state, provisioners)
+        with ports.reserved(kept.web_port for kept in state.parties.values()):
+            self._start_services(state)
+            self._enter(Phase.PROVISIONING)
+            provision(self.home, state, provisioners)
 
         self._enter(Phase.APPLICATIONS)
         for name, party in parties.items():
