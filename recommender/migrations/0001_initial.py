@@ -2,10 +2,6 @@
 
 import uuid
 
-import uuid
-
-import uuid
-
 import django.contrib.postgres.fields
 import django.core.validators
 import django.db.models.deletion
