@@ -68,7 +68,9 @@ def test_two_trainings_at_once_give_distinct_versions_of_one_model(api, work):
     assert (first.is_live, second.is_live) == (False, True)
     one, other = (versions.unpack(version)[0].to_arrays() for version in (first, second))
     assert all(np.array_equal(one[name], other[name]) for name in one)
-    assert second.summary["validation_without_a_social_list"]["likes_0"]["users"] == 2 * shop.READERS
+    assert (
+        second.summary["validation_without_a_social_list"]["likes_0"]["users"] == 2 * shop.READERS
+    )
     assert second.summary["weights_without_a_social_list"]["likes_0"]["popular"] == 1
 
 
