@@ -15,7 +15,7 @@ from ppsr.ranking.picks import top
 from ppsr.ranking.taste import FurtherSource, Taste
 
 # Each source's share of the federation's weight, with no history and with a long one.
-SHARES = {GROUPS: (0.45, 0.0), POOLED: (0.3, 1.0), MUKGCN: (0.25, 0.0)}
+SHARES = {GROUPS: (0.1, 0.0), POOLED: (0.8, 1.0), MUKGCN: (0.1, 0.0)}
 # The federation's weight, where the member's own sources have 1 between them.
 LEAST_WEIGHT, MOST_WEIGHT = 0.25, 8.0
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppsr.federation.codes import group_positions, positions
-from ppsr.federation.consistency import contradictions
+from ppsr.federation.consistency import EMPTY_CELL, contradictions
 from ppsr.federation.data import Holdings
-from ppsr.federation.noise import noised
+from ppsr.federation.noise import VARIANCE, noised
 from ppsr.federation.surprise import surprise, too_surprising
 from ppsr.federation.terms import LIKES_PER_USER, NOISE_SCALE, SMALLEST_GROUP, FederationError
 from ppsr.federation.upload import Upload
@@ -19,6 +19,7 @@ FEWEST_LIKES = 100
 ITEM_TOLERANCE = 3.0
 FAVOURITES_TOLERANCE = 2.5
 FAVOURITES = (5, 10, 20, 40)
+OUR_FAVOURITES = 20
 FAVOURITES_SURPRISE = 12
 
 
@@ -62,6 +63,9 @@ def check(upload: Upload, own: Holdings, *, by_audience: bool = False) -> Verdic
         return _doubt("Some items are liked far more than by our users", upload, common[named])
     if len(favourites := _strange_favourites(theirs, ours, scale * lift)):
         return _doubt("Our users hardly like its favourite items", upload, common[favourites])
+    if _shuns_our_favourites(theirs, ours):
+        best = np.argsort(-theirs, kind="stable")[:OUR_FAVOURITES]
+        return _doubt("It hardly likes our users' favourite items", upload, common[best])
     return Verdict(True, "It adds up, and agrees with our data")
 
 
@@ -77,6 +81,19 @@ def _strange_favourites(theirs: np.ndarray, ours: np.ndarray, scale: np.ndarray)
         if surprise(claimed, mean, (ours[top] + 1).sum(keepdims=True))[0] > FAVOURITES_SURPRISE:
             return top
     return best[:0]
+
+
+def _shuns_our_favourites(theirs: np.ndarray, ours: np.ndarray) -> bool:
+    """A tiny member's own favourites are half noise, but its counts for ours are not."""
+    likes = theirs.sum() - EMPTY_CELL * len(theirs) - 2 * np.sqrt(VARIANCE * len(theirs))
+    if likes < FEWEST_LIKES:
+        return False
+    top = np.argsort(-ours, kind="stable")[:OUR_FAVOURITES]
+    luck = np.sqrt(2 * ours[top] * np.log(len(ours) / len(top)))
+    claimed = np.maximum(ours[top] - luck, 0).sum(keepdims=True)
+    evidence = (theirs[top] + 1).sum(keepdims=True)
+    mean = FAVOURITES_TOLERANCE * evidence * ours.sum() / likes
+    return bool(surprise(claimed, mean, evidence)[0] > FAVOURITES_SURPRISE)
 
 
 def _audience_lift(

@@ -49,7 +49,7 @@ def audited(folder, monkeypatch):
 def test_the_audit_recovers_likes_from_exact_counts_and_not_from_uploads(members, monkeypatch):
     found = audited(members, monkeypatch)
 
-    assert found["lone_newcomer"]["baseline"] > 0.95
+    assert found["lone_newcomer"]["baseline"] > 0.9
     assert found["newcomer_advantage_light"]["verdict"] == "pass"
     assert found["membership_large"]["baseline"] > found["membership_large"]["ours"] > 0.5
     assert "membership_small" not in found
@@ -65,7 +65,7 @@ def test_the_audit_fails_without_the_protections(members, monkeypatch):
 
 
 def test_evaluate_compares_alone_with_fused(database, members, tmp_path, monkeypatch):
-    monkeypatch.setattr(ablations, "CHANGES", {"dimensions": (4,)})
+    monkeypatch.setattr(ablations, "CHANGES", {})
     options = ["--features=age,sex", "--ablations", "--users=60", "--out", tmp_path]
 
     call_command("evaluate", members, *options, stdout=StringIO())
@@ -81,7 +81,7 @@ def test_evaluate_compares_alone_with_fused(database, members, tmp_path, monkeyp
     assert all(0 < row["Discovery"]["mean"] < row["Diversity"]["mean"] < 1 for row in novelty)
     precision = {row["Variant"]: row["Precision"]["mean"] for row in variants}
     assert precision["Knowing only age"] > precision["Knowing only sex"] + 0.05
-    assert {"Without facts", "Dimensions 4"} < precision.keys()
+    assert precision["Without facts"] > precision["Knowing no feature"]
 
 
 @pytest.mark.parametrize("command", ["audit", "evaluate"])

@@ -45,18 +45,20 @@ def _newcomers(members: list[Holdings], random: np.random.Generator) -> Section:
     findings = [_lone_newcomer(members[0], random)]
     for level, (fewest, most) in LEVELS.items():
         if (chosen := (counts >= fewest) & (counts <= most)).any():
-            shares = [found[:, chosen].mean(axis=1) for found in (on_exact, on_ours)]
+            plain, noisy = (found[:, chosen].mean(axis=1) for found in (on_exact, on_ours))
             who = f"{fewest} to {most} likes" if fewest < most else f"{most} likes or more"
             findings += [
                 Finding(
                     f"newcomer_recovered_{level}",
                     f"Share of likes recovered, {chosen.sum():,} newcomers with {who}",
-                    *(float(share.max()) for share in shares),
+                    float(plain.max()),
+                    float(noisy.max()),
                 ),
                 Finding(
                     f"newcomer_advantage_{level}",
                     "  more than by guessing the most popular",
-                    *(float(share.max() - share[0]) for share in shares),
+                    float(plain.max() - plain[0]),
+                    float(noisy.max() - noisy[0]),
                     at_most=MOST_ADVANTAGE,
                     enough_data=bool(chosen.sum() >= FEWEST_TO_JUDGE),
                 ),
