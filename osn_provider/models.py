@@ -174,6 +174,7 @@ class Exchange(models.Model):
     slots = models.BinaryField(null=True)
     slots_digest = models.CharField(max_length=64, blank=True)
     ranking = models.BinaryField(null=True)
+    list_expires_at = models.DateTimeField(null=True)
     # The code and the words that the partner is given, if a job has refused.
     refusal = models.CharField(max_length=50, blank=True)
     refusal_detail = models.TextField(blank=True)

@@ -12,8 +12,9 @@ def prune() -> None:
     expired = Exchange.objects.filter(expires_at__lt=Now(), key__isnull=False)
     expired.update(key=None, weighed=None, slots=None)
     for partner in Partner.objects.all():
-        # Until then it counts against the quotas, and the partner may hold its list.
-        kept = timedelta(days=max(partner.period_days, partner.list_days) + 1)
-        Exchange.objects.filter(partner=partner, created_at__lt=Now() - kept).delete()
+        # It is kept while it counts against the quotas, and while the partner may hold its list.
+        period, slack = timedelta(days=partner.period_days), timedelta(days=1)
+        old = Exchange.objects.filter(partner=partner, created_at__lt=Now() - period - slack)
+        old.exclude(list_expires_at__gt=Now() - slack).delete()
     ended = Q(partner__revoked_at__isnull=False) | Q(partner__expires_at__lt=Now())
     Epoch.objects.filter(ended | Q(state=Epoch.State.REPLACED)).delete()

@@ -34,7 +34,7 @@ LINKS = Table(
         _account("account_id", "account_id", "The account that consents."),
         Field("social_id", kinds.ID, "What the partner calls the account.", required=True),
     ),
-    SOCIAL,
+    "links",
     unique="social_id",
 )
 

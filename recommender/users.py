@@ -1,17 +1,22 @@
 """Signing users up, and erasing or exporting one."""
 
+from collections.abc import Collection
 from typing import Any
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
+from django.dispatch import Signal
 
 from ppsr_privacy import people
 from ppsr_records import revisions, store
 from ppsr_records.tables import BadField
 from recommender.exchange import notices, social_lists
-from recommender.models import Answer, Erasure, Exchange, Item, Member, User
-from recommender.tables import PEOPLE, TABLES, USERS
+from recommender.models import Answer, Erasure, Exchange, Fact, Item, Member, User
+from recommender.tables import FACTS, PEOPLE, TABLES, USERS
 from workers.models import Priority
+
+# For other apps that keep something about users. Sent with `user_ids`, in the same transaction.
+erased = Signal()
 
 
 @transaction.atomic
@@ -38,11 +43,21 @@ def _sent_with_link(records: list[Any]) -> list[str]:
 @transaction.atomic
 def erase(users: QuerySet[User]) -> int:
     """Their rows, lists and place in the panel go now. `retention` sees to the models."""
-    links = list(users.exclude(social_id="").values_list("social_id", flat=True))
+    links = dict(users.values_list("external_id", "social_id"))
     if count := people.erase(USERS, users):
-        notices.note_unlinked(links)
+        # A member that another user shares holds both users' preferences, so it goes too.
+        notices.remove_members(Member.objects.filter(social_id__in=links.values()))
+        store.delete(FACTS, _facts_about(links.keys()))
+        erased.send(User, user_ids=links.keys())
         Erasure.objects.create(feedback_revision=revisions.current()[PEOPLE])
     return count
+
+
+def _facts_about(user_ids: Collection[str]) -> QuerySet[Fact]:
+    """In a fact, an id that is also an item's means the item."""
+    items = Item.objects.filter(external_id__in=user_ids).values_list("external_id", flat=True)
+    names = set(user_ids) - set(items)
+    return Fact.objects.filter(Q(head__in=names) | Q(tail__in=names))
 
 
 def export(user: User) -> dict[str, Any]:
@@ -55,6 +70,7 @@ def export(user: User) -> dict[str, Any]:
         return [names[key] for key in items or () if key in names]
 
     return people.export(TABLES, user) | {
+        "facts": list(FACTS.records(FACTS.select(_facts_about([user.external_id])))),
         "in_panel": Member.objects.filter(social_id=user.social_id).exclude(social_id="").exists(),
         "social_list": named(lists.first()),
         "answers": [

@@ -13,6 +13,8 @@ class Queue(models.TextChoices):
 
 
 class Priority(models.IntegerChoices):
+    # What other jobs are waiting for. Their retries would otherwise keep it from starting.
+    BLOCKING = -1
     USER_WAITING = 0
     BACKLOG = 1
 

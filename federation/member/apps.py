@@ -7,7 +7,9 @@ class MemberConfig(AppConfig):
     verbose_name = "Federation"
 
     def ready(self) -> None:
+        from federation.member import erasure
         from federation.member.serving.sources import EXTENSION
-        from recommender import sources
+        from recommender import sources, users
 
         sources.register(EXTENSION)
+        users.erased.connect(erasure.forget)

@@ -25,8 +25,8 @@ class NothingNew(Exception):
 def offer(*, state: State, terms: Terms, data: MemberData, own: Holdings) -> bytes:
     """The bytes to upload. They are on record before they can leave."""
     name = Membership.current(locked=True).name
-    reason = f"Its last upload was refused, and under {TURNOVER} users have come or gone since."
-    if is_due(terms, own):
+    reason = f"No earlier upload can be used, and under {TURNOVER} users have come or gone since."
+    if is_due(own):
         try:
             keep(terms=terms, own=own, upload=extraction.extract(own))
         except FederationError as error:
@@ -34,10 +34,12 @@ def offer(*, state: State, terms: Terms, data: MemberData, own: Holdings) -> byt
     draw = next((each for each in newest_first(terms) if not _was_refused(each, state)), None)
     if draw is None:
         raise NothingNew(reason)
-    if state.standing.get(name) in draw.digests:
+    content = extraction.without_withdrawn(_coded(draw, terms, data, own.keys), own).encode()
+    digest = signing.digest(content)
+    filed = state.filings.get(digest)
+    if filed and (filed.member, filed.fate) != (name, Fate.UNDECIDED):
         raise NothingNew("Its earlier upload stands.")
-    content = _coded(draw, terms, data, own.keys).encode()
-    draw.digests = sorted({*draw.digests, signing.digest(content)})
+    draw.digests = sorted({*draw.digests, digest})
     draw.save(update_fields=["digests"])
     return content
 
@@ -53,8 +55,9 @@ def newest_first(terms: Terms) -> list[Draw]:
     return list(Draw.objects.filter(terms=str(terms)).defer("upload").order_by("-pk"))
 
 
-def is_due(terms: Terms, own: Holdings) -> bool:
-    rosters = (bytes(draw.roster) for draw in newest_first(terms))
+def is_due(own: Holdings) -> bool:
+    """Draws under other terms count too, since the item counts are the same under any."""
+    rosters = map(bytes, Draw.objects.values_list("roster", flat=True))
     return all(extraction.turnover(roster, own.roster) >= TURNOVER for roster in rosters)
 
 

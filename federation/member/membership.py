@@ -82,7 +82,7 @@ def dispute(*, upload: str, reason: str) -> None:
 def leave(*, without_hub: bool = False) -> None:
     """The copy of the ledger stays, to be read and exported, until the next join."""
     membership = Membership.current()
-    if not without_hub and membership.poll_at:
+    if not without_hub and not mirror.has_departed(membership, membership.state()):
         membership = mirror.sync()
         if not mirror.has_departed(membership, membership.state()):
             _say(Leave())

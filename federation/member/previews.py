@@ -31,7 +31,7 @@ def make(terms: Terms) -> tuple[str, Preview]:
     unused = Keys(secrets.token_bytes(), secrets.token_bytes())
     coding = keys.unseal(earlier[0].sealed_keys) if earlier else unused
     own = Holdings.of(selectors.read_data(terms), terms, coding)
-    if draws.is_due(terms, own):
+    if draws.is_due(own):
         note = "The next round would upload this, with other noise."
         return note, preview(extraction.extract(own), own)
     note = f"This was drawn for an earlier round. It is kept until {TURNOVER} users come or go."

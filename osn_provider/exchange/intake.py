@@ -17,7 +17,7 @@ from ppsr.exchange import messages
 from ppsr_api.problems import Problem
 from ppsr_privacy.audit_log import Conversation
 from workers import jobs
-from workers.models import Queue
+from workers.models import Job, Queue
 
 WEIGH_JOB = "weigh"
 RANK_JOB = "rank"
@@ -96,8 +96,10 @@ def _require_unexpired(exchange: Exchange) -> None:
 def _require_quota(partner: Partner, link: Link) -> None:
     since = timezone.now() - timedelta(days=partner.period_days)
     recent = Exchange.objects.filter(partner=partner, created_at__gt=since)
+    # One that ended before it was weighed has told the partner nothing about the target.
+    telling = recent.filter(link=link).exclude(slots_digest="", job__state=Job.State.FAILED)
     for code, used, limit, whose in (
-        ("target_quota", recent.filter(link=link), partner.exchanges_per_target, "One target"),
+        ("target_quota", telling, partner.exchanges_per_target, "One target"),
         ("partner_quota", recent, partner.exchanges_per_partner, "This partner"),
     ):
         if used.count() >= limit:

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from django.db import transaction
 
+from osn_provider.exchange import panels
 from osn_provider.models import Exchange, Member, Partner
 from ppsr.exchange import messages
 from ppsr_privacy import keyring
@@ -13,6 +14,7 @@ from ppsr_privacy.models import Key
 
 @transaction.atomic
 def answer(*, partner: Partner, notices: messages.Notices) -> messages.Withdrawals:
+    panels.keep_only(partner, notices.epochs)
     positions = defaultdict(list)
     for epoch, position in notices.departed:
         positions[epoch].append(position)

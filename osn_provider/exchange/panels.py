@@ -1,8 +1,11 @@
 """Step 0: taking in a partner's epoch. Any message may come again, and then changes nothing."""
 
+from datetime import timedelta
 from uuid import UUID
 
 from django.db import transaction
+from django.db.models import QuerySet
+from django.db.models.functions import Now
 
 from osn_provider.models import Epoch, Link, Member, Partner
 from ppsr.exchange import messages
@@ -103,6 +106,12 @@ def serving(partner: Partner, reference: UUID) -> Epoch:
     return epoch
 
 
+def keep_only(partner: Partner, references: list[UUID]) -> None:
+    # A list that was drawn up just before an epoch was offered may arrive just after.
+    settled = Epoch.objects.filter(partner=partner, created_at__lt=Now() - timedelta(minutes=1))
+    _replace(settled.exclude(reference__in=references))
+
+
 def discard_replaced(lease: Lease) -> None:
     """A job, because deleting a large epoch's rows takes longer than a request may."""
     with lease.finishing():
@@ -147,6 +156,9 @@ def _epoch(partner: Partner, reference: UUID) -> Epoch:
 
 
 def _replace_others(epoch: Epoch, state: Epoch.State) -> None:
-    others = Epoch.objects.filter(partner=epoch.partner_id, state=state).exclude(pk=epoch.pk)
-    if others.update(state=Epoch.State.REPLACED):
+    _replace(Epoch.objects.filter(partner=epoch.partner_id, state=state).exclude(pk=epoch.pk))
+
+
+def _replace(epochs: QuerySet[Epoch]) -> None:
+    if epochs.exclude(state=Epoch.State.REPLACED).update(state=Epoch.State.REPLACED):
         jobs.enqueue(DISCARD_JOB, queue=Queue.EXCHANGE)

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 
 import numpy as np
+from django.db.models.functions import Now
 
 from osn_provider.exchange import intake, neighbours, panels
 from osn_provider.models import Epoch, Exchange
@@ -54,7 +56,8 @@ def rank_slots(lease: Lease, exchange_id: int) -> None:
         reply = messages.Ranking(version=1, positions=positions, keep_days=partner.list_days)
         with lease.finishing():
             ranked = Exchange.objects.filter(pk=exchange_id)
-            ranked.update(ranking=reply.encode(), slots=None, key=None)
+            expiry = Now() + timedelta(days=reply.keep_days)
+            ranked.update(ranking=reply.encode(), list_expires_at=expiry, slots=None, key=None)
             intake.conversation(exchange).sent(reply)
 
 

@@ -101,6 +101,9 @@ class RankView(PartnerView):
 
 
 class NoticesView(PartnerView):
+    def check_permissions(self, request: Request) -> None:
+        """Withdrawals must still cross after the agreement has ended."""
+
     def put(self, request: Request) -> HttpResponse:
         message = self.read(messages.Notices)
         return _respond(notices.answer(partner=self.partner, notices=message).encode())

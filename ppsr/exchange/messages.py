@@ -118,6 +118,8 @@ class Notices(Message, frozen=True, kw_only=True):
 
     LIMIT: ClassVar[int] = 2**17
 
+    # Those that the recommender holds. No departure would ever reach the rows of another.
+    epochs: References
     # The epoch and position of each member who has been erased or has unlinked.
     departed: Annotated[
         list[tuple[UUID, Annotated[int, Meta(ge=0, lt=LARGEST_PANEL)]]],

@@ -83,6 +83,13 @@ def recode(upload: Upload, data: MemberData, terms: Terms, old: Keys, new: Keys)
     ).in_order()
 
 
+def without_withdrawn(upload: Upload, own: Holdings) -> Upload:
+    """The same counts, but other members can no longer offer what is hidden or deleted here."""
+    labels = own.keys.unseal(upload.labels)
+    kept = {code: label for code, label in labels.items() if code in own.labels}
+    return upload if len(kept) == len(labels) else replace(upload, labels=own.keys.seal(kept))
+
+
 def _largest(counts: np.ndarray, most: int, *, at_least: int) -> np.ndarray:
     best = np.argsort(-counts, kind="stable")[:most]
     return np.sort(best[counts[best] >= at_least])

@@ -2,12 +2,18 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
+
+from django.db.models.functions import Now
 
 from ppsr.exchange.terms import ExchangeError
 from recommender.exchange import notices
 from recommender.exchange.client import Busy, ProviderClient, Refused, Unavailable
-from recommender.models import Provider
+from recommender.models import Exchange, Provider
 from workers.lease import JobFailed, RetryLater
+
+# How long social lists outlive a credential that the provider refuses.
+UNHEARD = timedelta(days=1)
 
 
 @contextmanager
@@ -45,6 +51,8 @@ def keep_in_touch() -> None:
             pass
     except Refused as refusal:
         Provider.objects.update(trouble=str(refusal))
+        # No withdrawal can reach these lists any more.
+        Exchange.objects.filter(expires_at__gt=Now() + UNHEARD).update(expires_at=Now() + UNHEARD)
     except (JobFailed, RetryLater):
         pass
 

@@ -37,6 +37,7 @@ def freeze(opinions: Opinions, social_ids: Mapping[int, str], *, force: bool = F
     config = settings.PPSR_BLINDING
     panel = freeze_panel(opinions, social_ids, config.largest_preference, settings.PPSR_EPOCH)
     if not panel.candidates:
+        Epoch.objects.all().delete()
         return
     key, digest = keyring.current(Key.Purpose.ROWS), _digest(panel)
     with transaction.atomic():

@@ -11,7 +11,7 @@ from ppsr.exchange.terms import Method
 from ppsr_records import revisions
 from recommender.models import Epoch, Provider
 from workers import jobs
-from workers.models import Job, Queue
+from workers.models import Job, Priority, Queue
 
 OFFER_JOB = "offer epoch"
 CHUNK_JOB = "upload chunk"
@@ -45,7 +45,11 @@ def start(epoch: Epoch) -> None:
     epoch.method, epoch.uploaded, epoch.refusal = "", 0, ""
     epoch.save(update_fields=["reference", "state", "offered_at", "method", "uploaded", "refusal"])
     if Provider.objects.exists():
-        jobs.enqueue(OFFER_JOB, queue=Queue.EXCHANGE, reference=str(epoch.reference))
+        enqueue_step(OFFER_JOB, str(epoch.reference))
+
+
+def enqueue_step(kind: str, reference: str) -> None:
+    jobs.enqueue(kind, queue=Queue.EXCHANGE, priority=Priority.BLOCKING, reference=reference)
 
 
 @transaction.atomic

@@ -5,13 +5,14 @@ from urllib.parse import urlsplit
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.utils import timezone
 
-from ppsr.exchange import identity, messages
+from ppsr.exchange import identity
 from ppsr.exchange.terms import ExchangeError
 from ppsr_api import sealing
 from ppsr_api.addresses import secure_url
 from ppsr_privacy import audit_log
-from recommender.exchange import offers
+from recommender.exchange import notices, offers
 from recommender.exchange.client import SECRET_LABEL, Busy, ProviderClient, Refused, Unavailable
 from recommender.models import Exchange, Provider
 
@@ -41,6 +42,7 @@ def pair(*, url: str, credential: str, check: bool = True) -> Provider:
         if before and before.fingerprint == provider.fingerprint:
             # Whatever the last credential was refused may succeed under this one.
             Exchange.objects.exclude(refusal="").delete()
+            offers.try_again(refused_before=timezone.now())
         else:
             Exchange.objects.all().delete()
             offers.start_over()
@@ -74,9 +76,7 @@ def _address(text: str) -> str:
 
 def _try_out(provider: Provider) -> None:
     try:
-        reply = ProviderClient(provider).notify(
-            messages.Notices(version=1, departed=[], dropped=[])
-        )
+        reply = ProviderClient(provider).notify(notices.message(departed=[], dropped=[]))
         identity.require_pinned(reply.signer, provider.fingerprint)
     except (Unavailable, Busy) as reason:
         raise ValidationError({"url": str(reason)}) from None

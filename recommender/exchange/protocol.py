@@ -16,7 +16,7 @@ from ppsr.exchange.recommender_rows import unmask_degrees
 from ppsr.exchange.recommender_side import blind, sum_degrees
 from ppsr.exchange.reordering import best_first, typical_slots
 from ppsr.exchange.terms import Method
-from ppsr_privacy import keyring
+from ppsr_privacy import audit_log, keyring
 from recommender.exchange import budget, contact, epochs, offers, social_lists
 from recommender.exchange.client import ProviderClient, Refused
 from recommender.models import Epoch, Exchange
@@ -48,6 +48,7 @@ def run_exchange(lease: Lease, exchange_id: str) -> None:
             row.update(restarts=F("restarts") + 1, slots=None, blinding=None)
             raise RetryLater(refusal) from None
         social_lists.refuse(row, refusal.code)
+        audit_log.record("exchange given up", subject=exchange.user_id, code=refusal.code)
         raise JobFailed(refusal) from None
     # Step 6: keep the list, and nothing that went into it.
     with lease.finishing():

@@ -84,8 +84,7 @@ def request(users: QuerySet[User], priority: Priority, *, insist: bool = False) 
 
 def refuse(exchanges: QuerySet[Exchange], code: str) -> None:
     """Drops whatever they hold, and keeps requests from starting others for a while."""
-    pause = PATIENCE if code == Status.NOT_LINKED else PAUSE
-    exchanges.update(refusal=code, items=None, slots=None, blinding=None, expires_at=Now() + pause)
+    exchanges.update(refusal=code, items=None, slots=None, blinding=None, expires_at=Now() + PAUSE)
 
 
 def hurry() -> None:

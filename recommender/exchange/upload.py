@@ -43,7 +43,7 @@ def offer(lease: Lease, reference: str) -> None:
         for chunk in range(count)
     ]
     # Until some epoch serves, every user is waiting for this one.
-    priority = Priority.BACKLOG if offers.serving() else Priority.USER_WAITING
+    priority = Priority.BACKLOG if offers.serving() else Priority.BLOCKING
     with lease.finishing():
         row = Epoch.objects.filter(reference=reference)
         if row.update(state=Epoch.State.UPLOADING, method=accepted.method):
@@ -61,7 +61,7 @@ def send_chunk(lease: Lease, reference: str, chunk: int, size: int) -> None:
         row = Epoch.objects.filter(reference=reference)
         row.update(uploaded=F("uploaded") + len(positions))
         if row.filter(uploaded=F("panel_size")).exists():
-            jobs.enqueue(offers.ACTIVATE_JOB, queue=Queue.EXCHANGE, reference=reference)
+            offers.enqueue_step(offers.ACTIVATE_JOB, reference)
 
 
 def _members(epoch: Epoch, positions: range) -> messages.Members:

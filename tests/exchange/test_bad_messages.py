@@ -120,7 +120,7 @@ def test_one_partner_cannot_use_or_see_anothers_epoch_exchange_or_ids(world):
         assert refusal(world.put(route(call), call.body, rival)) == (404, code)
 
     provider.Link.objects.filter(social_id="s:new-jazz").delete()
-    notices = messages.Notices(version=1, departed=[(epoch, 0)], dropped=[])
+    notices = messages.Notices(version=1, epochs=[], departed=[(epoch, 0)], dropped=[])
     assert world.put("notices", notices, rival).json()["exchanges"] == []
     assert provider.Member.objects.count() == 48
 

@@ -8,11 +8,12 @@ from django.db.models.functions import Now
 
 from osn_provider import consent, partners
 from osn_provider import models as provider
+from osn_provider import retention as provider_retention
 from osn_provider.exchange import neighbours
 from ppsr_privacy.models import AuditEntry
 from recommender import retention
 from recommender.exchange import contact, epochs
-from recommender.models import Epoch, Erasure, Exchange, Member, ModelVersion
+from recommender.models import Epoch, Erasure, Exchange, Feedback, Member, ModelVersion
 from tests.exchange.conftest import provider_request
 
 
@@ -69,7 +70,8 @@ def test_the_recommender_drops_the_list_at_the_next_contact(world, network, api,
         contact.keep_in_touch()
     else:
         assert world.exchange("new-folk").items
-    assert Exchange.objects.get(user__external_id="new-jazz").items is None
+    assert not Exchange.objects.filter(user__external_id="new-jazz").exists()
+    assert api.records("users", user_id="new-jazz")[0]["social_id"] == ""
     answer = api.get("recommendations", user_id="new-jazz")
     assert answer["social"] == "not_linked"
     assert "social" not in {item["source"] for item in answer["items"]}
@@ -162,3 +164,40 @@ def test_an_export_holds_one_persons_data_and_nobody_elses(world, network, api):
     assert account["links"] == [{"partner": "shop", "social_id": "s:jazz-3"}]
     assert {row["follower_id"] for row in account["follows"]} == {"a:jazz-3"}
     assert api.send("GET", "users/export", user_id="nobody").status_code == 404
+
+
+def test_withdrawals_still_cross_after_the_agreement_ends_or_its_limits_shrink(world):
+    world.exchange("new-jazz")
+    world.limit(expires_at=Now(), list_days=1, period_days=1)
+    provider.Exchange.objects.update(created_at=Now() - timedelta(days=10))
+    provider_retention.prune()
+    consent.withdraw(provider.Link.objects.filter(social_id="s:new-jazz"))
+    contact.keep_in_touch()
+    assert not Exchange.objects.exists()
+
+
+def test_lists_outlive_a_revoked_credential_by_a_day_at_most(world):
+    world.exchange("new-jazz")
+    partners.revoke(provider.Partner.objects.all())
+    contact.keep_in_touch()
+    assert Exchange.objects.filter(expires_at__lte=Now() + timedelta(days=1)).exists()
+
+
+def test_erasure_reaches_a_shared_link_and_facts(world, api):
+    api.post("users", [{"user_id": "twin", "social_id": "s:jazz-3"}])
+    about_an_item = {"head": "jazz-album-0", "relation": "by", "tail": "a band"}
+    api.post("facts", [about_an_item, {"head": "jazz-3", "relation": "owns", "tail": "a boat"}])
+    api.delete("users", user_id="jazz-3")
+    assert not Member.objects.filter(social_id="s:jazz-3").exists()
+    assert api.records("facts") == [about_an_item]
+
+
+def test_the_provider_discards_an_epoch_that_the_recommender_no_longer_holds(world):
+    provider.Epoch.objects.update(created_at=Now() - timedelta(hours=1))
+    contact.keep_in_touch()
+    assert provider.Epoch.objects.get().state == "serving"
+    Feedback.objects.all().delete()
+    world.freeze()
+    contact.keep_in_touch()
+    world.settle()
+    assert not provider.Member.objects.exists()

@@ -92,3 +92,11 @@ def test_the_recommender_keeps_to_its_own_epsilon(world, settings):
     assert len(world.wire.of("exchanges")) == 1
     settings.PPSR_BLINDING = BlindingConfig()
     assert world.exchange("new-folk").items
+
+
+def test_an_exchange_that_told_nothing_does_not_use_up_the_targets_quota(world, monkeypatch):
+    world.limit(exchanges_per_target=1)
+    with monkeypatch.context() as broken:
+        broken.setattr("osn_provider.network.similarities", None)
+        assert world.exchange("new-jazz").refusal == "failed"
+    assert world.exchange("new-jazz").items

@@ -6,21 +6,29 @@ import sys
 
 import httpx
 import msgspec
+import numpy as np
 import pytest
 from django.core.exceptions import ValidationError
 
 from federation.hub import founding, ledger
 from federation.hub.models import File
-from federation.member import membership, mirror, polling, results
+from federation.member import keys, membership, mirror, polling, results
 from federation.member.client import Refused
 from federation.member.models import Draw, Membership
 from federation.member.turn import Turn
+from ppsr.federation.codes import CODE
+from ppsr.federation.upload import Upload
 from ppsr.ledger import rulings, signing
 from ppsr.ledger import statements as said
 from ppsr.ledger.errors import Violation
+from ppsr_records import store
 from ppsr_site.cli import OFFLINE_SETTINGS
+from recommender import users
+from recommender.models import Feedback, User
+from recommender.tables import ITEMS
 from tests.federation.parties import URL
 from tests.federations import holdings, seeded_upload
+from workers.models import Job
 
 
 def invalid(why):
@@ -168,3 +176,40 @@ def test_the_hub_refuses_bad_messages_and_stores_nothing_of_them(parties):
         hub.file(signing.digest(good), 100)
     with pytest.raises(Violation, match="over 99 bytes"):
         hub.file(signing.digest(good), 99)
+
+
+def test_a_member_that_rejoins_unnoticed_passes_and_still_votes(parties):
+    parties.found("abc")
+    parties.round()
+    with parties.acting("b"):
+        membership.leave(without_hub=True)
+    parties.join("b", parties.invite("b-again"))
+    assert "b-again" in parties.round()["serving"]
+    with parties.acting("b"):
+        assert not Job.objects.filter(state="failed").exists()
+
+
+def test_leaving_without_the_hub_can_be_told_to_it_later(parties):
+    parties.found("ab", users=0)
+    with parties.acting("b"):
+        membership.leave(without_hub=True)
+        membership.leave()
+    assert parties.state.active == ["a"]
+
+
+def test_erased_users_and_hidden_items_leave_without_new_noise(parties):
+    parties.found("ab")
+    parties.round()
+    with parties.acting("b"):
+        draw = Draw.objects.get()
+        own, before = keys.unseal(draw.sealed_keys), Upload.decode(bytes(draw.upload))
+        user_id = Feedback.objects.first().user.external_id
+        assert own.private("user", user_id) in np.frombuffer(draw.roster, CODE)
+        users.erase(User.objects.filter(external_id=user_id))
+        assert own.private("user", user_id) not in np.frombuffer(Draw.objects.get().roster, CODE)
+        hidden = next(iter(own.unseal(before.labels).values()))
+        store.write_records(ITEMS, [{"item_id": hidden.id, "hidden": True}])
+    parties.round()
+    after = Upload.decode(bytes(File.objects.get(pk=parties.state.standing["b"]).content))
+    assert hidden not in own.unseal(after.labels).values()
+    assert np.array_equal(after.pair_likes, before.pair_likes)

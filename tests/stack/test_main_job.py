@@ -25,7 +25,7 @@ from ppsr_site.stack import control
 KEY = {"modulus", "signer", "signature"}
 # By the shape of the route: the fields of the request, and those that a reply may have.
 FIELDS = {
-    "notices": ({"departed", "dropped"}, [{"signer", "exchanges"}]),
+    "notices": ({"epochs", "departed", "dropped"}, [{"signer", "exchanges"}]),
     "epochs/*": ({"panel_size", "methods", "modulus", "slots"}, [{"method", "chunk_size"}]),
     "epochs/*/chunks/*": ({"social_ids", "rows"}, []),
     "epochs/*/activation": (set(), []),

@@ -32,7 +32,7 @@ class Migration(migrations.Migration):
                 (
                     "priority",
                     models.SmallIntegerField(
-                        choices=[(0, "User Waiting"), (1, "Backlog")], default=0
+                        choices=[(-1, "Blocking"), (0, "User Waiting"), (1, "Backlog")], default=0
                     ),
                 ),
                 (
