@@ -11,6 +11,12 @@ from tests.api import Api
 from tests.services import running_services
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """The slow files start first, so that no worker is left with one of them at the end."""
+    items.sort(key=lambda item: "stack" not in item.path.parts and "browser" not in item.path.name)
+
+
 @pytest.fixture(scope="session")
 def services():
     with running_services() as services:

@@ -37,7 +37,7 @@ def test_every_command_is_in_the_reference():
 def test_every_setting_is_in_the_reference():
     source = "".join(path.read_text() for path in CHECKOUT.glob("ppsr_site/settings/*.py"))
     names = set(re.findall(r'"(PPSR_\w+)"', source)) - INTERNAL
-    for group in re.findall(r'config_from\("(\w+)"', source):
+    for group in set(re.findall(r'config_from\("(\w+)"', source)):
         names.remove(group)
         names |= {f"{group}_{f.name.upper()}" for f in dataclasses.fields(getattr(settings, group))}
     reference = "".join(

@@ -10,9 +10,9 @@ import numpy as np
 from ppsr.federation import graph as limits
 from ppsr.federation.codes import group_positions, positions
 from ppsr.federation.graph import IN_CORE, LISTED, UNIT, Graph
-from ppsr.federation.terms import MOST_MEMBERS
 from ppsr.federation.upload import Upload
 from ppsr.federation.wire import require
+from ppsr.ledger.statements import MOST_MEMBERS
 
 # With this many users, noise is about half of a cell's error. Weighing by the inverse of that
 # error is weighing by size, except that a tiny member's noise does not spoil the rest.

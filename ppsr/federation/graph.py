@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppsr.federation.cells import Cells
-from ppsr.federation.terms import MOST_MEMBERS
 from ppsr.federation.wire import require
+from ppsr.ledger.statements import MOST_MEMBERS
 
 MOST_FUSED_CORE = 3_000
 MOST_FUSED_GROUPS = 2_000

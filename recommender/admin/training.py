@@ -22,6 +22,9 @@ class TrainForm(forms.Form):
     clusters = forms.IntegerField(
         min_value=1, required=False, help_text="Leave it empty to have the number chosen."
     )
+    force = forms.BooleanField(
+        required=False, help_text="Publish it even if it validates clearly worse than the live one."
+    )
 
 
 class Train(Operation):
