@@ -90,7 +90,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", type=int, default=1_000_000, help="at least 1000")
     rows = max(parser.parse_args().rows, 1000)
-    os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
+    os.environ |= {"DJANGO_SETTINGS_MODULE": "tests.settings", "PPSR_LOG_LEVEL": "WARNING"}
     with running_services() as services:
         settings.DATABASES["default"].update(environ.Env.db_url_config(services.database_url))
         django.setup()

@@ -77,7 +77,7 @@ def show_overtaking(stack: Deployment, users: list[str]) -> None:
     newcomer, *backlog = users
     training = threading.Thread(target=stack.run, args=["train"])
     training.start()
-    while not stack.rows("SELECT FROM workers_job WHERE kind = 'train' AND state = 'running'"):
+    while not stack.rows("SELECT 1 FROM workers_job WHERE kind = 'train' AND state = 'running'"):
         time.sleep(0.1)
     stack.sign_up(backlog)
     start = time.perf_counter()

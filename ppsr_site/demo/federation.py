@@ -25,7 +25,7 @@ def show(home: Path, status: Status) -> None:
         run(home, "member", name, "load", folder)
     run(home, "train")
     alone = _list(shop, "At a, alone")
-    run(home, "member", "d", "shell", "--no-imports", "--command", _CHEAT)
+    make_cheat(home, "d")
     report = run(home, "hub", "round")
     run(home, "train")
 
@@ -43,6 +43,10 @@ def show(home: Path, status: Status) -> None:
     console.rule("Look around")
     print(describe_addresses(status))
     print(f"\nThe votes and the graph are under Federation in {shop['admin_url']}", flush=True)
+
+
+def make_cheat(home: Path, member: str) -> None:
+    run(home, "member", member, "shell", "--no-imports", "--command", _CHEAT)
 
 
 def _list(shop: dict[str, Any], title: str) -> Table:
