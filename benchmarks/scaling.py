@@ -3,7 +3,7 @@
     python benchmarks/scaling.py [--scale 1.12] [--homes DIR]
 
 Runs a stack on synthetic.py's data at the scale and at ten times it. The default gives 10,000 and
-100,000 linked users, and takes about half an hour on two cores. The homes in DIR are kept, for
+100,000 linked users, and takes about an hour on two cores. The homes in DIR are kept, for
 `latency.py --home`. The exit status is 1 if a figure misses its target.
 """
 
@@ -31,7 +31,8 @@ from ppsr.similarity.graph import SocialData, SocialGraph
 from ppsr.similarity.sentiment import is_positive
 from ppsr_site.stack.parties import EXCHANGE_CONCURRENCY
 
-HELD_OUT, TIMED, TOP = 100, 10, 10
+# With 400 users, the difference of two precisions has a standard error of about 0.004.
+HELD_OUT, TIMED, TOP = 400, 10, 10
 
 
 @dataclass
