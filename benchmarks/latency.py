@@ -175,7 +175,7 @@ def main() -> int:
         if arguments.busy:
             with busy(home, server, data):
                 measure(server, users, "busy", table)
-    target = 3 if arguments.scale <= 1 else 5
+    target = 3 if arguments.scale < 10 else 5
     Console().print(table, f"The idle ratio is {ratio:.2f}, and its target at most {target}.")
     return int(ratio > target)
 
