@@ -108,7 +108,7 @@ def serving(home: Path) -> Iterator[Server]:
     port = free_port()
     web = application_programs(home, RECOMMENDER, port)[0]
     entry = [f"--pythonpath={Path(__file__).resolve().parent}", "latency_site:application"]
-    web = replace(web, argv=web.argv[:-1] + entry)
+    web = replace(web, argv=web.argv + entry)
     with web.spawn() as process:
         try:
             web.wait_until_ready(process)
