@@ -22,6 +22,10 @@ graceful_timeout = 3
 # Its default path is in the user's own home, where every party and stack would share it.
 control_socket_disable = True
 
+# Requests already run side by side. BLAS threads of their own would fight over the same cores, and
+# halve the requests a second. numpy reads this as it is imported, which is after this file.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 # prometheus_client reads this as it is imported, which is after this file.
 if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
     os.environ["PROMETHEUS_MULTIPROC_DIR"] = tempfile.mkdtemp(prefix="ppsr-metrics-")
