@@ -59,13 +59,16 @@ def kill_at_each_step(home: Path, members: list[str], round: subprocess.Popen[st
                         print(f"Killed the worker of {party} at: {step}", flush=True)
 
 
-def peak_mebibytes(home: Path) -> float:
+def peak_mebibytes(home: Path, round: subprocess.Popen[str]) -> float:
+    """Watched throughout, since the hub's worker ends the process that has trained."""
     supervisor = psutil.Process(read_status(home)["processes"]["supervisor"]["pid"])
     peaks = []
-    for process in supervisor.children(recursive=True):
-        with suppress(FileNotFoundError):
-            lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
-            peaks += [int(line.split()[1]) / 1024 for line in lines if line.startswith("VmHWM")]
+    while round.poll() is None:
+        time.sleep(10 * POLL_SECONDS)
+        for process in supervisor.children(recursive=True):
+            with suppress(FileNotFoundError, ProcessLookupError):
+                lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
+                peaks += [int(line.split()[1]) / 1024 for line in lines if line.startswith("VmHWM")]
     return max(peaks)
 
 
@@ -89,10 +92,12 @@ def main() -> int:
         with subprocess.Popen(argv, env=env, stdout=subprocess.PIPE, text=True) as round:
             if options.kill:
                 kill_at_each_step(home, members, round)
+            else:
+                print(f"The largest process held {peak_mebibytes(home, round):.0f} MiB.")
             report, _ = round.communicate()
         seconds = time.perf_counter() - start
         print(report + run(home, "hub", "verify"), end="")
-        print(f"{seconds:.0f} s. The largest process held {peak_mebibytes(home):.0f} MiB.")
+        print(f"The round took {seconds:.0f} s.")
     return int(not report.endswith(f"serve the latest result: {', '.join(members)}.\n"))
 
 

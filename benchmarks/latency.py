@@ -23,6 +23,7 @@ from typing import Any
 
 import numpy as np
 import synthetic
+from deployment import Deployment, deployed
 from rich.console import Console
 from rich.table import Table
 
@@ -71,18 +72,17 @@ class Server:
         return len(users) / (time.perf_counter() - start)
 
 
-def ppsr(home: Path, *arguments: object) -> str:
-    argv, env = control.ppsr_command(home, *map(str, arguments))
-    return subprocess.run(argv, env=env, check=True, stdout=subprocess.PIPE, text=True).stdout
-
-
-def prepare(home: Path, data: synthetic.Data) -> None:
-    folder = home / "synthetic"
-    synthetic.write(data, folder)
-    ppsr(home, "load", folder / "recommender")
-    ppsr(home, "provider", "load", folder / "provider")
-    ppsr(home, "train")
-    (home / "prepared").touch()
+def prepare(stack: Deployment, data: synthetic.Data) -> None:
+    if not (stack.home / "prepared").exists():
+        synthetic.write(data, stack.home / "synthetic")
+        stack.load(stack.home / "synthetic")
+        stack.run("train")
+        (stack.home / "prepared").touch()
+    # A run with --busy leaves its backlog and its training in a kept home.
+    stack.run("stop", "recommender")
+    stack.rows("DELETE FROM recommender_exchange WHERE items IS NULL")
+    stack.rows("DELETE FROM workers_job WHERE finished_at IS NULL")
+    stack.run("start", "recommender")
 
 
 def await_exchanges(server: Server, users: list[str]) -> None:
@@ -102,11 +102,11 @@ def await_exchanges(server: Server, users: list[str]) -> None:
 
 
 @contextmanager
-def serving(home: Path) -> Iterator[Server]:
+def serving(stack: Deployment) -> Iterator[Server]:
     """The stack's own web server again, on another port and with the bare route."""
-    key = ppsr(home, "create-key", "latency", "--scopes", "read", "write").strip()
+    key = stack.run("create-key", "latency", "--scopes", "read", "write").strip()
     port = free_port()
-    web = application_programs(home, RECOMMENDER, port)[0]
+    web = application_programs(stack.home, RECOMMENDER, port)[0]
     entry = [f"--pythonpath={Path(__file__).resolve().parent}", "latency_site:application"]
     web = replace(web, argv=web.argv + entry)
     with web.spawn() as process:
@@ -161,19 +161,15 @@ def main() -> int:
     users = list(synthetic.ids("user", random.choice(chosen, arguments.requests)))
     table = Table("Workers", "Route", "Median, ms", "Ratio", "p99, ms", "Requests/s")
     with ExitStack() as cleanup:
-        home = Path(
-            arguments.home or cleanup.enter_context(tempfile.TemporaryDirectory())
-        ).resolve()
-        cleanup.callback(control.down, home)
-        ppsr(home, "up", "--detach")
-        if not (home / "prepared").exists():
-            prepare(home, data)
-        server = cleanup.enter_context(serving(home))
+        home = Path(arguments.home or cleanup.enter_context(tempfile.TemporaryDirectory()))
+        stack = cleanup.enter_context(deployed(home))
+        prepare(stack, data)
+        server = cleanup.enter_context(serving(stack))
         await_exchanges(server, users)
         server.per_second(ROUTES[1], users[:200])  # Each process loads the model.
         ratio = measure(server, users, "idle", table)
         if arguments.busy:
-            with busy(home, server, data):
+            with busy(stack.home, server, data):
                 measure(server, users, "busy", table)
     target = 3 if arguments.scale < 10 else 5
     Console().print(table, f"The idle ratio is {ratio:.2f}, and its target at most {target}.")
