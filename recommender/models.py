@@ -164,7 +164,6 @@ class Epoch(models.Model):
     key = models.ForeignKey(Key, models.PROTECT, related_name="+")
     # Item keys, in a secret order.
     candidates = ArrayField(models.BigIntegerField())
-    mean_preferences = ArrayField(models.FloatField())
     slots = models.IntegerField()
     largest_preference = models.IntegerField()
     panel_size = models.IntegerField()

@@ -12,7 +12,7 @@ from scipy.sparse import csc_array
 from ppsr.exchange.blinding import DUMMY, Blinding, BlindingConfig, draw_blinding
 from ppsr.exchange.provider_side import best_positions
 from ppsr.exchange.recommender_side import unshuffle
-from ppsr.exchange.reordering import best_first, typical_slots
+from ppsr.exchange.reordering import best_first
 from ppsr.exchange.terms import LIST_LENGTH
 
 
@@ -42,6 +42,5 @@ def exchange_in_the_clear(
         for column, noise in zip(blinding.shuffle, blinding.noise, strict=True)
     ]
     positions = best_positions(slots, list_length)
-    typical = typical_slots(preferences.mean(axis=0), blinding)
-    best = best_first(blinding, typical, positions)
+    best = best_first(blinding, config.largest_preference, positions)
     return Transcript(blinding, slots, unshuffle(blinding.shuffle, positions), best)

@@ -50,7 +50,6 @@ def freeze(opinions: Opinions, social_ids: Mapping[int, str], *, force: bool = F
         epoch = Epoch.objects.create(
             key=key,
             candidates=[panel.candidates[column] for column in order],
-            mean_preferences=panel.preferences.mean(axis=0)[order].tolist(),
             slots=config.slots,
             largest_preference=config.largest_preference,
             panel_size=len(panel.social_ids),

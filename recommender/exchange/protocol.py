@@ -14,7 +14,7 @@ from ppsr.exchange.blinding import DUMMY, Blinding, BlindingConfig
 from ppsr.exchange.paillier import PublicKey
 from ppsr.exchange.recommender_rows import unmask_degrees
 from ppsr.exchange.recommender_side import blind, sum_degrees
-from ppsr.exchange.reordering import best_first, typical_slots
+from ppsr.exchange.reordering import best_first
 from ppsr.exchange.terms import Method
 from ppsr_privacy import audit_log, keyring
 from recommender.exchange import budget, contact, epochs, offers, social_lists
@@ -41,7 +41,7 @@ def run_exchange(lease: Lease, exchange_id: str) -> None:
                 reference, slots, kept = _sum_and_blind(lease, client, exchange)
             ranking = client.rank(reference, messages.decode(messages.Slots, bytes(slots)))
             items = best_first(
-                Blinding(kept["items"], kept["noise"]), kept["typical"], ranking.positions
+                Blinding(kept["items"], kept["noise"]), kept["largest"], ranking.positions
             )
     except Refused as refusal:
         if refusal.code in RESTARTABLE and exchange.restarts < MOST_RESTARTS:
@@ -77,8 +77,7 @@ def _sum_and_blind(
     blinded = blind(key, degrees, config)
     slots = messages.Slots(version=1, count=blinded.slots, ciphertexts=blinded.ciphertexts).encode()
     items = [DUMMY if column == DUMMY else epoch.candidates[column] for column in blinded.shuffle]
-    typical = typical_slots(epoch.mean_preferences, blinded.blinding)
-    kept = {"items": items, "noise": blinded.blinding.noise, "typical": typical}
+    kept = {"items": items, "noise": blinded.blinding.noise, "largest": epoch.largest_preference}
     # Saved before they are sent, so that a retry sends the same noise.
     with lease.held():
         budget.spend(config.epsilon)

@@ -148,12 +148,6 @@ class Migration(migrations.Migration):
                         base_field=models.BigIntegerField(), size=None
                     ),
                 ),
-                (
-                    "mean_preferences",
-                    django.contrib.postgres.fields.ArrayField(
-                        base_field=models.FloatField(), size=None
-                    ),
-                ),
                 ("slots", models.IntegerField()),
                 ("largest_preference", models.IntegerField()),
                 ("panel_size", models.IntegerField()),
