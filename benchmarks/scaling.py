@@ -3,7 +3,7 @@
     python benchmarks/scaling.py [--scale 1.12] [--homes DIR]
 
 Runs a stack on synthetic.py's data at the scale and at ten times it. The default gives 10,000 and
-100,000 linked users, and takes about an hour on two cores. The homes in DIR are kept, for
+100,000 linked users, and takes about 35 minutes on two cores. The homes in DIR are kept, for
 `latency.py --home`. The exit status is 1 if a figure misses its target.
 """
 
