@@ -20,10 +20,10 @@ import httpx
 import synthetic
 from deployment import Deployment, deployed
 
-from ppsr_site.stack import control
-from ppsr_site.stack.application import application_programs
-from ppsr_site.stack.parties import RECOMMENDER
-from ppsr_site.stack.ports import LOOPBACK
+from ppsr_tools.stack import control
+from ppsr_tools.stack.application import application_programs
+from ppsr_tools.stack.parties import RECOMMENDER
+from ppsr_tools.stack.ports import LOOPBACK
 
 TARGET = 1.7
 BACKLOG = 40

@@ -12,9 +12,9 @@ import httpx
 import psutil
 import psycopg
 
-from ppsr_site.home import generated_env_file
-from ppsr_site.stack import control
-from ppsr_site.stack.status import read_status
+from ppsr_party.home import generated_env_file
+from ppsr_tools.stack import control
+from ppsr_tools.stack.status import read_status
 
 POLL_SECONDS = 0.1
 

@@ -27,9 +27,9 @@ from deployment import deployed, settings_of
 from faults_clients import Clients
 from faults_proxy import DroppingProxy
 
-from ppsr_site.demo.driving import DATA
-from ppsr_site.stack import control
-from ppsr_site.stack.status import read_status
+from ppsr_tools.demo.driving import DATA
+from ppsr_tools.stack import control
+from ppsr_tools.stack.status import read_status
 
 PARTIES = ("recommender", "provider")
 # In this order first, so that a short run has one of each kind.

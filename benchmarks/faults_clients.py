@@ -15,8 +15,8 @@ from typing import Any
 
 import httpx
 
-from ppsr_site.stack import control
-from ppsr_site.stack.status import Status
+from ppsr_tools.stack import control
+from ppsr_tools.stack.status import Status
 
 BATCH = 5
 LIST = 10

@@ -19,11 +19,11 @@ import psutil
 import psycopg
 from deployment import settings_of
 
-from ppsr_site.demo.driving import run
-from ppsr_site.demo.federation import make_cheat
-from ppsr_site.stack import control
-from ppsr_site.stack.parties import member
-from ppsr_site.stack.status import read_status
+from ppsr_tools.demo.driving import run
+from ppsr_tools.demo.federation import make_cheat
+from ppsr_tools.stack import control
+from ppsr_tools.stack.parties import member
+from ppsr_tools.stack.status import read_status
 
 POLL_SECONDS = 0.02
 STEPS = "SELECT split_part(stage, ':', 1) FROM workers_job WHERE state = 'running' AND stage != ''"

@@ -27,12 +27,12 @@ from ppsr.federation.fusion import fuse
 from ppsr.federation.mukgcn.training import train
 from ppsr.federation.pooled import PooledModel
 from ppsr.federation.scoring import GROUPS, MUKGCN
-from ppsr.federation.study.quality import study_keys
-from ppsr.federation.study.voting import is_accepted
 from ppsr.federation.terms import Terms
 from ppsr.feedback import Opinions
 from ppsr.ranking.taste import Taste
 from ppsr_site.cli import OFFLINE_SETTINGS
+from ppsr_tools.study.federation.quality import study_keys
+from ppsr_tools.study.federation.voting import is_accepted
 
 SMALL_SHARE = 0.02
 PUSHED = 20
@@ -42,7 +42,7 @@ def pool(folder: Path, features: str) -> tuple[MemberData, list[str]]:
     """All the users as one member's, and each item's first category."""
     os.environ.update(OFFLINE_SETTINGS, DJANGO_SETTINGS_MODULE="ppsr_site.settings.study")
     django.setup()
-    from ppsr_site.study.federations import read_members
+    from ppsr_tools.study.federations import read_members
 
     services = list(read_members(folder, features)[1].values())
     members = [service.member for service in services]

@@ -27,10 +27,10 @@ from deployment import Deployment, deployed
 from rich.console import Console
 from rich.table import Table
 
-from ppsr_site.stack import control
-from ppsr_site.stack.application import application_programs
-from ppsr_site.stack.parties import RECOMMENDER
-from ppsr_site.stack.ports import LOOPBACK, free_port
+from ppsr_tools.stack import control
+from ppsr_tools.stack.application import application_programs
+from ppsr_tools.stack.parties import RECOMMENDER
+from ppsr_tools.stack.ports import LOOPBACK, free_port
 
 ROUTES = ("bare", "recommendations")
 CLIENTS = 8

@@ -24,7 +24,7 @@ import django
 import synthetic
 from django.db import connection
 
-from ppsr_site.stack.parties import RECOMMENDER
+from ppsr_tools.stack.parties import RECOMMENDER
 
 LIMIT = 0.25
 TABLE = "recommender_feedback"

@@ -29,7 +29,7 @@ from ppsr.feedback import FeedbackConfig, opinions
 from ppsr.similarity.config import SimilarityConfig
 from ppsr.similarity.graph import SocialData, SocialGraph
 from ppsr.similarity.sentiment import is_positive
-from ppsr_site.stack.parties import EXCHANGE_CONCURRENCY
+from ppsr_tools.stack.parties import EXCHANGE_CONCURRENCY
 
 # With 400 users, the difference of two precisions has a standard error of about 0.004.
 HELD_OUT, TIMED, TOP = 400, 10, 10

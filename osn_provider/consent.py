@@ -8,8 +8,8 @@ from django.db.models import QuerySet
 
 from osn_provider import tables
 from osn_provider.models import Account, Link, Partner
-from ppsr_privacy import audit_log, people
-from ppsr_records import revisions, store
+from ppsr_party.privacy import audit_log, people
+from ppsr_party.records import revisions, store
 
 
 @transaction.atomic

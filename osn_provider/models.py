@@ -6,9 +6,9 @@ from django.db.models.functions import Now
 
 from ppsr.exchange.messages import LARGEST_PANEL, LONGEST_LIST
 from ppsr.exchange.terms import LIST_LENGTH, Method
-from ppsr_api.models import Credential
-from ppsr_privacy.models import Key
-from ppsr_records.models import Named, id_field
+from ppsr_party.api.models import Credential
+from ppsr_party.privacy.models import Key
+from ppsr_party.records.models import Named, id_field
 from workers.models import Job
 
 

@@ -5,9 +5,9 @@ from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from osn_provider.models import Partner
-from ppsr_api import credentials
-from ppsr_privacy import audit_log, keyring
-from ppsr_privacy.models import Key
+from ppsr_party.api import credentials
+from ppsr_party.privacy import audit_log, keyring
+from ppsr_party.privacy.models import Key
 
 
 class NoSuchPartner(Exception):

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from osn_provider import models
 from ppsr.similarity.sentiment import is_positive
-from ppsr_records import kinds
-from ppsr_records.tables import Field, Row, Table
+from ppsr_party.records import kinds
+from ppsr_party.records.tables import Field, Row, Table
 
 SOCIAL = "social"
 

@@ -4,9 +4,9 @@ import os
 import sys
 import warnings
 
-from ppsr_site.home import generated_env_file, home
-from ppsr_site.stack.errors import StackError
-from ppsr_site.stack.parties import HUB, MEMBER_NAMES, PROVIDER, RECOMMENDER, Party, member
+from ppsr_party.home import generated_env_file, home
+from ppsr_tools.stack.errors import StackError
+from ppsr_tools.stack.parties import HUB, MEMBER_NAMES, PROVIDER, RECOMMENDER, Party, member
 
 HELP = """\
 usage: ppsr COMMAND [ARGUMENTS]
@@ -95,11 +95,11 @@ def _dispatch(argv: list[str]) -> int:
         print(f"ppsr {version('ppsr')}")
         return 0
     if argv[0] in STACK_COMMANDS:
-        from ppsr_site.stack import commands
+        from ppsr_tools.stack import commands
 
         return commands.main(argv)
     if argv[0] == "demo":
-        from ppsr_site.demo import command as demo
+        from ppsr_tools.demo import command as demo
 
         return demo.main(argv[1:])
     if argv[0] == "verify-ledger":

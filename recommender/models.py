@@ -9,8 +9,8 @@ from django.db.models.functions import Now
 from django.utils import timezone
 
 from ppsr.feedback import TYPES
-from ppsr_privacy.models import Key
-from ppsr_records.models import Named, id_field
+from ppsr_party.privacy.models import Key
+from ppsr_party.records.models import Named, id_field
 from recommender.evaluations import Evaluation  # noqa: F401
 from workers.models import Job
 

@@ -7,7 +7,7 @@ from django.db import transaction
 from django.db.models import Max, QuerySet
 from django.db.models.functions import Now
 
-from ppsr_records import revisions
+from ppsr_party.records import revisions
 from recommender.models import Answer, Erasure, Exchange, ModelVersion
 from recommender.tables import LIVE_MODEL
 from recommender.training import schedule, versions

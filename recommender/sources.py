@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ppsr.ranking.model import SOURCES
 from ppsr.ranking.taste import Further, Taste
 from ppsr.vocabulary import Vocabulary
-from ppsr_records import revisions
+from ppsr_party.records import revisions
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 from django.conf import settings
 
 from ppsr.feedback import TYPES
-from ppsr_records import kinds
-from ppsr_records.tables import BadField, Extra, Field, Row, Table
+from ppsr_party.records import kinds
+from ppsr_party.records.tables import BadField, Extra, Field, Row, Table
 from recommender import models
 
 # The topics whose revisions say what has changed.

@@ -7,9 +7,9 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.dispatch import Signal
 
-from ppsr_privacy import people
-from ppsr_records import revisions, store
-from ppsr_records.tables import BadField
+from ppsr_party.privacy import people
+from ppsr_party.records import revisions, store
+from ppsr_party.records.tables import BadField
 from recommender.exchange import notices, social_lists
 from recommender.models import Answer, Erasure, Exchange, Fact, Item, Member, User
 from recommender.tables import FACTS, PEOPLE, TABLES, USERS

@@ -12,7 +12,7 @@ class Api:
 
     @classmethod
     def with_key(cls, scopes=("read", "write"), **options):
-        from ppsr_api import keys
+        from ppsr_party.api import keys
 
         return cls(keys.issue(name="tests", scopes=scopes, **options))
 

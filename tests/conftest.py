@@ -1,11 +1,9 @@
 """Fixtures for tests that run in this process, on a real PostgreSQL and Redis."""
 
-import warnings
-
 import environ
 import pytest
-from celery.exceptions import DuplicateTaskNameWarning
 from django.conf import settings as django_settings
+from django.utils.module_loading import autodiscover_modules
 
 from tests.api import Api
 from tests.services import running_services
@@ -43,7 +41,7 @@ def database(transactional_db, monkeypatch):
 
     filters._matching.cache_clear()
     tallies.over.cache_clear()
-    monkeypatch.setattr("ppsr_api.throttling.KeyThrottle.paused_until", 0.0)
+    monkeypatch.setattr("ppsr_party.api.throttling.KeyThrottle.paused_until", 0.0)
 
 
 @pytest.fixture
@@ -62,14 +60,13 @@ def provider_api(database, settings):
 def work(database):
     """Runs every job of a queue that is due, as a worker would. Returns how many it ran."""
     from workers import runner
+    from workers.tasks import HANDLERS
 
-    # Both parties name their tasks alike, and only the tests load both.
-    with warnings.catch_warnings(action="ignore", category=DuplicateTaskNameWarning):
-        from workers.tasks import provider, recommender
+    autodiscover_modules("tasks")
 
     def run(queue):
         count = 0
-        while runner.run_next(queue, recommender.HANDLERS | provider.HANDLERS):
+        while runner.run_next(queue, HANDLERS):
             count += 1
         return count
 

@@ -1,7 +1,7 @@
 """A further source for the blend, as another app would register it."""
 
 from ppsr.ranking.taste import FurtherSource
-from ppsr_records import revisions
+from ppsr_party.records import revisions
 from recommender import sources
 
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from ppsr_site.stack import broker, ports, postgres, runtime
+from ppsr_tools.stack import broker, ports, postgres, runtime
 
 
 class Server:

@@ -25,5 +25,5 @@ with mock.patch.dict(os.environ, _environment, clear=True):
     from ppsr_site.settings.recommender import *  # noqa: F403
     from ppsr_site.settings.recommender import INSTALLED_APPS
 
-INSTALLED_APPS = [*INSTALLED_APPS, "osn_provider", "federation.hub", "ppsr_site.study"]
+INSTALLED_APPS = [*INSTALLED_APPS, "osn_provider", "federation.hub", "ppsr_tools.study"]
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

@@ -4,6 +4,7 @@ from celery import Celery, signals
 
 app = Celery("ppsr")
 app.config_from_object("django.conf:settings", namespace="CELERY")
+app.autodiscover_tasks()
 
 
 @signals.setup_logging.connect

@@ -7,8 +7,8 @@ from federation import wording
 from federation.copies import Copy
 from ppsr.ledger.state import DEPOSIT, State, Status
 from ppsr.ledger.statements import Fate, Outcome
-from ppsr_records.admin import display
-from ppsr_records.admin.display import Card, Tone
+from ppsr_party.console import display
+from ppsr_party.console.display import Card, Tone
 
 SECTION = "Federation"
 _TONES: dict[str, Tone] = {

@@ -13,9 +13,9 @@ from federation.console import cards
 from federation.copies import StoredEntry
 from ppsr.ledger import statements as said
 from ppsr.ledger.errors import Violation
-from ppsr_records.admin import display
-from ppsr_records.admin.display import Card
-from ppsr_records.admin.lists import ConsoleAdmin
+from ppsr_party.console import display
+from ppsr_party.console.display import Card
+from ppsr_party.console.lists import ConsoleAdmin
 
 
 def _time(entry: said.Entry) -> str:

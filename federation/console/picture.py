@@ -12,9 +12,9 @@ from ppsr.federation import neighbourhood
 from ppsr.federation.graph import Graph
 from ppsr.federation.neighbourhood import ENTITY, FEATURE, ITEM, Edge, Neighbourhood, Node
 from ppsr.federation.terms import FederationError
-from ppsr_records.admin import display
-from ppsr_records.admin.display import Card
-from ppsr_records.admin.pages import Page
+from ppsr_party.console import display
+from ppsr_party.console.display import Card
+from ppsr_party.console.pages import Page
 
 WIDTH, ROW = 1080, 56
 BOX_WIDTH, BOX_HEIGHT, BOX_CHARACTERS = 240, 34, 32

@@ -15,9 +15,9 @@ from federation.hub import founding, ledger, rounds, verification
 from federation.hub.models import Entry, Federation, Round, Seat
 from ppsr.federation.graph import Graph
 from ppsr.ledger.errors import Violation
-from ppsr_records.admin import dashboard, display, pages
-from ppsr_records.admin.display import Card
-from ppsr_records.admin.pages import Operation, Page, Secret
+from ppsr_party.console import dashboard, display, pages
+from ppsr_party.console.display import Card
+from ppsr_party.console.pages import Operation, Page, Secret
 
 admin.site.register(Entry, LedgerAdmin)
 admin.site.register(Round, RoundsAdmin)

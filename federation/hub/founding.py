@@ -14,8 +14,8 @@ from ppsr.ledger import history
 from ppsr.ledger.errors import Violation
 from ppsr.ledger.signing import Identity
 from ppsr.ledger.statements import Genesis, Invite, decode
-from ppsr_api import sealing
-from ppsr_api.addresses import secure_url
+from ppsr_party.api import sealing
+from ppsr_party.api.addresses import secure_url
 
 
 @transaction.atomic

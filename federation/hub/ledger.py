@@ -11,7 +11,7 @@ from federation.hub.models import Federation, File
 from ppsr.ledger import history, signing
 from ppsr.ledger.signing import Identity
 from ppsr.ledger.statements import HUB, Claim, Entry, HubStatement, Invite, Record
-from ppsr_api import sealing
+from ppsr_party.api import sealing
 
 SEED_LABEL = "hub's signing key"
 

@@ -10,7 +10,7 @@ from ppsr.ledger import history, signing
 from ppsr.ledger.errors import Violation
 from ppsr.ledger.state import State
 from ppsr.ledger.statements import Answer, Fusion, Record, Upload
-from ppsr_records import revisions
+from ppsr_party.records import revisions
 
 
 @dataclass(frozen=True)

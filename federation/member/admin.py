@@ -14,9 +14,9 @@ from federation.console.picture import GraphPage
 from federation.member import keys, membership, previews, results
 from federation.member.models import CheckedFusion, Entry, Membership, Round
 from ppsr.federation.graph import Graph
-from ppsr_records.admin import display, pages
-from ppsr_records.admin.display import Card
-from ppsr_records.admin.pages import Operation, Page, Secret
+from ppsr_party.console import display, pages
+from ppsr_party.console.display import Card
+from ppsr_party.console.pages import Operation, Page, Secret
 
 admin.site.register(Entry, LedgerAdmin)
 admin.site.register(Round, RoundsAdmin)

@@ -5,7 +5,7 @@ from ppsr.federation.codes import Keys
 from ppsr.ledger import signing
 from ppsr.ledger.signing import Identity
 from ppsr.ledger.state import State
-from ppsr_api import sealing
+from ppsr_party.api import sealing
 
 KEY_BYTES = 32
 _SEED_LABEL = "member's signing key"

@@ -18,7 +18,7 @@ from ppsr.ledger.errors import Violation
 from ppsr.ledger.signing import Identity
 from ppsr.ledger.state import State
 from ppsr.ledger.statements import Dispute, Invite, Leave, MemberStatement, as_text
-from ppsr_api.addresses import secure_url
+from ppsr_party.api.addresses import secure_url
 
 SHORTEST_PREFIX = 8
 

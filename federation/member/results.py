@@ -8,7 +8,7 @@ from federation.member import keys
 from federation.member.models import CheckedFusion
 from ppsr.federation.codes import Keys
 from ppsr.federation.terms import Terms
-from ppsr_records import revisions
+from ppsr_party.records import revisions
 
 # Its revision moves whenever the served result does, and is 0 if there has never been one.
 TOPIC = "federation"

@@ -5,7 +5,7 @@ from dataclasses import replace
 from ppsr.federation.data import Item, MemberData
 from ppsr.federation.terms import Terms
 from ppsr.vocabulary import Vocabulary
-from ppsr_records import revisions
+from ppsr_party.records import revisions
 from recommender import models
 from recommender.selectors import read_opinions
 

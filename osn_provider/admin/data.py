@@ -6,9 +6,9 @@ from django.contrib import admin
 
 from osn_provider import consent, tables
 from osn_provider.models import Account, Follow, Post, Reaction
-from ppsr_privacy.admin.export import Export
-from ppsr_records.admin import display
-from ppsr_records.admin.records import Delete, RecordAdmin
+from ppsr_party.console import display
+from ppsr_party.console.records import Delete, RecordAdmin
+from ppsr_party.privacy.admin.export import Export
 
 
 @admin.register(Account)

@@ -8,15 +8,15 @@ from django.db.models import Q
 from django.db.models.functions import Now
 
 from osn_provider.models import Epoch, Exchange, Partner
-from ppsr_privacy import keyring
-from ppsr_privacy.admin.keys import rotation
-from ppsr_privacy.admin.log import log_link
-from ppsr_privacy.models import Key
-from ppsr_records.admin import dashboard, display
-from ppsr_records.admin.display import Card
-from ppsr_records.admin.lists import ConsoleAdmin
-from ppsr_records.admin.pages import Operation
-from ppsr_records.admin.states import StatefulAdmin, StatusFilter
+from ppsr_party.console import dashboard, display
+from ppsr_party.console.display import Card
+from ppsr_party.console.lists import ConsoleAdmin
+from ppsr_party.console.pages import Operation
+from ppsr_party.console.states import StatefulAdmin, StatusFilter
+from ppsr_party.privacy import keyring
+from ppsr_party.privacy.admin.keys import rotation
+from ppsr_party.privacy.admin.log import log_link
+from ppsr_party.privacy.models import Key
 from workers.models import Job
 
 

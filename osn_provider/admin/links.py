@@ -8,8 +8,8 @@ from django.core.exceptions import ValidationError
 
 from osn_provider import consent, tables
 from osn_provider.models import Account, Link, Partner
-from ppsr_records.admin.pages import Operation
-from ppsr_records.admin.records import Delete, RecordAdmin
+from ppsr_party.console.pages import Operation
+from ppsr_party.console.records import Delete, RecordAdmin
 
 
 class GrantForm(forms.Form):

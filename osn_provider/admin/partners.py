@@ -14,11 +14,11 @@ from django.utils.text import capfirst
 
 from osn_provider import partners
 from osn_provider.models import Exchange, Partner
-from ppsr_api.admin import api_keys
-from ppsr_privacy import audit_log
-from ppsr_records.admin import dashboard, display
-from ppsr_records.admin.display import Card
-from ppsr_records.admin.pages import ChangeSettings, Operation, Secret
+from ppsr_party.api.admin import api_keys
+from ppsr_party.console import dashboard, display
+from ppsr_party.console.display import Card
+from ppsr_party.console.pages import ChangeSettings, Operation, Secret
+from ppsr_party.privacy import audit_log
 
 ADVICE = "Give it to the partner's operator, who enters it under Pairing with this site's address."
 LIMITS = [field for field in Partner._meta.fields if field.help_text]

@@ -14,8 +14,8 @@ from django.utils import timezone
 from osn_provider.exchange import panels
 from osn_provider.models import Exchange, Link, Partner
 from ppsr.exchange import messages
-from ppsr_api.problems import Problem
-from ppsr_privacy.audit_log import Conversation
+from ppsr_party.api.problems import Problem
+from ppsr_party.privacy.audit_log import Conversation
 from workers import jobs
 from workers.models import Job, Queue
 

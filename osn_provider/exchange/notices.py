@@ -7,9 +7,9 @@ from django.db import transaction
 from osn_provider.exchange import panels
 from osn_provider.models import Exchange, Member, Partner
 from ppsr.exchange import messages
-from ppsr_privacy import keyring
-from ppsr_privacy.audit_log import Conversation
-from ppsr_privacy.models import Key
+from ppsr_party.privacy import keyring
+from ppsr_party.privacy.audit_log import Conversation
+from ppsr_party.privacy.models import Key
 
 
 @transaction.atomic

@@ -12,7 +12,7 @@ from ppsr.exchange import messages
 from ppsr.exchange.packing import ciphertexts_needed
 from ppsr.exchange.paillier import PublicKey
 from ppsr.exchange.terms import ROW_SLOT_BITS, Method
-from ppsr_api.problems import Problem
+from ppsr_party.api.problems import Problem
 from workers import jobs
 from workers.lease import Lease
 from workers.models import Queue

@@ -15,9 +15,9 @@ from ppsr.exchange.paillier import PublicKey
 from ppsr.exchange.provider_rows import sum_rows
 from ppsr.exchange.provider_side import encrypt_weights, rank
 from ppsr.exchange.terms import ExchangeError, Method
-from ppsr_api.problems import Problem
-from ppsr_privacy import keyring
-from ppsr_privacy.models import Key
+from ppsr_party.api.problems import Problem
+from ppsr_party.privacy import keyring
+from ppsr_party.privacy.models import Key
 from workers.lease import JobFailed, Lease
 
 

@@ -6,8 +6,8 @@ from typing import Any
 from django.core.management.base import CommandError
 
 from osn_provider import partners, tables
-from ppsr_records.commands import TablesCommand
-from ppsr_records.tables import Table
+from ppsr_party.records.commands import TablesCommand
+from ppsr_party.records.tables import Table
 
 
 class PartnerOption(TablesCommand):

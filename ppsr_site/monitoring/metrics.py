@@ -15,7 +15,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
-from ppsr_api.models import Scope
+from ppsr_party.api.models import Scope
 
 _requests = CollectorRegistry()
 REQUESTS = Counter(

@@ -27,7 +27,7 @@ REDIS_URL = url("REDIS_URL", "redis", "rediss", "unix")
 
 INSTALLED_APPS = [
     "unfold.apps.BasicAppConfig",
-    "ppsr_records.admin_config.ConsoleConfig",
+    "ppsr_party.console.admin_config.ConsoleConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.messages",
@@ -37,11 +37,13 @@ INSTALLED_APPS = [
     "rest_framework",
     "drf_spectacular",
     "drf_spectacular_sidecar",
-    "ppsr_api",
-    "ppsr_privacy",
-    "ppsr_records",
-    "ppsr_site.backups",
     "workers",
+    "ppsr_party.api",
+    "ppsr_party.backups",
+    "ppsr_party.console",
+    "ppsr_party.privacy",
+    "ppsr_party.records",
+    "ppsr_site",
 ]
 
 MIDDLEWARE = [
@@ -54,7 +56,7 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
-    "ppsr_api.outages.OutageMiddleware",
+    "ppsr_party.api.outages.OutageMiddleware",
 ]
 
 TEMPLATES: list[dict[str, Any]] = [
@@ -91,14 +93,14 @@ if env.bool("PPSR_HTTPS", default=True):
     SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 
 REST_FRAMEWORK = {
-    "DEFAULT_AUTHENTICATION_CLASSES": ["ppsr_api.access.ApiKeyAuthentication"],
-    "DEFAULT_PERMISSION_CLASSES": ["ppsr_api.access.HasScope"],
-    "DEFAULT_THROTTLE_CLASSES": ["ppsr_api.throttling.KeyThrottle"],
+    "DEFAULT_AUTHENTICATION_CLASSES": ["ppsr_party.api.access.ApiKeyAuthentication"],
+    "DEFAULT_PERMISSION_CLASSES": ["ppsr_party.api.access.HasScope"],
+    "DEFAULT_THROTTLE_CLASSES": ["ppsr_party.api.throttling.KeyThrottle"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
-    "DEFAULT_SCHEMA_CLASS": "ppsr_api.schema.Schema",
+    "DEFAULT_SCHEMA_CLASS": "ppsr_party.api.schema.Schema",
     "DEFAULT_METADATA_CLASS": None,
-    "EXCEPTION_HANDLER": "ppsr_api.problems.handle_exception",
+    "EXCEPTION_HANDLER": "ppsr_party.api.problems.handle_exception",
     "URL_FORMAT_OVERRIDE": None,
 }
 

@@ -34,6 +34,6 @@ def unfold_settings(party: str, *, hue: int, symbol: str) -> dict[str, Any]:
         "SITE_FAVICONS": [{"rel": "icon", "href": lambda request: static("console/icon.svg")}],
         "STYLES": [lambda request: static("console/console.css")],
         "COLORS": {"primary": shades},
-        "LOGIN": {"form": "ppsr_api.login.LoginForm"},
-        "SIDEBAR": {"navigation": "ppsr_records.admin.site.sidebar"},
+        "LOGIN": {"form": "ppsr_party.api.login.LoginForm"},
+        "SIDEBAR": {"navigation": "ppsr_party.console.site.sidebar"},
     }

@@ -8,7 +8,7 @@ import environ
 from django.core.exceptions import ImproperlyConfigured
 
 from ppsr.exchange.terms import MAX_KEY_BITS, MIN_KEY_BITS
-from ppsr_site.home import party_env_files
+from ppsr_party.home import party_env_files
 
 Config = TypeVar("Config")
 Option = TypeVar("Option", bound=StrEnum)

@@ -13,7 +13,6 @@ INSTALLED_APPS = [*INSTALLED_APPS, "osn_provider"]
 ROOT_URLCONF = "ppsr_site.urls.provider"
 SPECTACULAR_SETTINGS = SPECTACULAR_SETTINGS | {"TITLE": "PPSR provider"}
 UNFOLD = unfold_settings("Provider", hue=200, symbol="diversity_3")
-CELERY_IMPORTS = ["workers.tasks.provider"]
 
 SESSION_COOKIE_NAME = "provider_session"
 CSRF_COOKIE_NAME = "provider_csrf"

@@ -19,7 +19,6 @@ INSTALLED_APPS = [*INSTALLED_APPS, "recommender", "federation.member"]
 ROOT_URLCONF = "ppsr_site.urls.recommender"
 SPECTACULAR_SETTINGS = SPECTACULAR_SETTINGS | {"TITLE": "PPSR recommender"}
 UNFOLD = unfold_settings(_party.replace("-", " ").capitalize(), hue=275, symbol="recommend")
-CELERY_IMPORTS = ["workers.tasks.recommender"]
 
 # Browsers share cookies between ports, and the local stack has all its admins on one host.
 SESSION_COOKIE_NAME = f"{_party}_session"

@@ -1,7 +1,7 @@
 from django.urls import include, path
 
 from federation.messages import ROUTES
-from ppsr_api.problems import handler400, handler404, handler500  # noqa: F401
+from ppsr_party.api.problems import handler400, handler404, handler500  # noqa: F401
 from ppsr_site.urls import party
 
 urlpatterns = [*party.urlpatterns, path(ROUTES, include("federation.hub.views"))]

@@ -5,7 +5,7 @@ from django.urls import URLPattern, URLResolver, path
 from django.views.generic import RedirectView
 from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerView
 
-from ppsr_api import health
+from ppsr_party.api import health
 from ppsr_site.monitoring.metrics import MetricsView
 
 urlpatterns: list[URLPattern | URLResolver] = [

@@ -1,6 +1,6 @@
 from django.urls import include, path
 
-from ppsr_api.problems import handler400, handler404, handler500  # noqa: F401
+from ppsr_party.api.problems import handler400, handler404, handler500  # noqa: F401
 from ppsr_site.urls import party
 
 urlpatterns = [*party.urlpatterns, path("api/v1/", include("recommender.api.urls"))]

@@ -6,8 +6,8 @@ from django.http import Http404
 from django.utils.html import format_html
 
 from ppsr.clustering.clusters import Clusters
-from ppsr_records.admin import display, pages
-from ppsr_records.admin.display import Card
+from ppsr_party.console import display, pages
+from ppsr_party.console.display import Card
 from recommender.models import Item, ModelVersion
 from recommender.serving import live
 

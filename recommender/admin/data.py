@@ -6,10 +6,10 @@ from django.contrib import admin
 from django.urls import reverse
 from django.utils.http import urlencode
 
-from ppsr_privacy.admin.export import Export
-from ppsr_records.admin import display
-from ppsr_records.admin.records import Delete, Edit, RecordAdmin
-from ppsr_records.tables import Record, Table
+from ppsr_party.console import display
+from ppsr_party.console.records import Delete, Edit, RecordAdmin
+from ppsr_party.privacy.admin.export import Export
+from ppsr_party.records.tables import Record, Table
 from recommender import tables, users
 from recommender.models import Fact, Feedback, Item, User
 

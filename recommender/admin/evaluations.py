@@ -4,9 +4,9 @@ from django.contrib import admin
 from django.http import HttpRequest
 from django.utils.html import format_html
 
-from ppsr_records.admin import display
-from ppsr_records.admin.display import Card
-from ppsr_records.admin.lists import ConsoleAdmin
+from ppsr_party.console import display
+from ppsr_party.console.display import Card
+from ppsr_party.console.lists import ConsoleAdmin
 from recommender.evaluations import Evaluation
 
 

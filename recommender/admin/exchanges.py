@@ -7,13 +7,13 @@ from django.db.models import F, Q, QuerySet
 from django.db.models.functions import Now
 from django.http import HttpRequest
 
-from ppsr_privacy.admin.keys import rotation
-from ppsr_privacy.admin.log import log_link
-from ppsr_records.admin import dashboard, display
-from ppsr_records.admin.display import Card, Tone
-from ppsr_records.admin.lists import ConsoleAdmin
-from ppsr_records.admin.pages import Operation
-from ppsr_records.admin.states import StatefulAdmin
+from ppsr_party.console import dashboard, display
+from ppsr_party.console.display import Card, Tone
+from ppsr_party.console.lists import ConsoleAdmin
+from ppsr_party.console.pages import Operation
+from ppsr_party.console.states import StatefulAdmin
+from ppsr_party.privacy.admin.keys import rotation
+from ppsr_party.privacy.admin.log import log_link
 from recommender.exchange import epochs
 from recommender.models import Epoch, Exchange
 

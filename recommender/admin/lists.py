@@ -6,9 +6,9 @@ from django import forms
 from django.conf import settings
 
 from ppsr.ranking.model import SOURCES
-from ppsr_records import limits
-from ppsr_records.admin import dashboard, display, pages
-from ppsr_records.admin.display import Card, Tone
+from ppsr_party.console import dashboard, display, pages
+from ppsr_party.console.display import Card, Tone
+from ppsr_party.records import limits
 from recommender import clicks
 from recommender.exchange.social_lists import Status
 from recommender.models import Feedback, Item, User

@@ -7,10 +7,10 @@ from django.conf import settings
 from django.db import transaction
 from django.urls import reverse
 
-from ppsr_privacy import audit_log
-from ppsr_records.admin import dashboard, display, pages
-from ppsr_records.admin.display import Card
-from ppsr_records.admin.pages import ChangeSettings, Operation
+from ppsr_party.console import dashboard, display, pages
+from ppsr_party.console.display import Card
+from ppsr_party.console.pages import ChangeSettings, Operation
+from ppsr_party.privacy import audit_log
 from recommender.admin.exchanges import progress_of
 from recommender.exchange import budget, pairing
 from recommender.models import Epoch, Provider

@@ -9,10 +9,10 @@ from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.text import capfirst
 
-from ppsr_records.admin import dashboard, display, pages
-from ppsr_records.admin.display import Card
-from ppsr_records.admin.lists import ConsoleAdmin
-from ppsr_records.admin.pages import ChangeSettings, Operation
+from ppsr_party.console import dashboard, display, pages
+from ppsr_party.console.display import Card
+from ppsr_party.console.lists import ConsoleAdmin
+from ppsr_party.console.pages import ChangeSettings, Operation
 from recommender.models import ModelVersion, Schedule
 from recommender.training import schedule, versions
 from workers.models import Job

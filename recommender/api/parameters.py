@@ -4,8 +4,8 @@ from typing import Any
 
 from rest_framework import serializers
 
-from ppsr_api.parameters import KindField, Parameters
-from ppsr_records import kinds
+from ppsr_party.api.parameters import KindField, Parameters
+from ppsr_party.records import kinds
 from recommender.exchange.social_lists import Status
 from recommender.serving.filters import Condition
 

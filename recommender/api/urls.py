@@ -1,6 +1,6 @@
 from django.urls import path
 
-from ppsr_api.records import records_route
+from ppsr_party.api.records import records_route
 from recommender import tables
 from recommender.api import lists, users
 

@@ -7,11 +7,11 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from ppsr_api.parameters import KindField, Parameters
-from ppsr_api.problems import Problem
-from ppsr_api.records import RecordsView
-from ppsr_records.store import Outcome
-from ppsr_records.tables import Table
+from ppsr_party.api.parameters import KindField, Parameters
+from ppsr_party.api.problems import Problem
+from ppsr_party.api.records import RecordsView
+from ppsr_party.records.store import Outcome
+from ppsr_party.records.tables import Table
 from recommender import users
 from recommender.models import User
 

@@ -10,8 +10,8 @@ import msgspec
 from ppsr.exchange import messages
 from ppsr.exchange.messages import AnyMessage, Message
 from ppsr.exchange.terms import ExchangeError
-from ppsr_api import sealing
-from ppsr_privacy.audit_log import Conversation
+from ppsr_party.api import sealing
+from ppsr_party.privacy.audit_log import Conversation
 from recommender.models import Provider
 
 SECRET_LABEL = "provider credential"

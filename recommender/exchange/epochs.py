@@ -17,9 +17,9 @@ from scipy.sparse import csc_array, csr_array
 from ppsr.exchange.epoch import Panel, freeze_panel
 from ppsr.exchange.terms import Method
 from ppsr.feedback import Opinions
-from ppsr_privacy import keyring
-from ppsr_privacy.models import Key
-from ppsr_records import revisions
+from ppsr_party.privacy import keyring
+from ppsr_party.privacy.models import Key
+from ppsr_party.records import revisions
 from recommender.exchange import notices, offers
 from recommender.models import Epoch, Exchange, Feedback, Member, Provider, User
 from recommender.selectors import read_opinions

@@ -7,7 +7,7 @@ from django.db import transaction
 from django.db.models import Exists, F, OuterRef, QuerySet
 
 from ppsr.exchange import identity, messages
-from ppsr_records import revisions
+from ppsr_party.records import revisions
 from recommender.exchange.client import ProviderClient
 from recommender.models import Epoch, Exchange, Member, User
 from recommender.tables import PEOPLE

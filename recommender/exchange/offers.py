@@ -8,7 +8,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from ppsr.exchange.terms import Method
-from ppsr_records import revisions
+from ppsr_party.records import revisions
 from recommender.models import Epoch, Provider
 from workers import jobs
 from workers.models import Job, Priority, Queue

@@ -9,9 +9,9 @@ from django.utils import timezone
 
 from ppsr.exchange import identity
 from ppsr.exchange.terms import ExchangeError
-from ppsr_api import sealing
-from ppsr_api.addresses import secure_url
-from ppsr_privacy import audit_log
+from ppsr_party.api import sealing
+from ppsr_party.api.addresses import secure_url
+from ppsr_party.privacy import audit_log
 from recommender.exchange import notices, offers
 from recommender.exchange.client import SECRET_LABEL, Busy, ProviderClient, Refused, Unavailable
 from recommender.models import Exchange, Provider

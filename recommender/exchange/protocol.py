@@ -16,7 +16,7 @@ from ppsr.exchange.recommender_rows import unmask_degrees
 from ppsr.exchange.recommender_side import blind, sum_degrees
 from ppsr.exchange.reordering import best_first
 from ppsr.exchange.terms import Method
-from ppsr_privacy import audit_log, keyring
+from ppsr_party.privacy import audit_log, keyring
 from recommender.exchange import budget, contact, epochs, offers, social_lists
 from recommender.exchange.client import ProviderClient, Refused
 from recommender.models import Epoch, Exchange

@@ -9,7 +9,7 @@ from django.db.models import F
 from ppsr.exchange import messages
 from ppsr.exchange.recommender_rows import encrypt_rows
 from ppsr.exchange.terms import ExchangeError, Method
-from ppsr_privacy import keyring
+from ppsr_party.privacy import keyring
 from recommender.exchange import contact, epochs, offers, social_lists
 from recommender.exchange.client import ProviderClient, Refused
 from recommender.models import Epoch

@@ -7,7 +7,7 @@ import numpy as np
 
 from ppsr.ranking.picks import POPULAR, TRENDING, Scores
 from ppsr.ranking.taste import Taste
-from ppsr_records import revisions
+from ppsr_party.records import revisions
 from recommender import sources
 from recommender.selectors import item_keys
 from recommender.serving import tallies

@@ -5,7 +5,7 @@ from datetime import timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from ppsr_records import revisions
+from ppsr_party.records import revisions
 from recommender.models import ModelVersion, Schedule
 from recommender.tables import CATALOGUE, PEOPLE
 from workers import jobs

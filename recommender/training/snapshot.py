@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from django.db.models import Max
 
 from ppsr.ranking.data import TrainingData
-from ppsr_records import revisions
+from ppsr_party.records import revisions
 from recommender.models import Feedback, Item, User
 from recommender.selectors import read_contents, read_opinions
 from recommender.tables import CATALOGUE, PEOPLE

@@ -9,7 +9,7 @@ from django.db import transaction
 
 from ppsr.ranking.model import Model
 from ppsr.vocabulary import Vocabulary
-from ppsr_records import revisions
+from ppsr_party.records import revisions
 from recommender.models import ModelVersion
 from recommender.tables import LIVE_MODEL
 from recommender.training.snapshot import Snapshot

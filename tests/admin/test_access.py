@@ -5,8 +5,8 @@ from django.contrib.auth.models import User
 from django.contrib.sessions.models import Session
 from django.test import Client
 
-from ppsr_api import keys, login
-from ppsr_api.models import ApiKey
+from ppsr_party.api import keys, login
+from ppsr_party.api.models import ApiKey
 from tests.api import Api
 
 

@@ -13,10 +13,10 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from osn_provider import tables as social
-from ppsr_records import store
-from ppsr_records.admin import counting, pages
-from ppsr_records.admin.display import url_of
-from ppsr_records.admin.lists import ConsoleAdmin
+from ppsr_party.console import counting, pages
+from ppsr_party.console.display import url_of
+from ppsr_party.console.lists import ConsoleAdmin
+from ppsr_party.records import store
 from recommender import tables
 from recommender.models import Feedback, Item, User
 from recommender.training import schedule

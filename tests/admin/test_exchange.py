@@ -1,8 +1,8 @@
 import re
 
 from osn_provider import models as provider
-from ppsr_api import credentials
-from ppsr_privacy.models import AuditEntry, Key
+from ppsr_party.api import credentials
+from ppsr_party.privacy.models import AuditEntry, Key
 from recommender.models import Epoch, Exchange, Provider
 from tests.admin.conftest import page_of, resend
 from workers.models import Job

@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from ppsr_records.admin import display
+from ppsr_party.console import display
 from recommender import clicks
 from recommender.models import Answer, ModelVersion, Schedule
 from recommender.serving import live

@@ -5,7 +5,7 @@ from django.contrib.admin.models import LogEntry
 
 from osn_provider import tables as social
 from osn_provider.models import Account, Follow, Reaction
-from ppsr_records import revisions, store
+from ppsr_party.records import revisions, store
 from recommender.models import Erasure, Feedback, Item, User
 from recommender.tables import CATALOGUE
 from tests.admin.conftest import page_of, resend

@@ -14,7 +14,7 @@ from osn_provider.models import Partner
 from ppsr.exchange import paillier
 from ppsr.exchange.blinding import BlindingConfig
 from ppsr.exchange.epoch import EpochConfig
-from ppsr_records.store import write_records
+from ppsr_party.records.store import write_records
 from recommender import tables, users
 from recommender.exchange import epochs, pairing
 from recommender.models import Exchange, Item
@@ -140,7 +140,8 @@ def unstarted(work, settings, monkeypatch, spare_keys):
     # Keys that a process has opened before bring their tables with them.
     keys = iter(spare_keys)
     monkeypatch.setattr(
-        "ppsr_privacy.keyring.generate_key", lambda bits: paillier.PrivateKey.from_bytes(next(keys))
+        "ppsr_party.privacy.keyring.generate_key",
+        lambda bits: paillier.PrivateKey.from_bytes(next(keys)),
     )
     # The parties share one job table here, so the provider's jobs get a queue of their own.
     for module in ("intake", "panels"):

@@ -11,7 +11,7 @@ from osn_provider import models as provider
 from osn_provider import partners
 from ppsr.exchange import identity, messages
 from ppsr.exchange.paillier import PrivateKey, PublicKey
-from ppsr_privacy import keyring
+from ppsr_party.privacy import keyring
 from recommender.models import Epoch
 from tests.api import Api
 

@@ -10,7 +10,7 @@ from osn_provider import consent, partners
 from osn_provider import models as provider
 from osn_provider import retention as provider_retention
 from osn_provider.exchange import neighbours
-from ppsr_privacy.models import AuditEntry
+from ppsr_party.privacy.models import AuditEntry
 from recommender import retention
 from recommender.exchange import contact, epochs
 from recommender.models import Epoch, Erasure, Exchange, Feedback, Member, ModelVersion

@@ -7,7 +7,7 @@ import pytest
 from django.db.models.functions import Now
 
 from osn_provider import models as provider
-from ppsr_records.store import write_records
+from ppsr_party.records.store import write_records
 from recommender import tables
 from recommender.exchange import epochs
 from recommender.models import Epoch, Feedback, User
@@ -24,7 +24,7 @@ def small_chunks(unstarted, monkeypatch):
 
 
 def run_one_job():
-    from workers.tasks.recommender import HANDLERS
+    from workers.tasks import HANDLERS
 
     assert runner.run_next("exchange", HANDLERS)
 

@@ -7,7 +7,7 @@ import pytest
 from django.utils import timezone
 
 from osn_provider import models as provider
-from ppsr_privacy.models import AuditEntry
+from ppsr_party.privacy.models import AuditEntry
 from recommender.exchange import protocol, social_lists
 from recommender.models import Exchange, Provider, User
 from workers.models import Job, Priority

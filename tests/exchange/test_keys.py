@@ -8,8 +8,8 @@ from django.db.models.functions import Now
 
 from osn_provider import partners
 from ppsr.exchange import paillier
-from ppsr_privacy import keyring
-from ppsr_privacy.models import Key
+from ppsr_party.privacy import keyring
+from ppsr_party.privacy.models import Key
 from recommender.exchange import epochs, pairing
 from recommender.models import Epoch, Exchange, Provider
 

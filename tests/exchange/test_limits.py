@@ -15,7 +15,7 @@ from osn_provider import partners, retention
 from osn_provider.exchange import intake
 from ppsr.exchange import messages
 from ppsr.exchange.blinding import BlindingConfig
-from ppsr_api.problems import Problem
+from ppsr_party.api.problems import Problem
 from recommender.models import Epoch, Provider
 
 

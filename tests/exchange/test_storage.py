@@ -7,7 +7,7 @@ from django.apps import apps
 from django.db import models
 from django.db.models import F
 
-from ppsr_site.stack import files
+from ppsr_tools.stack import files
 from recommender import users
 from recommender.models import ModelVersion, User
 from tests.api import Api

@@ -14,7 +14,7 @@ from federation.hub import founding, rounds
 from federation.hub.models import Entry, Federation, Seat
 from federation.member import membership, polling, previews, results
 from federation.member.models import Membership
-from ppsr_records.models import Revision
+from ppsr_party.records.models import Revision
 from recommender import models as shop
 from tests.federations import TERMS, invented_member
 from workers import runner

@@ -13,7 +13,7 @@ from federation.hub.models import Entry, Federation
 from federation.member.models import Membership
 from ppsr.ledger import history, rulings
 from ppsr.ledger.errors import Violation
-from ppsr_site.stack.control import ppsr_command
+from ppsr_tools.stack.control import ppsr_command
 
 
 def fault_after(statement, *parameters):

@@ -21,7 +21,7 @@ from ppsr.federation.upload import Upload
 from ppsr.ledger import rulings, signing
 from ppsr.ledger import statements as said
 from ppsr.ledger.errors import Violation
-from ppsr_records import store
+from ppsr_party.records import store
 from ppsr_site.cli import OFFLINE_SETTINGS
 from recommender import users
 from recommender.models import Feedback, User
@@ -42,7 +42,8 @@ def test_outside_a_federation_a_poll_is_one_query_and_no_call(parties, django_as
 
 
 def test_a_recommenders_processes_do_not_load_jax():
-    script = "import sys, ppsr_site.wsgi, workers.tasks.recommender; sys.exit('jax' in sys.modules)"
+    modules = "ppsr_site.wsgi, recommender.tasks, federation.member.tasks"
+    script = f"import sys, {modules}; sys.exit('jax' in sys.modules)"
     settings = {"DJANGO_SETTINGS_MODULE": "ppsr_site.settings.recommender", "PPSR_HOME": os.devnull}
     subprocess.run([sys.executable, "-c", script], env=OFFLINE_SETTINGS | settings, check=True)
 

@@ -54,7 +54,7 @@ def test_the_id_follows_into_a_job(api, lines, monkeypatch):
     def enqueue(*_):
         jobs.enqueue("greet", queue="batch")
 
-    monkeypatch.setattr("ppsr_api.records.RecordsView.erase", enqueue)
+    monkeypatch.setattr("ppsr_party.api.records.RecordsView.erase", enqueue)
     request_id = api.send("DELETE", "items", item_id="any")["X-Request-ID"]
     runner.run_next("batch", {"greet": lambda lease: lease.finish()})
     assert [line["request_id"] for line in lines] == [request_id] * 3
@@ -69,7 +69,7 @@ def test_nothing_that_a_client_sent_is_in_a_log_or_a_metric(api, lines, monkeypa
             raise KeyError(NAME) from error
 
     api.client.raise_request_exception = False
-    monkeypatch.setattr("ppsr_api.records.RecordsView.erase", fail)
+    monkeypatch.setattr("ppsr_party.api.records.RecordsView.erase", fail)
     statuses = [
         api.send("GET", "recommendations", user_id=NAME).status_code,
         api.send("GET", f"users/{NAME}").status_code,

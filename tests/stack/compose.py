@@ -9,7 +9,7 @@ from pathlib import Path
 import psycopg
 import yaml
 
-from ppsr_site.stack import ports
+from ppsr_tools.stack import ports
 
 DOCKER = Path(__file__).parents[2] / "docker"
 _VARIABLE = re.compile(r"\$\$|\$\{(\w+):([-?])([^}]*)\}")

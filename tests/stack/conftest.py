@@ -8,8 +8,8 @@ import httpx
 import psutil
 import pytest
 
-from ppsr_site.home import generated_env_file
-from ppsr_site.stack import control
+from ppsr_party.home import generated_env_file
+from ppsr_tools.stack import control
 
 
 class Home:

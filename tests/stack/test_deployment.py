@@ -7,7 +7,7 @@ import socket
 import httpx
 import pytest
 
-from ppsr_site.demo.driving import DATA
+from ppsr_tools.demo.driving import DATA
 from tests.services import running_services
 from tests.stack.compose import DOCKER, Deployment, services_of
 

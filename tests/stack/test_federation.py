@@ -7,8 +7,8 @@ import psutil
 import psycopg
 import pytest
 
-from ppsr_site.demo import bookshops
-from ppsr_site.demo.driving import get
+from ppsr_tools.demo import bookshops
+from ppsr_tools.demo.driving import get
 
 
 def on_pairing(home, statement, *values):

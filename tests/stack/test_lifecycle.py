@@ -13,7 +13,7 @@ import psycopg
 import pytest
 import redis
 
-from ppsr_site.stack.status import read_status
+from ppsr_tools.stack.status import read_status
 
 PARTIES = ["recommender", "provider"]
 SHELL_SECRET = "a-secret-from-the-callers-shell"

@@ -20,7 +20,7 @@ import pytest
 import redis
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from ppsr_site.stack import control
+from ppsr_tools.stack import control
 
 KEY = {"modulus", "signer", "signature"}
 # By the shape of the route: the fields of the request, and those that a reply may have.

@@ -3,8 +3,8 @@ import subprocess
 import psutil
 import pytest
 
-from ppsr_site.stack import processes
-from ppsr_site.stack.processes import Record
+from ppsr_tools.stack import processes
+from ppsr_tools.stack.processes import Record
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import shlex
 import subprocess
 from pathlib import Path
 
-from ppsr_site.stack import control
+from ppsr_tools.stack import control
 
 CHECKOUT = Path(__file__).parents[2]
 

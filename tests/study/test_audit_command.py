@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 from django.core.management import CommandError, call_command
 
-from ppsr.audit.subject import Effort
 from ppsr.exchange.blinding import BlindingConfig
 from ppsr.exchange.epoch import EpochConfig
-from ppsr_site.study.management.commands import audit
+from ppsr_tools.study.audit.subject import Effort
+from ppsr_tools.study.management.commands import audit
 
 DEMO = Path(__file__).parents[2] / "fixtures" / "demo"
 

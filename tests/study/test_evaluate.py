@@ -13,9 +13,9 @@ from django.contrib.auth.models import User as Operator
 from django.core.management import CommandError, call_command
 from scipy.io import savemat
 
-from ppsr.evaluation.experiment import newcomers
-from ppsr.evaluation.report import EvaluationError
-from ppsr_site.study.public_sets import PUBLIC_SETS, from_public_set
+from ppsr_tools.study.evaluation.experiment import newcomers
+from ppsr_tools.study.evaluation.report import EvaluationError
+from ppsr_tools.study.public_sets import PUBLIC_SETS, from_public_set
 from recommender.evaluations import Evaluation
 from recommender.models import ModelVersion
 from tests import shop

@@ -7,7 +7,7 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from ppsr.federation import noise
-from ppsr.federation.study import ablations, audit
+from ppsr_tools.study.federation import ablations, audit
 from tests.federations import invented_member
 
 

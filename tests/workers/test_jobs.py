@@ -3,16 +3,15 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
-from celery import Celery
 from django.core.exceptions import ImproperlyConfigured
 from django.db import OperationalError, connection, transaction
 from django.db.models.functions import Now
 
-from ppsr_api.throttling import redis_client
-from ppsr_records import revisions
+from ppsr_party.api.throttling import redis_client
+from ppsr_party.records import revisions
 from workers import jobs, lease, runner, tasks
 from workers.lease import JobFailed, LeaseLost, RetryLater
-from workers.models import Job, Priority
+from workers.models import Job, Priority, Queue
 
 pytestmark = pytest.mark.usefixtures("database")
 
@@ -89,12 +88,11 @@ def test_one_message_drains_a_backlog(messages):
 def test_the_sweep_runs_a_job_whose_message_was_lost(settings, monkeypatch):
     enqueue()
     redis_client(settings.REDIS_URL).flushall()
-    app = Celery(set_as_current=False, fixups=[])
-    monkeypatch.setattr(tasks, "app", app)
-    tasks.serve({"job": count}, ["batch"])
-    (sweep,) = app.conf.beat_schedule.values()
+    monkeypatch.setattr(tasks, "HANDLERS", {})
+    tasks.register(Queue.BATCH, {"job": count})
+    sweep = tasks.app.conf.beat_schedule["sweep batch"]
     assert sweep["options"]["queue"] == "batch"
-    app.tasks[sweep["task"]](*sweep["args"])
+    tasks.app.tasks[sweep["task"]](*sweep["args"])
     assert Job.objects.get().state == "done"
 
 

@@ -10,7 +10,7 @@ from ppsr.federation.catalogue import Catalogue
 from ppsr.federation.codes import CODE, positions
 from ppsr.federation.pooled import PooledModel
 from ppsr.vocabulary import Vocabulary
-from ppsr_records import revisions
+from ppsr_party.records import revisions
 from recommender.models import Item
 from recommender.tables import CATALOGUE
 

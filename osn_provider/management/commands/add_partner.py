@@ -4,7 +4,7 @@ from typing import Any
 from django.core.management.base import BaseCommand
 
 from osn_provider import partners
-from ppsr_records.kinds import parse_name
+from ppsr_party.records.kinds import parse_name
 
 
 class Command(BaseCommand):

@@ -2,8 +2,8 @@ from typing import Any
 
 from osn_provider.management.partner_option import PartnerOption
 from osn_provider.models import Partner
-from ppsr_records.commands import ExportCommand
-from ppsr_records.tables import Table
+from ppsr_party.records.commands import ExportCommand
+from ppsr_party.records.tables import Table
 
 
 class Command(PartnerOption, ExportCommand):

@@ -1,5 +1,5 @@
 from osn_provider.management.partner_option import PartnerOption
-from ppsr_records.commands import LoadCommand
+from ppsr_party.records.commands import LoadCommand
 
 
 class Command(PartnerOption, LoadCommand):

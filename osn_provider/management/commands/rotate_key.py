@@ -3,8 +3,8 @@ from typing import Any
 
 from django.core.management.base import BaseCommand
 
-from ppsr_privacy import keyring
-from ppsr_privacy.models import Key
+from ppsr_party.privacy import keyring
+from ppsr_party.privacy.models import Key
 
 
 class Command(BaseCommand):

@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 
-from ppsr_records import kinds
-from ppsr_records.commands import ExportCommand
-from ppsr_records.files import cells
-from ppsr_records.files.exporting import CHUNK_ROWS, Sheet
+from ppsr_party.records import kinds
+from ppsr_party.records.commands import ExportCommand
+from ppsr_party.records.files import cells
+from ppsr_party.records.files.exporting import CHUNK_ROWS, Sheet
 from recommender.models import Item
 from recommender.serving import live
 from recommender.tables import TABLES

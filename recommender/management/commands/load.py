@@ -1,4 +1,4 @@
-from ppsr_records.commands import LoadCommand
+from ppsr_party.records.commands import LoadCommand
 from recommender.tables import TABLES
 
 

@@ -2,8 +2,8 @@ from typing import Any
 
 from django.core.management.base import BaseCommand
 
+from ppsr_party.records.progress import follow
 from recommender.exchange import epochs
-from workers.following import follow
 
 
 class Command(BaseCommand):

@@ -7,8 +7,8 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError
 
 from ppsr.ranking.picks import SOCIAL
-from ppsr_records.files import read_ids, write_csv
-from ppsr_records.progress import progress_bars
+from ppsr_party.records.files import read_ids, write_csv
+from ppsr_party.records.progress import progress_bars
 from recommender import sources
 from recommender.exchange import waiting
 from recommender.models import Exchange, User

@@ -3,8 +3,8 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
 
+from ppsr_party.records.progress import follow
 from recommender.training import schedule
-from workers.following import follow
 
 
 class Command(BaseCommand):

@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import connection
 
-from ppsr_api import records
-from ppsr_records import limits
+from ppsr_party.api import records
+from ppsr_party.records import limits
 from recommender.models import Feedback, Item, User
 from tests.api import Api
 from tests.shop import likes

@@ -7,7 +7,7 @@ from federation.commands import FederationCommand
 from federation.hub import rounds
 from federation.hub.models import Entry
 from ppsr.ledger.statements import Outcome
-from workers.following import follow
+from ppsr_party.records.progress import follow
 
 
 class Command(FederationCommand):

@@ -1,0 +1,16 @@
+"""The provider's jobs and periodic duties."""
+
+from osn_provider import retention
+from osn_provider.exchange import intake, panels, protocol
+from workers.models import Queue
+from workers.tasks import PRUNE_SECONDS, every, register
+
+register(
+    Queue.EXCHANGE,
+    {
+        intake.WEIGH_JOB: protocol.weigh_panel,
+        intake.RANK_JOB: protocol.rank_slots,
+        panels.DISCARD_JOB: panels.discard_replaced,
+    },
+)
+every(PRUNE_SECONDS, retention.prune)

@@ -1,0 +1,1 @@
+"""What every deployment shares: records, the API, privacy, the console and backups."""

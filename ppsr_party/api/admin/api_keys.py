@@ -1,0 +1,72 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+
+from ppsr_party.api import keys
+from ppsr_party.api.models import ApiKey, Credential, Scope
+from ppsr_party.console import display
+from ppsr_party.console.lists import ConsoleAdmin
+from ppsr_party.console.pages import Operation, Secret
+
+
+class CredentialAdmin(ConsoleAdmin):
+    @admin.display
+    def status(self, holder: Credential) -> str:
+        revoked = holder.revoked_at is not None
+        return display.badge("revoked", "bad") if revoked else display.badge("active", "good")
+
+    @admin.display
+    def starts_with(self, holder: Credential) -> str:
+        return display.code(f"{holder.prefix}…")
+
+
+class KeyForm(forms.ModelForm):
+    scopes = forms.MultipleChoiceField(choices=Scope.choices, widget=forms.CheckboxSelectMultiple)
+
+    class Meta:
+        model = ApiKey
+        fields = ["name", "scopes", "requests_per_minute"]
+
+
+class Issue(Operation):
+    slug = verb = "add"
+    title = "Create a key"
+    explanation = "Give each app its own key, with only the scopes that it needs."
+    form_class = KeyForm
+
+    def perform(self, **values: Any) -> Secret:
+        advice = "The app sends it in the header “Authorization: Bearer KEY”."
+        return Secret(keys.issue(**values), advice)
+
+
+class Revoke(Operation):
+    slug = "revoke"
+    title = "Revoke"
+    explanation = "Every request with this key is refused from now on. This cannot be undone."
+    dangerous = True
+
+    @classmethod
+    def applies_to(cls, row: Credential) -> bool:
+        return row.revoked_at is None
+
+    def perform(self, **values: Any) -> str:
+        keys.revoke(ApiKey.objects.filter(pk=self.row.pk))
+        return "The key is revoked."
+
+
+@admin.register(ApiKey)
+class ApiKeyAdmin(CredentialAdmin):
+    section = "Access"
+    icon = "key"
+    position = 900
+    intro = "Only a hash of each key is stored, so a lost key is replaced and not recovered."
+    when_empty = "An app needs a key to call the API."
+    operations = [Issue]
+    row_operations = [Revoke]
+    list_display = ["name", "status", "starts_with", "may", "requests_per_minute", "created_at"]
+    fields = [*list_display, "revoked_at"]
+
+    @admin.display(description="scopes")
+    def may(self, key: ApiKey) -> str:
+        return display.badges(key.scopes)

@@ -1,0 +1,40 @@
+"""The admin's login form, which slows down the guessing of passwords."""
+
+import math
+from contextlib import suppress
+from typing import Any
+
+import redis
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.utils.crypto import salted_hmac
+from unfold.forms import AuthenticationForm
+
+from ppsr_party.api.throttling import redis_client
+
+ATTEMPTS = 10
+WINDOW_SECONDS = 300
+
+
+class LoginForm(AuthenticationForm):
+    """Nothing is counted while Redis is down, which is when an operator most needs to get in."""
+
+    def clean(self) -> dict[str, Any]:
+        who = f"{self.request.META.get('REMOTE_ADDR')} {self.cleaned_data.get('username')}"
+        counter = f"ppsr:logins:{salted_hmac('login', who).hexdigest()}"
+        client = redis_client(settings.REDIS_URL)
+        # Counted before the password is checked, so that parallel guesses gain nothing.
+        commands = client.pipeline()
+        commands.set(counter, 0, ex=WINDOW_SECONDS, nx=True)
+        commands.incr(counter)
+        commands.ttl(counter)
+        with suppress(redis.RedisError):
+            _, attempts, seconds_left = commands.execute()
+            if attempts > ATTEMPTS:
+                minutes = max(math.ceil(seconds_left / 60), 1)
+                raise ValidationError(f"Too many failed logins. Try again in {minutes} min.")
+        values = super().clean()
+        if self.get_user():
+            with suppress(redis.RedisError):
+                client.delete(counter)
+        return values

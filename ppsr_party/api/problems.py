@@ -1,0 +1,80 @@
+"""Every error as an RFC 9457 problem document."""
+
+import logging
+from http import HTTPStatus
+from typing import Any
+
+from django.core.exceptions import TooManyFieldsSent
+from django.db import IntegrityError, InterfaceError, OperationalError
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from psycopg.errors import DeadlockDetected
+from rest_framework.exceptions import APIException, ValidationError
+
+from ppsr_party.records.faults import BadRecords
+
+logger = logging.getLogger(__name__)
+
+CONTENT_TYPE = "application/problem+json"
+
+
+class Problem(Exception):
+    """`code` is for programs, and `detail` for people."""
+
+    def __init__(self, status: int, code: str, detail: str) -> None:
+        super().__init__(detail)
+        self.status = status
+        self.code = code
+
+
+def respond(status: int, code: str, detail: str, **more: Any) -> HttpResponse:
+    title = HTTPStatus(status).phrase
+    body = {"type": "about:blank", "title": title, "status": status, "code": code, "detail": detail}
+    return JsonResponse(body | more, status=status, content_type=CONTENT_TYPE)
+
+
+def handle_exception(error: Exception, context: Any) -> HttpResponse | None:
+    match error:
+        case Problem():
+            return respond(error.status, error.code, str(error))
+        case BadRecords():
+            rows = [{"row": f.row, "field": f.field, "detail": f.message} for f in error.faults]
+            return respond(400, "bad_records", str(error), errors=rows)
+        case ValidationError(detail=dict() as fields):
+            errors = [{"field": name, "detail": _sentences(why)} for name, why in fields.items()]
+            detail = " ".join(f"{each['field']}: {each['detail']}" for each in errors)
+            return respond(400, "bad_parameters", detail, errors=errors)
+        case TooManyFieldsSent():
+            return respond(400, "bad_parameters", "The query has too many parameters.")
+        case APIException():
+            response = respond(error.status_code, error.default_code, _sentences(error.detail))
+            if challenge := getattr(error, "auth_header", None):
+                response["WWW-Authenticate"] = challenge
+            if seconds := getattr(error, "wait", None):
+                response["Retry-After"] = str(seconds)
+            return response
+        case IntegrityError() | OperationalError(__cause__=DeadlockDetected()):
+            return respond(409, "conflict", "Another request changed the same records. Try again.")
+        case OperationalError() | InterfaceError():
+            logger.error("The database is unavailable: %s", error)
+            response = respond(503, "database_unavailable", "The database is unavailable.")
+            response["Retry-After"] = "5"
+            return response
+    return None
+
+
+def _sentences(detail: Any) -> str:
+    if isinstance(detail, dict):
+        detail = list(detail.values())
+    return " ".join(map(_sentences, detail)) if isinstance(detail, list) else str(detail)
+
+
+def handler400(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return respond(400, "bad_request", "The request is malformed, or its host is not allowed.")
+
+
+def handler404(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return respond(404, "not_found", "There is no such route. /api/docs lists them.")
+
+
+def handler500(request: HttpRequest) -> HttpResponse:
+    return respond(500, "server_error", "Something went wrong. The server's log has the cause.")

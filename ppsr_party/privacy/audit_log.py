@@ -1,0 +1,85 @@
+"""Writing and reading the audit log."""
+
+import hashlib
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+import msgspec
+from django.conf import settings
+from django.db.models.functions import Now
+
+from ppsr.exchange.messages import CertifiedKey, Message
+from ppsr_party.privacy.models import AuditEntry
+
+
+def record(
+    event: str,
+    *,
+    counterpart: str = "",
+    reference: UUID | None = None,
+    subject: int | None = None,
+    **details: Any,
+) -> None:
+    AuditEntry.objects.create(
+        event=event, counterpart=counterpart, reference=reference, subject=subject, details=details
+    )
+
+
+@dataclass(frozen=True)
+class Conversation:
+    """Logs the messages of one exchange or epoch. Both parties log the same digest for each."""
+
+    counterpart: str
+    reference: UUID | None = None
+    subject: int | None = None
+
+    def sent(self, message: Message) -> None:
+        self._log("sent", message)
+
+    def received(self, message: Message) -> None:
+        self._log("received", message)
+
+    def note(self, event: str, **details: Any) -> None:
+        record(event, **vars(self), **details)
+
+    def _log(self, verb: str, message: Message) -> None:
+        body = message.encode()
+        fields = msgspec.structs.asdict(message)
+        self.note(
+            f"{verb} {type(message).__name__}",
+            bytes=len(body),
+            sha256=hashlib.sha256(body).hexdigest(),
+            fields={name: _described(name, value) for name, value in fields.items()},
+        )
+
+
+def _described(name: str, value: Any) -> Any:
+    """Ids are left out, so that erasing a person never means rewriting the log."""
+    match name, value:
+        case "social_id", _:
+            return "the target's id"
+        case "social_ids", _:
+            return f"{len(value):,} ids"
+        case "modulus", _:
+            return f"public key {hashlib.sha256(value).hexdigest()[:16]}"
+        case "signer", _:
+            return f"identity {hashlib.sha256(value).hexdigest()[:16]}"
+        case _, CertifiedKey():
+            return f"{_described('modulus', value.modulus)}, signed"
+        case _, bytes():
+            return f"{len(value):,} encrypted bytes"
+    return msgspec.to_builtins(value)
+
+
+def about(subject: int) -> list[dict[str, Any]]:
+    entries = AuditEntry.objects.filter(subject=subject).order_by("pk")
+    return [
+        dict(entry)
+        for entry in entries.values("at", "event", "counterpart", "reference", "details")
+    ]
+
+
+def prune() -> None:
+    AuditEntry.objects.filter(at__lt=Now() - timedelta(days=settings.PPSR_AUDIT_DAYS)).delete()

@@ -1,0 +1,48 @@
+"""How trouble with a file is put to the user."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from django.core.management.base import CommandError
+
+from ppsr_party.records.faults import Faults
+
+SHOWN_FAULTS = 20
+
+
+class BadFile(CommandError):
+    """Reading cannot go on past this."""
+
+    def __init__(self, path: Path, line: int | None, message: str) -> None:
+        super().__init__(f"{path}, line {line}: {message}" if line else f"{path}: {message}")
+
+
+def shown(text: str) -> str:
+    """A user's text, short and safe to print."""
+    return repr(text if len(text) <= 60 else text[:60] + "…")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listing(faults: Faults) -> str:
+    # The order of reading puts a cause before what follows from it.
+    sources = list(dict.fromkeys(fault.source for fault in faults.listed))
+    first = sorted(faults.listed, key=lambda fault: (sources.index(fault.source), fault.row))
+    lines = [f"{counted(faults.count, 'bad row')}:"]
+    for fault in first[:SHOWN_FAULTS]:
+        subject = fault.field if fault.field.isprintable() else shown(fault.field)
+        lines.append(f"  {fault.source}, line {fault.row}: {subject or 'the row'} {fault.message}")
+    if faults.count > SHOWN_FAULTS:
+        lines.append(f"  and {faults.count - SHOWN_FAULTS:,} more")
+    return "\n".join(lines)
+
+
+@contextmanager
+def naming_os_errors(path: Path | str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise CommandError(f"{error.filename or path}: {error.strerror or error}.") from None

@@ -1,0 +1,58 @@
+"""Writes CSV that is safe to open in a spreadsheet, and that appears whole or not at all."""
+
+import csv
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, TextIO
+
+from ppsr_party.records.files.cells import guarded
+from ppsr_party.records.files.errors import naming_os_errors
+
+
+def write_csv(path: Path | None, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """To standard output if there is no path."""
+    safe = (
+        [guarded(value) if isinstance(value, str) else value for value in row]
+        for row in chain([columns], rows)
+    )
+    if path is None:
+        write_rows(sys.stdout, safe)
+    elif path.exists() and not path.is_file():
+        # A pipe or a device cannot be replaced.
+        with naming_os_errors(path), path.open("w", newline="", encoding="utf-8") as file:
+            write_rows(file, safe)
+    else:
+        path = path.resolve()
+        with staging_in(path.parent) as staging:
+            write_durably(staging / path.name, safe)
+            move_into(path.parent, staging / path.name)
+
+
+def write_rows(file: TextIO, rows: Iterable[Sequence[Any]]) -> None:
+    csv.writer(file, lineterminator="\n").writerows(rows)
+
+
+def write_durably(path: Path, rows: Iterable[Sequence[Any]]) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        write_rows(file, rows)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def staging_in(folder: Path) -> Iterator[Path]:
+    with naming_os_errors(folder), TemporaryDirectory(prefix=".ppsr-", dir=folder) as staging:
+        yield Path(staging)
+
+
+def move_into(folder: Path, staged: Path) -> None:
+    target = folder / staged.name
+    if target.exists():
+        shutil.copymode(target, staged)
+    staged.replace(target)

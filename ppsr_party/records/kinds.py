@@ -1,0 +1,152 @@
+"""The kinds of value that a field holds, and how each is checked."""
+
+import json
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+from uuid import UUID
+
+from ppsr_party.records import limits
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_CONTROL = re.compile("[\x00-\x1f\x7f]")
+_EPOCH_SECONDS = re.compile(r"-?[0-9]{9,}(\.[0-9]+)?")
+# Seconds above this lie past the year 5000, and milliseconds above it past 1973.
+_MILLISECONDS_FROM = 1e11
+_FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+class BadValue(ValueError):
+    """Its message completes a sentence that starts with the field's name."""
+
+
+@dataclass(frozen=True, eq=False)
+class Kind:
+    parse: Callable[[Any], Any]
+    schema: dict[str, Any]
+    # What null or "" sets the field to. None means that they count as leaving it out.
+    blank: Any = None
+
+
+def _string(value: Any, longest: int) -> str:
+    if type(value) is int:
+        value = str(value)
+    if not isinstance(value, str):
+        raise BadValue("must be text")
+    if len(value) > longest:
+        raise BadValue(f"is longer than {longest:,} characters")
+    if _UNSTORABLE.search(value):
+        raise BadValue("holds a NUL character or half of a surrogate pair")
+    return value.strip()
+
+
+def parse_id(value: Any) -> str:
+    # Nearly every id passes this quick test, and a file has millions.
+    is_plain = type(value) is str and len(value) <= limits.ID_CHARACTERS and value.isprintable()
+    if is_plain and (text := value.strip()):
+        return text
+    text = _string(value, limits.ID_CHARACTERS)
+    if not text or _CONTROL.search(text):
+        raise BadValue("must be one line of text, without control characters")
+    return text
+
+
+def parse_name(value: Any) -> str:
+    return parse_id(_string(value, limits.NAME_CHARACTERS))
+
+
+def _text(value: Any) -> str:
+    return _string(value, limits.FIELD_CHARACTERS).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _text_list(value: Any) -> list[str]:
+    entries = value if isinstance(value, list) else _text(value).split("|")
+    texts = [text for entry in entries if (text := _text(entry))]
+    if sum(map(len, texts)) + len(texts) - 1 > limits.FIELD_CHARACTERS:
+        raise BadValue(f"is longer than {limits.FIELD_CHARACTERS:,} characters")
+    return texts
+
+
+def _flag(value: Any) -> bool:
+    flag = _FLAGS.get(str(value).strip().lower()) if isinstance(value, str | int) else None
+    if flag is None:
+        raise BadValue("must be true or false")
+    return flag
+
+
+def _number(value: Any) -> float:
+    try:
+        number = math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        number = math.nan
+    if not abs(number) <= limits.LARGEST_NUMBER:
+        raise BadValue(f"must be a finite number, at most {limits.LARGEST_NUMBER:g}")
+    return number
+
+
+def _time(value: Any) -> datetime:
+    if type(value) is datetime and value.tzinfo is UTC:
+        return value
+    try:
+        if isinstance(value, str) and not _EPOCH_SECONDS.fullmatch(value.strip()):
+            value = datetime.fromisoformat(value.strip())
+        if not isinstance(value, datetime):
+            seconds = _number(value)
+            value = datetime.fromtimestamp(
+                seconds / (1000 if seconds > _MILLISECONDS_FROM else 1), UTC
+            )
+        return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
+    except (ValueError, OverflowError, OSError):
+        raise BadValue("must be a time such as 2024-05-31T18:30:00Z, or epoch seconds") from None
+
+
+def _uuid(value: Any) -> UUID:
+    try:
+        return UUID(parse_id(value))
+    except ValueError:
+        raise BadValue("must be a UUID") from None
+
+
+def _check_nested(value: Any, depth: int) -> None:
+    if isinstance(value, dict | list):
+        if depth >= limits.NESTING:
+            raise BadValue(f"is nested more than {limits.NESTING} deep")
+        for inner in [*value, *value.values()] if isinstance(value, dict) else value:
+            _check_nested(inner, depth + 1)
+    elif isinstance(value, str):
+        _text(value)
+    elif isinstance(value, float):
+        _number(value)
+
+
+def _any(value: Any) -> Any:
+    if isinstance(value, str):
+        return _text(value)
+    _check_nested(value, 0)
+    _text(json.dumps(value, ensure_ascii=False))
+    return value
+
+
+def choice(options: Sequence[str], blank: str | None = None) -> Kind:
+    def parse(value: Any) -> str:
+        if isinstance(value, str) and (option := value.strip().lower()) in options:
+            return option
+        raise BadValue(f"must be one of {', '.join(options)}")
+
+    return Kind(parse, {"type": "string", "enum": list(options)}, blank)
+
+
+_ID_SCHEMA = {"type": "string", "maxLength": limits.ID_CHARACTERS}
+
+ID = Kind(parse_id, _ID_SCHEMA | {"minLength": 1})
+OPTIONAL_ID = Kind(parse_id, _ID_SCHEMA, blank="")
+TEXT = Kind(_text, {"type": "string", "maxLength": limits.FIELD_CHARACTERS}, blank="")
+TEXT_LIST = Kind(_text_list, {"type": "array", "items": {"type": "string"}}, blank=())
+FLAG = Kind(_flag, {"type": "boolean"}, blank=False)
+NUMBER = Kind(_number, {"type": "number"})
+TIME = Kind(_time, {"type": "string", "format": "date-time"})
+UUID_KIND = Kind(_uuid, {"type": ["string", "null"], "format": "uuid"})
+ANY = Kind(_any, {})

@@ -1,0 +1,44 @@
+"""Reading and raising revisions."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.db import connection, transaction
+
+from ppsr_party.records.models import Revision
+
+_ADD = f"""
+    INSERT INTO {Revision._meta.db_table} AS revision (topic, number) VALUES (%s, %s)
+    ON CONFLICT (topic) DO UPDATE SET number = revision.number + excluded.number
+    RETURNING number
+"""
+
+
+def current() -> Counter[str]:
+    return Counter(dict(Revision.objects.values_list("topic", "number")))
+
+
+def advance(topic: str) -> None:
+    """Call this last in a transaction: other writers of the topic wait from here to the commit."""
+    _add(topic, 1)
+
+
+def reserve(topic: str) -> int:
+    """The number that `advance` will set. Other writers of the topic wait until the commit."""
+    return _add(topic, 0) + 1
+
+
+def _add(topic: str, step: int) -> int:
+    with connection.cursor() as cursor:
+        cursor.execute(_ADD, [topic, step])
+        return cursor.fetchone()[0]
+
+
+@contextmanager
+def snapshot() -> Iterator[Counter[str]]:
+    """Every query inside sees the data as it was at the revisions that this yields."""
+    with transaction.atomic(durable=True):
+        with connection.cursor() as cursor:
+            cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        yield current()

@@ -1,0 +1,174 @@
+"""Writes and deletes records, all or nothing. Every change to a party's data comes through here."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+from django.db import connection, models, transaction
+
+from ppsr_party.records import revisions
+from ppsr_party.records.faults import BadRecords, Faults
+from ppsr_party.records.tables import BadField, Field, Row, Table
+from ppsr_party.records.upsert import upsert
+
+# A chunk holds a whole API batch, and bounds the memory that a file takes.
+CHUNK_ROWS = 10_000
+CHUNK_BYTES = 32 * 2**20
+# Ids whose primary keys are remembered from chunk to chunk, for each table referred to.
+REMEMBERED_IDS = 200_000
+
+Numbered = list[tuple[int, Row]]
+
+
+@dataclass(frozen=True)
+class Batch:
+    table: Table
+    # Each record with its line or index. A BadField in a record's place is one that was unreadable.
+    records: Iterable[tuple[int, Any]]
+    source: str = ""
+
+
+@dataclass
+class Outcome:
+    received: int = 0
+    created: int = 0
+    updated: int = 0
+    # Users or accounts that were created because these records name them, by table.
+    mentioned: Counter[str] = field(default_factory=Counter)
+
+
+def write(batches: Iterable[Batch], *, dry_run: bool = False) -> list[Outcome]:
+    """Raises BadRecords, having stored nothing, if any record is bad."""
+    faults = Faults()
+    outcomes = []
+    changed = set()
+    with transaction.atomic():
+        for batch in batches:
+            outcome = _Writer(batch, faults).write()
+            outcomes.append(outcome)
+            if outcome.created or outcome.updated:
+                changed.add(batch.table.topic)
+        if faults.count:
+            raise BadRecords(faults)
+        for topic in sorted(changed):
+            revisions.advance(topic)
+        transaction.set_rollback(dry_run)
+    return outcomes
+
+
+def write_records(table: Table, records: Iterable[Any]) -> Outcome:
+    return write([Batch(table, enumerate(records))])[0]
+
+
+def delete(table: Table, rows: models.QuerySet) -> int:
+    """Deletes the rows and whatever refers to them. Returns how many of the table's own went."""
+    with transaction.atomic():
+        if table.stamped:
+            revisions.reserve(table.topic)
+        # The lock keeps new references away until the rows are gone.
+        locked = list(rows.select_for_update(of=["self"]).values_list("pk", flat=True))
+        if locked:
+            table.model._default_manager.filter(pk__in=locked).delete()
+            revisions.advance(table.topic)
+    return len(locked)
+
+
+class _Writer:
+    def __init__(self, batch: Batch, faults: Faults) -> None:
+        self.batch = batch
+        self.table = batch.table
+        self.faults = faults
+        self.outcome = Outcome()
+        self.known: dict[str, dict[str, int]] = {}
+
+    def write(self) -> Outcome:
+        revision = revisions.reserve(self.table.topic) if self.table.stamped else None
+        for chunk in _chunks(self._clean_rows()):
+            for reference, target in self.table.references:
+                chunk = self._resolve(chunk, reference, target)
+            merged = self._merge_repeats(chunk)
+            if self.table.unique:
+                merged = self._without_clashes(merged, self.table.by_name[self.table.unique])
+            created, updated = upsert(self.table, [row for _, row in merged], revision)
+            self.outcome.created += created
+            self.outcome.updated += updated
+        return self.outcome
+
+    def _clean_rows(self) -> Iterator[tuple[int, Row]]:
+        for number, record in self.batch.records:
+            self.outcome.received += 1
+            try:
+                yield number, self.table.clean(record)
+            except BadField as error:
+                self._refuse(number, error)
+
+    def _refuse(self, number: int, error: BadField) -> None:
+        self.faults.add(self.batch.source, number, error.field, str(error))
+
+    def _resolve(self, chunk: Numbered, reference: Field, target: Table) -> Numbered:
+        """Swaps public ids for primary keys, and drops the rows that name an unknown record."""
+        names = {row[reference.column] for _, row in chunk}
+        known = self.known.setdefault(target.name, {})
+        if len(known) > REMEMBERED_IDS:
+            known.clear()
+        known |= _primary_keys(target, names.difference(known))
+        if target.created_on_mention and (missing := names.difference(known)):
+            created, _ = upsert(target, [{"external_id": name} for name in missing], None)
+            self.outcome.mentioned[target.name] += created
+            known |= _primary_keys(target, missing)
+        resolved = []
+        for number, row in chunk:
+            name = row[reference.column]
+            if name in known:
+                row[reference.column] = known[name]
+                resolved.append((number, row))
+            else:
+                self._refuse(number, reference.unknown(name))
+        return resolved
+
+    def _merge_repeats(self, chunk: Numbered) -> Numbered:
+        """One row for each key, as if the repeats had been written one after another."""
+        merged: dict[Hashable, tuple[int, Row]] = {}
+        for number, row in chunk:
+            key = self.table.key_of(row)
+            merged[key] = number, self.table.merged(merged[key][1], row) if key in merged else row
+        return list(merged.values())
+
+    def _without_clashes(self, chunk: Numbered, unique: Field) -> Numbered:
+        (key,) = self.table.keys
+        taken = self.table.matching({}).filter(
+            **{f"{unique.column}__in": [row[unique.column] for _, row in chunk]}
+        )
+        holders = dict(taken.values_list(unique.column, key.column))
+        kept = []
+        for number, row in chunk:
+            if holders.setdefault(row[unique.column], row[key.column]) == row[key.column]:
+                kept.append((number, row))
+            else:
+                self._refuse(number, self.table.clash())
+        return kept
+
+
+def _chunks(rows: Iterable[tuple[int, Row]]) -> Iterator[Numbered]:
+    chunk: Numbered = []
+    size = 0
+    for numbered in rows:
+        chunk.append(numbered)
+        size += len(msgspec.json.encode(numbered[1]))
+        if len(chunk) == CHUNK_ROWS or size > CHUNK_BYTES:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk
+
+
+def _primary_keys(table: Table, names: set[str]) -> dict[str, int]:
+    query = f"""
+        SELECT external_id, id FROM {table.model._meta.db_table}
+        WHERE external_id = ANY(%s::varchar[])
+    """
+    with connection.cursor() as cursor:
+        cursor.execute(query, [list(names)])
+        return dict(cursor.fetchall())

@@ -1,0 +1,172 @@
+"""How one kind of record maps onto one model."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from operator import itemgetter
+from typing import Any
+
+from django.db import models
+
+from ppsr_party.records import kinds, limits
+from ppsr_party.records.kinds import BadValue, Kind
+
+# A record has the public field names and ids. A row has the model's columns.
+Record = dict[str, Any]
+Row = dict[str, Any]
+
+
+class BadField(ValueError):
+    def __init__(self, field: str, message: str) -> None:
+        super().__init__(message)
+        self.field = field
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    kind: Kind
+    help: str = ""
+    # The model's column, where that is not `name`.
+    stored_as: str = ""
+    # Key fields identify a record. One without a blank value is required.
+    key: bool = False
+    required: bool = False
+    refers_to: "Table | None" = None
+
+    @cached_property
+    def column(self) -> str:
+        return self.stored_as or self.name
+
+    @cached_property
+    def is_required(self) -> bool:
+        return self.required or (self.key and self.kind.blank is None)
+
+    @property
+    def lookup(self) -> str:
+        """The ORM path to the field's public value."""
+        return f"{self.column.removesuffix('_id')}__external_id" if self.refers_to else self.column
+
+    def unknown(self, name: str) -> BadField:
+        assert self.refers_to
+        return BadField(self.name, f"names {name!r}, which is not among the {self.refers_to.name}")
+
+
+@dataclass(frozen=True)
+class Extra:
+    """Fields of the user's own naming, kept in one JSON column. A blank value removes one."""
+
+    column: str
+    kind: Kind
+    prefix: str = ""
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    model: type[models.Model]
+    fields: tuple[Field, ...]
+    # The revision that a change to this table raises.
+    topic: str
+    extras: tuple[Extra, ...] = ()
+    # Whether a record that other records name is created when it is missing.
+    created_on_mention: bool = False
+    # Whether each row's `revision` column says when it last changed.
+    stamped: bool = False
+    # Columns with one value for every row, such as the partner whose links these are.
+    scope: Mapping[str, Any] = field(default_factory=dict)
+    # Checks a row as a whole, raising BadField, and may add the columns in `derived`.
+    refine: Callable[[Row], None] | None = None
+    derived: tuple[str, ...] = ()
+    # A field other than the key that no two rows of one scope may share.
+    unique: str = ""
+
+    @cached_property
+    def by_name(self) -> dict[str, Field]:
+        return {field.name: field for field in self.fields}
+
+    @cached_property
+    def keys(self) -> list[Field]:
+        return [field for field in self.fields if field.key]
+
+    @cached_property
+    def references(self) -> list[tuple[Field, "Table"]]:
+        return [(field, field.refers_to) for field in self.fields if field.refers_to]
+
+    @cached_property
+    def key_of(self) -> Callable[[Row], Hashable]:
+        """A row's key: one value, or a tuple if there are several key fields."""
+        return itemgetter(*(key.column for key in self.keys))
+
+    def merged(self, earlier: Row, later: Row) -> Row:
+        """One row that does what writing the two in turn would."""
+        columns = [extra.column for extra in self.extras if extra.column in later]
+        return earlier | later | {name: earlier.get(name, {}) | later[name] for name in columns}
+
+    def clash(self) -> BadField:
+        return BadField(self.unique, f"already belongs to another {self.keys[0].name}")
+
+    def extra_for(self, name: str) -> Extra | None:
+        return next((extra for extra in self.extras if name.startswith(extra.prefix)), None)
+
+    def clean(self, record: Any) -> Row:
+        """The columns that the record sets. References still hold public ids."""
+        if not isinstance(record, dict):
+            raise record if isinstance(record, BadField) else BadField("", "must be an object")
+        if len(record) > limits.FIELDS_PER_RECORD and _is_too_wide(record):
+            raise BadField("", f"has more than {limits.FIELDS_PER_RECORD} fields")
+        row: Row = dict(self.scope)
+        fields = self.by_name
+        for name, value in record.items():
+            is_blank = value is None or (isinstance(value, str) and not value.strip())
+            try:
+                if not (known := fields.get(name)):
+                    self._set_extra(row, name, None if is_blank else value)
+                elif not is_blank:
+                    row[known.column] = known.kind.parse(value)
+                elif known.kind.blank is not None:
+                    row[known.column] = known.kind.blank
+            except BadValue as error:
+                raise BadField(name, str(error)) from None
+        for each in self._never_absent:
+            if each.column not in row:
+                if each.is_required:
+                    raise BadField(each.name, "is required")
+                row[each.column] = each.kind.blank
+        if self.refine:
+            self.refine(row)
+        return row
+
+    @cached_property
+    def _never_absent(self) -> list[Field]:
+        return [field for field in self.fields if field.key or field.required]
+
+    def _set_extra(self, row: Row, name: str, value: Any) -> None:
+        if not (extra := self.extra_for(name)):
+            raise BadValue(f"is not a field of {self.name}, which has {', '.join(self.by_name)}")
+        if kinds.parse_name(name) != name:
+            raise BadValue("has spaces around its name")
+        row.setdefault(extra.column, {})[name] = None if value is None else extra.kind.parse(value)
+
+    def matching(self, values: Mapping[str, Any]) -> models.QuerySet:
+        """The stored rows whose fields have those public values."""
+        lookups = {self.by_name[name].lookup: value for name, value in values.items()}
+        return self.model._default_manager.filter(**self.scope, **lookups)
+
+    def select(self, rows: models.QuerySet) -> models.QuerySet:
+        """Tuples for `records`, in the order in which the rows were first stored."""
+        columns = [field.lookup for field in self.fields] + [extra.column for extra in self.extras]
+        return rows.order_by("pk").values_list("pk", *columns)
+
+    def records(self, selected: Iterable[tuple[Any, ...]]) -> Iterator[Record]:
+        for _, *values in selected:
+            record = dict(zip(self.by_name, values, strict=False))
+            for extras in values[len(self.fields) :]:
+                record |= extras
+            yield record
+
+
+def _is_too_wide(record: Record) -> bool:
+    """A file has a column for every attribute of any row, so empty cells count for less."""
+    filled = sum(value != "" for value in record.values())
+    return len(record) > limits.COLUMNS or filled > limits.FIELDS_PER_RECORD

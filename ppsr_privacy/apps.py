@@ -1,6 +1,0 @@
-from django.apps import AppConfig
-
-
-class PrivacyConfig(AppConfig):
-    name = "ppsr_privacy"
-    verbose_name = "Privacy"

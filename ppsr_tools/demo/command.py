@@ -1,0 +1,35 @@
+import argparse
+import shutil
+import sys
+
+from ppsr_party.home import home
+from ppsr_tools.demo import bookshops, federation, newcomer
+from ppsr_tools.stack import control
+from ppsr_tools.stack.state import read_state
+
+
+def main(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="ppsr demo",
+        description="Show a new user's list before and after the encrypted exchange. "
+        "Each run starts afresh in $PPSR_HOME/demo, and leaves the rest of the home alone.",
+    )
+    parser.add_argument("--exit", action="store_true", help="stop once the result is shown")
+    parser.add_argument(
+        "--federation", action="store_true", help="instead, four members, one of which cheats"
+    )
+    options = parser.parse_args(argv)
+
+    demo_home = home() / "demo"
+    control.down(demo_home)
+    if read_state(demo_home):
+        shutil.rmtree(demo_home)
+    members, features, show = None, None, newcomer.show
+    if options.federation:
+        members, features, show = len(federation.READERS), bookshops.FEATURES, federation.show
+    with control.running_stack(demo_home, members=members, features=features) as status:
+        show(demo_home, status)
+        if not options.exit:
+            print("Press Ctrl-C to stop.", file=sys.stderr)
+            control.wait_for_interrupt(demo_home)
+    return 0

@@ -1,0 +1,37 @@
+"""A demo uses the product as an operator and a client app would: by commands and over HTTP."""
+
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from ppsr_tools.stack import control
+from ppsr_tools.stack.errors import StackError
+
+# An installed package carries the data, and a checkout has it in `fixtures`.
+_PACKAGED = Path(__file__).parent / "data"
+DATA = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "fixtures" / "demo"
+
+
+def run(home: Path, *arguments: str | Path) -> str:
+    """The command's result. Its progress shows."""
+    argv, env = control.ppsr_command(home, *arguments)
+    done = subprocess.run(argv, env=env, stdout=subprocess.PIPE, text=True)
+    if done.returncode:
+        raise StackError(f"`ppsr {' '.join(map(str, arguments))}` failed.")
+    return done.stdout
+
+
+def get(party: dict[str, Any], route: str, **query: Any) -> Any:
+    """`party` is its entry in the stack's status."""
+    response = httpx.get(
+        f"{party['url']}/api/v1/{route}",
+        params=query,
+        headers={"Authorization": f"Bearer {party['api_key']}"},
+        timeout=60,
+        trust_env=False,
+    )
+    if not response.is_success:
+        raise StackError(f"GET {route} failed: {response.text}")
+    return response.json()

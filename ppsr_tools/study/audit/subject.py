@@ -1,0 +1,137 @@
+"""The data and settings under audit, and exchanges played on them by the product's own code."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from random import Random
+
+import numpy as np
+from scipy.sparse import csc_array, csr_array
+
+from ppsr.exchange.blinding import BlindingConfig
+from ppsr.exchange.epoch import EpochConfig, freeze_panel, member_preferences
+from ppsr.exchange.in_the_clear import exchange_in_the_clear
+from ppsr.exchange.terms import LIST_LENGTH
+from ppsr.exchange.weights import weigh
+from ppsr.feedback import Opinions
+from ppsr.similarity.graph import SocialGraph
+from ppsr_tools.study.audit.report import AuditError
+
+FEWEST_MEMBERS = 10
+# The bars on what a party learns are set for a panel of about 1,400. In a much smaller one each
+# member weighs in more of the exchanges, and more of any five members are friends.
+FEWEST_MEMBERS_TO_JUDGE = 1000
+# Targets × members is held densely, so a large panel is asked about fewer targets.
+MOST_CELLS = 10_000_000
+FEWEST_TARGETS = 200
+
+
+@dataclass(frozen=True)
+class Parties:
+    """What the recommender holds (the first two) and what the provider holds."""
+
+    opinions: Opinions
+    # By user key.
+    social_ids: Mapping[int, str]
+    graph: SocialGraph
+    # Positions in the graph, by social id.
+    links: Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class Settings:
+    epoch: EpochConfig
+    blinding: BlindingConfig
+    list_length: int = LIST_LENGTH
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How many times things are tried. Less is quicker, and the figures are less exact."""
+
+    targets: int = 2000
+    # For the cases that cost the most for each target.
+    sampled_targets: int = 150
+    plantings: int = 100
+    plantings_for_every_target: int = 5
+    encrypted_exchanges: int = 3
+
+
+@dataclass(frozen=True)
+class Exchanges:
+    """A row for each exchange. The first three have a column for each slot."""
+
+    # What the provider decrypts, less the public offset.
+    slots: np.ndarray
+    shuffles: np.ndarray
+    noise: np.ndarray
+    lists: list[list[int]]
+
+
+@dataclass(frozen=True)
+class Subject:
+    settings: Settings
+    # Members × candidates, as the epoch freezes them.
+    preferences: csc_array
+    # Members × every item that a member likes, which is what Algorithm 2 sums over.
+    all_preferences: csr_array
+    # The rest have a row for each target, in random order, and a column for each member.
+    eligible: np.ndarray
+    is_target: np.ndarray
+    friends: np.ndarray
+    similarities: np.ndarray
+    weights: np.ndarray
+
+    @property
+    def can_be_judged(self) -> bool:
+        return self.preferences.shape[0] >= FEWEST_MEMBERS_TO_JUDGE
+
+    def play(self, weights: np.ndarray, source: Random) -> Exchanges:
+        """One exchange for each row of `weights`."""
+        blinding = self.settings.blinding
+        slots, shuffles, noise = np.empty((3, len(weights), blinding.slots), dtype=np.int64)
+        lists = []
+        for row, weighed in enumerate(weights):
+            seen = exchange_in_the_clear(
+                weighed, self.preferences, blinding, source, self.settings.list_length
+            )
+            slots[row], shuffles[row] = seen.slots, seen.blinding.shuffle
+            noise[row] = seen.blinding.noise
+            lists.append(seen.columns)
+        return Exchanges(slots - blinding.offset, shuffles, noise, lists)
+
+
+def prepare(parties: Parties, settings: Settings, most_targets: int, source: Random) -> Subject:
+    """Freezes an epoch, and weighs its panel for a sample of the users whom both parties know."""
+    opinions, social_ids, graph = parties.opinions, parties.social_ids, parties.graph
+    largest = settings.blinding.largest_preference
+    panel = freeze_panel(opinions, social_ids, largest, settings.epoch)
+    members = np.array([parties.links.get(member, -1) for member in panel.social_ids], dtype=int)
+    if (linked := np.count_nonzero(members >= 0)) < FEWEST_MEMBERS:
+        raise AuditError(
+            f"Too little data to audit: {linked} users have both feedback and a social_id that "
+            f"the provider knows, and it takes {FEWEST_MEMBERS}."
+        )
+    if not panel.candidates:
+        raise AuditError(
+            f"Too little data to audit: no item is liked by {settings.epoch.min_likes} linked "
+            "users, so there would be no exchange."
+        )
+
+    known = sorted({parties.links[id_] for id_ in social_ids.values() if id_ in parties.links})
+    count = min(len(known), most_targets, max(FEWEST_TARGETS, MOST_CELLS // len(members)))
+    targets = source.sample(known, count)
+    is_target = members == np.array(targets)[:, None]
+    eligible = (members >= 0) & ~is_target
+    similarities = np.array([graph.similarities(target)[members] for target in targets]) * eligible
+    return Subject(
+        settings=settings,
+        preferences=panel.preferences,
+        all_preferences=member_preferences(opinions, social_ids, largest)[2],
+        eligible=eligible,
+        is_target=is_target,
+        friends=np.array([np.isin(members, graph.tied_to(target)) for target in targets]),
+        similarities=similarities,
+        weights=np.array(
+            [weigh(row, may, source) for row, may in zip(similarities, eligible, strict=True)]
+        ),
+    )

@@ -1,0 +1,123 @@
+"""Each member alone against fused, on the quarter of its users that no model or upload has seen."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from ppsr.clustering.content import ClusteringConfig
+from ppsr.federation.catalogue import Catalogue
+from ppsr.federation.codes import CODE, Keys, positions
+from ppsr.federation.data import Holdings, MemberData
+from ppsr.federation.pooled import PooledModel
+from ppsr.federation.terms import Terms
+from ppsr.ranking.blend import LENGTHS
+from ppsr.ranking.data import TrainingConfig, TrainingData
+from ppsr.ranking.fitting import fit_sources
+from ppsr.ranking.holdout import HeldOut, Question
+from ppsr.ranking.taste import Taste
+from ppsr.ranking.validation import Validation
+from ppsr_tools.study.evaluation.experiment import newcomers
+from ppsr_tools.study.evaluation.metrics import Lists, Method
+
+ALONE, FUSED = "Alone", "Fused"
+
+
+def study_keys(member: str, seed: int) -> Keys:
+    """Nothing leaves a study, so its keys need only be repeatable."""
+    return Keys(f"{seed}".encode(), f"{seed} {member}".encode())
+
+
+@dataclass(frozen=True)
+class Service:
+    """One member's files. In both forms, a user's or an item's key is its position."""
+
+    member: MemberData
+    training: TrainingData
+
+
+@dataclass(frozen=True)
+class Participant:
+    name: str
+    known: TrainingData
+    own: Holdings
+    # Of the items, in the catalogue's order.
+    codes: np.ndarray
+    asked: HeldOut
+
+    @classmethod
+    def of(
+        cls, name: str, service: Service, terms: Terms, keys: Keys, seed: int, most_users: int
+    ) -> Self:
+        opinions = service.training.opinions
+        new = newcomers(np.unique(opinions.users), seed)
+        known = service.training.without(new.tolist())
+        asked = HeldOut.of(new[:most_users], opinions, seed)
+        return cls(
+            name,
+            known,
+            Holdings.of(replace(service.member, opinions=known.opinions), terms, keys),
+            np.array([keys.item(item.id, item.shared_id) for item in service.member.items], CODE),
+            replace(asked, features=dict(enumerate(service.member.features))),
+        )
+
+    def catalogue(self, model: PooledModel) -> Catalogue:
+        places = positions(model.items, self.codes)
+        return Catalogue(model, self.name, self.own.terms, self.own.keys, places)
+
+    def questions(self, likes: int) -> list[Question]:
+        return list(self.asked.questions(self.known.items, likes))
+
+    def lists(self, method: Method, questions: Sequence[Question]) -> Lists:
+        return Lists.of(method, questions, len(self.codes))
+
+
+# By the number of likes known, and then by method.
+Outcome = Mapping[int, Mapping[str, Lists]]
+
+
+def compare(member: Participant, pooled: PooledModel, config: TrainingConfig) -> Outcome:
+    """The blend as `train` weighs it without the federation and with it, and each pooled source."""
+    catalogue = member.catalogue(pooled)
+    further = catalogue.sources()
+    validation = Validation.fit(member.known, config)
+    model = fit_sources(member.known, ClusteringConfig(seed=config.seed))
+    methods: dict[str, Method] = {}
+    for name, sources in ((ALONE, {}), (FUSED, further)):
+        blend, _ = validation.weigh({}, member.asked.features, sources)
+        methods[name] = partial(replace(model, blend=blend).scores, further=sources)
+    methods |= {source: by_itself(catalogue, source) for source in further}
+    return {
+        likes: {name: member.lists(method, questions) for name, method in methods.items()}
+        for likes in LENGTHS
+        if (questions := member.questions(likes))
+    }
+
+
+def by_itself(
+    catalogue: Catalogue, source: str, told: Callable[[Taste], Taste] = lambda taste: taste
+) -> Method:
+    return lambda taste: {source: catalogue.scores(source, told(taste))}
+
+
+def diversity_and_discovery(
+    member: Participant, outcome: Outcome, method: str, n: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The paper's two measures, for each list that follows another as a user's likes become known.
+
+    Diversity is the share of the list that the one before lacked. Discovery is the share that no
+    earlier list had and that the user goes on to like.
+    """
+    shown: dict[int, list[np.ndarray]] = {}
+    diversity, discovery = [], []
+    for likes, by_method in outcome.items():
+        lists = by_method[method]
+        for row, question in enumerate(member.questions(likes)):
+            items, earlier = lists.items[row, :n], shown.setdefault(question.user, [])
+            if earlier:
+                diversity.append(np.count_nonzero(~np.isin(items, earlier[-1])) / n)
+                discovery.append((lists.hits[row, :n] & ~np.isin(items, earlier)).sum() / n)
+            earlier.append(items)
+    return np.array(diversity), np.array(discovery)

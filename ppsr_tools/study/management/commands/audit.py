@@ -1,0 +1,65 @@
+import json
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandError
+from rich.console import Console
+
+from ppsr.exchange.terms import LIST_LENGTH
+from ppsr.federation.terms import FederationError
+from ppsr_tools.study import federations
+from ppsr_tools.study.audit.report import AuditError, Section, Verdict, as_document, with_verdict
+from ppsr_tools.study.audit.subject import Effort
+from ppsr_tools.study.audit_folder import audit_folder
+from ppsr_tools.study.audit_tables import print_report
+
+NOT_AUDITED = 2
+
+
+class Command(BaseCommand):
+    help = (
+        "Reports what each party could learn of the other's data, under the paper's protocol and "
+        "under this one with your settings. Exits with 1 if a protection fails."
+    )
+    requires_system_checks = []
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument(
+            "folder",
+            metavar="DIR",
+            type=Path,
+            help="holds recommender/ and provider/, or a folder for each member of a federation",
+        )
+        parser.add_argument(
+            "--list-length",
+            type=int,
+            default=LIST_LENGTH,
+            metavar="N",
+            help="the list length that the provider allows this partner (default: %(default)s)",
+        )
+        parser.add_argument("--features", metavar="A,B", help=federations.FEATURES_HELP)
+        parser.add_argument("--seed", type=int, default=0, help="(default: %(default)s)")
+        parser.add_argument("--json", action="store_true", help="print JSON instead of tables")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        if options["list_length"] < 1:
+            raise CommandError("--list-length must be at least 1.", returncode=NOT_AUDITED)
+        console = Console(file=options.get("stdout"))
+        try:
+            with Console(stderr=True).status("Playing each party. This can take some minutes."):
+                sections = self.audit(options)
+        except (AuditError, CommandError, FederationError) as error:
+            raise CommandError(error, returncode=NOT_AUDITED) from None
+        if options["json"]:
+            self.stdout.write(json.dumps(as_document(sections), indent=2, allow_nan=False))
+        else:
+            print_report(sections, console)
+        if failed := with_verdict(sections, Verdict.FAIL):
+            raise CommandError(f"The audit failed: {', '.join(f.name for f in failed)}.")
+
+    def audit(self, options: dict[str, Any]) -> list[Section]:
+        folder, seed = options["folder"], options["seed"]
+        if options["features"] or federations.member_folders(folder):
+            return federations.audit_members(folder, options["features"], seed)
+        return audit_folder(folder, options["list_length"], Effort(), seed)
