@@ -1,9 +1,7 @@
 """Calls to the hub. Nothing that it returns is believed here."""
 
 import time
-from functools import cache
 
-import httpx
 import msgspec
 
 from federation import messages
@@ -14,28 +12,14 @@ from ppsr.ledger.errors import Violation
 from ppsr.ledger.signing import Identity
 from ppsr.ledger.state import State
 from ppsr.ledger.statements import Claim, Join, MemberStatement, Text, decode
+from ppsr_party.calls import Refused, Unavailable, call
 
-TIMEOUT = httpx.Timeout(30, connect=3)
 LONGEST_SYNC_SECONDS = 30
 LONGEST_DOWNLOAD_SECONDS = 600
 
 
-class Unavailable(Exception):
-    """The hub did not answer."""
-
-
-class Refused(Exception):
-    """The hub answered, and said no."""
-
-
 class _Problem(msgspec.Struct):
     detail: Text
-
-
-@cache
-def _http() -> httpx.Client:
-    # Uncompressed replies only, so that a limit on bytes received is a limit on memory.
-    return httpx.Client(timeout=TIMEOUT, headers={"Accept-Encoding": "identity"})
 
 
 class HubClient:
@@ -75,40 +59,19 @@ class HubClient:
         self, route: str, message: messages.Message | None, limit: int = messages.Message.LIMIT
     ) -> bytes:
         visit = messages.Visit(self.state.federation, self.name, int(time.time()))
-        request = _http().build_request(
+        status, body = call(
+            "hub",
             "POST" if message else "GET",
             f"{self.url}/{messages.ROUTES}{route}",
-            content=message.encode() if message else None,
-            headers={
-                "Authorization": f"Bearer {self.name}.{visit.time}.{self.identity.sign(visit)}",
-                "Content-Type": "application/json",
-            },
+            message.encode() if message else None,
+            token=f"{self.name}.{visit.time}.{self.identity.sign(visit)}",
+            limit=limit,
+            seconds=LONGEST_SYNC_SECONDS if route == "sync" else LONGEST_DOWNLOAD_SECONDS,
+            too_long=Violation,
         )
-        seconds = LONGEST_SYNC_SECONDS if route == "sync" else LONGEST_DOWNLOAD_SECONDS
-        try:
-            response = _http().send(request, stream=True)
-            body = _read(response, limit, deadline=time.monotonic() + seconds)
-        except httpx.HTTPError as error:
-            raise Unavailable(f"The hub cannot be reached ({type(error).__name__}).") from None
-        if not response.is_success:
-            raise _error(response.status_code, body)
-        if len(body) > limit:
-            raise Violation(f"The hub's reply is over {limit:,} bytes.")
+        if not 200 <= status < 300:
+            raise _error(status, body)
         return body
-
-
-def _read(response: httpx.Response, limit: int, deadline: float) -> bytes:
-    body = bytearray()
-    try:
-        for chunk in response.iter_raw():
-            body += chunk
-            if len(body) > limit:
-                break
-            if time.monotonic() > deadline:
-                raise httpx.ReadTimeout("The reply is too slow.")
-    finally:
-        response.close()
-    return bytes(body)
 
 
 def _error(status: int, body: bytes) -> Exception:
@@ -119,4 +82,4 @@ def _error(status: int, body: bytes) -> Exception:
         detail = ""
     if status >= 500 or not detail:
         return Unavailable(f"The hub's address answered HTTP {status}.")
-    return Refused(f"The hub refused: {detail}")
+    return Refused("refused", f"The hub refused: {detail}")

@@ -9,7 +9,7 @@ from django.db.models.functions import Now
 
 from federation.copies import checked_name
 from federation.member import keys, mirror, results
-from federation.member.client import HubClient, Refused, Unavailable
+from federation.member.client import HubClient
 from federation.member.models import CheckedFusion, Entry, Membership
 from federation.messages import Invitation
 from ppsr.federation.terms import FederationError, Terms
@@ -19,6 +19,7 @@ from ppsr.ledger.signing import Identity
 from ppsr.ledger.state import State
 from ppsr.ledger.statements import Dispute, Invite, Leave, MemberStatement, as_text
 from ppsr_party.api.addresses import secure_url
+from ppsr_party.calls import Refused, Unavailable
 
 SHORTEST_PREFIX = 8
 

@@ -6,10 +6,10 @@ from django.core.exceptions import ValidationError
 from django.db.models.functions import Now
 
 from federation.member import duties, mirror
-from federation.member.client import Refused, Unavailable
 from federation.member.models import CheckedFusion, Membership
 from federation.member.turn import Turn
 from ppsr.ledger.errors import Violation
+from ppsr_party.calls import Refused, Unavailable
 from workers import jobs
 from workers.lease import JobFailed, Lease, RetryLater
 from workers.models import Job, Queue

@@ -1,6 +1,6 @@
 """Where a federation stands after some entries. Every copy of the ledger arrives at the same."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sized
 from enum import StrEnum
 
 import msgspec
@@ -21,7 +21,8 @@ PENALTY = 50
 CREDIT = 10
 
 
-def is_quorum(some: Collection[str], everyone: Collection[str]) -> bool:
+def is_quorum(some: Sized, everyone: Sized) -> bool:
+    """Whether `some` are more than two thirds of `everyone`."""
     return 3 * len(some) > 2 * len(everyone)
 
 

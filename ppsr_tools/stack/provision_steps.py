@@ -80,8 +80,8 @@ def admit(name: str) -> None:
 def find_hub(id: str | None, url: str) -> bool:
     """Whether this is a member of that federation, whose hub is then looked for at `url`."""
     from federation.member import membership, mirror
-    from federation.member.client import Refused
     from federation.member.models import Membership
+    from ppsr_party.calls import Refused
 
     own = Membership.objects.exclude(poll_at=None).first()
     if own is None or own.state().federation != id:

@@ -2,7 +2,7 @@
 
 from django.utils import timezone
 
-from recommender.exchange.client import Refused
+from ppsr_party.calls import Refused
 from recommender.models import Provider
 
 

@@ -1,39 +1,25 @@
 """Calls to the provider. Each can be repeated without harm, and each goes in the audit log."""
 
-import time
-from functools import cache
 from uuid import UUID
 
-import httpx
 import msgspec
 
 from ppsr.exchange import messages
 from ppsr.exchange.messages import AnyMessage, Message
 from ppsr.exchange.terms import ExchangeError
 from ppsr_party.api import sealing
+from ppsr_party.calls import Refused, Unavailable, call
 from ppsr_party.privacy.audit_log import Conversation
 from recommender.models import Provider
 
 SECRET_LABEL = "provider credential"
-# The provider holds a request for up to ten seconds while its workers compute.
-TIMEOUT = httpx.Timeout(30, connect=3)
 LONGEST_REPLY_SECONDS = 300
 # How often to ask about one step before giving the worker back to other jobs.
 MOST_POLLS = 3
 
 
-class Unavailable(Exception):
-    """The provider did not answer, or cannot work."""
-
-
 class Busy(Exception):
     """The provider is working, and asked for patience."""
-
-
-class Refused(Exception):
-    def __init__(self, code: str, detail: str) -> None:
-        super().__init__(detail)
-        self.code = code
 
 
 class _Problem(msgspec.Struct):
@@ -41,15 +27,9 @@ class _Problem(msgspec.Struct):
     detail: str
 
 
-@cache
-def _http() -> httpx.Client:
-    # Uncompressed replies only, so that a limit on bytes received is a limit on memory.
-    return httpx.Client(timeout=TIMEOUT, headers={"Accept-Encoding": "identity"})
-
-
 class ProviderClient:
     def __init__(self, provider: Provider, subject: int | None = None) -> None:
-        """`subject` is the key of the user whom the calls are about."""
+        """`subject` is the primary key of the user whom the calls are about."""
         self.provider = provider
         self._subject = subject
         self._secret = sealing.unseal(provider.sealed_secret, SECRET_LABEL).decode()
@@ -110,31 +90,21 @@ class ProviderClient:
 
     def _answer(self, path: str, content: bytes, limit: int) -> bytes:
         for _ in range(MOST_POLLS):
-            status, body = self._request(path, content, limit)
+            status, body = call(
+                "provider",
+                "PUT",
+                f"{self.provider.url}/exchange/v1/{path}",
+                content,
+                token=self._secret,
+                limit=limit,
+                seconds=LONGEST_REPLY_SECONDS,
+                too_long=ExchangeError,
+            )
             if status in (200, 204):
                 return body
             if status != 202:
                 raise _error(status, body)
         raise Busy("The provider's workers are busy.")
-
-    def _request(self, path: str, content: bytes, limit: int) -> tuple[int, bytes]:
-        headers = {"Authorization": f"Bearer {self._secret}", "Content-Type": "application/json"}
-        url = f"{self.provider.url}/exchange/v1/{path}"
-        deadline = time.monotonic() + LONGEST_REPLY_SECONDS
-        body = bytearray()
-        try:
-            with _http().stream("PUT", url, content=content, headers=headers) as response:
-                for chunk in response.iter_raw():
-                    body += chunk
-                    if len(body) > limit and not response.is_success:
-                        break
-                    if len(body) > limit:
-                        raise ExchangeError(f"The provider's reply is over {limit:,} bytes.")
-                    if time.monotonic() > deadline:
-                        raise httpx.ReadTimeout("The reply is too slow.")
-                return response.status_code, bytes(body)
-        except httpx.HTTPError as error:
-            raise Unavailable(f"The provider cannot be reached ({type(error).__name__}).") from None
 
 
 def _error(status: int, body: bytes) -> Exception:

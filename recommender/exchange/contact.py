@@ -7,8 +7,9 @@ from datetime import timedelta
 from django.db.models.functions import Now
 
 from ppsr.exchange.terms import ExchangeError
+from ppsr_party.calls import Refused, Unavailable
 from recommender.exchange import notices
-from recommender.exchange.client import Busy, ProviderClient, Refused, Unavailable
+from recommender.exchange.client import Busy, ProviderClient
 from recommender.models import Exchange, Provider
 from workers.lease import JobFailed, RetryLater
 

@@ -11,9 +11,10 @@ from ppsr.exchange import identity
 from ppsr.exchange.terms import ExchangeError
 from ppsr_party.api import sealing
 from ppsr_party.api.addresses import secure_url
+from ppsr_party.calls import Refused, Unavailable
 from ppsr_party.privacy import audit_log
 from recommender.exchange import notices, offers
-from recommender.exchange.client import SECRET_LABEL, Busy, ProviderClient, Refused, Unavailable
+from recommender.exchange.client import SECRET_LABEL, Busy, ProviderClient
 from recommender.models import Exchange, Provider
 
 _CREDENTIAL = re.compile(r"([\w-]{1,100}):([0-9a-f]{64})", re.ASCII)

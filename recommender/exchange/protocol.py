@@ -16,9 +16,10 @@ from ppsr.exchange.recommender_rows import unmask_degrees
 from ppsr.exchange.recommender_side import blind, sum_degrees
 from ppsr.exchange.reordering import best_first
 from ppsr.exchange.terms import Method
+from ppsr_party.calls import Refused
 from ppsr_party.privacy import audit_log, keyring
 from recommender.exchange import budget, contact, epochs, offers, social_lists
-from recommender.exchange.client import ProviderClient, Refused
+from recommender.exchange.client import ProviderClient
 from recommender.models import Epoch, Exchange
 from workers.lease import JobFailed, Lease, RetryLater
 

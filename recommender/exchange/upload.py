@@ -9,9 +9,10 @@ from django.db.models import F
 from ppsr.exchange import messages
 from ppsr.exchange.recommender_rows import encrypt_rows
 from ppsr.exchange.terms import ExchangeError, Method
+from ppsr_party.calls import Refused
 from ppsr_party.privacy import keyring
 from recommender.exchange import contact, epochs, offers, social_lists
-from recommender.exchange.client import ProviderClient, Refused
+from recommender.exchange.client import ProviderClient
 from recommender.models import Epoch
 from workers import jobs
 from workers.lease import JobFailed, Lease

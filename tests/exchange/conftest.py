@@ -155,7 +155,7 @@ def unstarted(work, settings, monkeypatch, spare_keys):
     monkeypatch.setattr("osn_provider.exchange.views.jobs", SimpleNamespace(wait=wait))
     wire = Wire()
     http = httpx.Client(transport=httpx.MockTransport(wire.carry))
-    monkeypatch.setattr("recommender.exchange.client._http", lambda: http)
+    monkeypatch.setattr("ppsr_party.calls._http", lambda: http)
     world = World(wire, work)
     world.populate()
     return world

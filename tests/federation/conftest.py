@@ -25,7 +25,7 @@ def parties(database, monkeypatch, settings):
     parties = Parties()
     http = httpx.Client(transport=httpx.MockTransport(parties.send))
     settings.PPSR_ABSENT_SECONDS = 3600
-    monkeypatch.setattr("federation.member.client._http", lambda: http)
+    monkeypatch.setattr("ppsr_party.calls._http", lambda: http)
     monkeypatch.setattr("federation.hub.rounds.time", SimpleNamespace(sleep=parties.sleep))
     monkeypatch.setattr("federation.hub.rounds.Attendance", LongRunning)
     # MuKGCN keeps its first weights here. The test of the whole stack trains it.

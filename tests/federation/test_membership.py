@@ -13,7 +13,6 @@ from django.core.exceptions import ValidationError
 from federation.hub import founding, ledger
 from federation.hub.models import File
 from federation.member import keys, membership, mirror, polling, results
-from federation.member.client import Refused
 from federation.member.models import Draw, Membership
 from federation.member.turn import Turn
 from ppsr.federation.codes import CODE
@@ -21,6 +20,7 @@ from ppsr.federation.upload import Upload
 from ppsr.ledger import rulings, signing
 from ppsr.ledger import statements as said
 from ppsr.ledger.errors import Violation
+from ppsr_party.calls import Refused
 from ppsr_party.records import store
 from ppsr_site.cli import OFFLINE_SETTINGS
 from recommender import users

@@ -4,6 +4,7 @@ from ppsr.federation import challenges
 from ppsr.federation.checks import check
 from ppsr.federation.data import Holdings
 from ppsr.federation.upload import Upload
+from ppsr.ledger.state import is_quorum
 
 
 def is_accepted(upload: Upload, voters: list[Holdings]) -> bool:
@@ -13,4 +14,6 @@ def is_accepted(upload: Upload, voters: list[Holdings]) -> bool:
         cells = sorted({cell for verdict in verdicts for cell in verdict.cells})
         given = challenges.answer(upload, cells)
         verdicts = [challenges.judge(upload, cells, given, own) for own in voters]
-    return 3 * (1 + sum(verdict.accept for verdict in verdicts)) > 2 * (1 + len(voters))
+    # The upload's source counts as one more voter, who is in favour.
+    votes = [True, *(verdict.accept for verdict in verdicts)]
+    return is_quorum([vote for vote in votes if vote], votes)
