@@ -1,10 +1,13 @@
 """Fixtures for tests that run in this process, on a real PostgreSQL and Redis."""
 
+from functools import partial
+
 import environ
 import pytest
 from django.conf import settings as django_settings
 from django.utils.module_loading import autodiscover_modules
 
+from tests import browser
 from tests.api import Api
 from tests.services import running_services
 
@@ -19,6 +22,12 @@ def pytest_collection_modifyitems(items):
 def services():
     with running_services() as services:
         yield services
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    """Use it as `with chromium() as browser`. Django refuses queries inside that block."""
+    return partial(browser.launched, browser.find_chromium())
 
 
 @pytest.fixture(scope="session")

@@ -1,13 +1,11 @@
 """An operator's first day, in Chromium, on a real stack with the demo data."""
 
-import os
 import re
-import shutil
 from pathlib import Path
 
 import httpx
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.stack.conftest import Home, home  # noqa: F401
 
@@ -67,17 +65,12 @@ class Console:
 
 
 @pytest.fixture
-def consoles(home):  # noqa: F811
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if chromium is None:
-        stop = pytest.fail if os.environ.get("CI") else pytest.skip
-        stop("Chromium is not on the PATH. On Debian: apt-get install chromium")
+def consoles(chromium, home):  # noqa: F811
     home.run("up", "--detach")
     home.run("load", str(DEMO / "recommender"))
     home.run("provider", "load", str(DEMO / "provider"))
     status, faults = home.status(), []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
+    with chromium() as browser:
         yield [Console(browser, status[party], faults) for party in ("recommender", "provider")]
     assert faults == []
 

@@ -1,14 +1,12 @@
 """The OpenAPI description is true, and its page works offline."""
 
-import shutil
-
 import hypothesis
 import schemathesis
 from django.core.wsgi import get_wsgi_application
 from drf_spectacular.drainage import GENERATOR_STATS
 from drf_spectacular.validation import validate_schema
 from hypothesis import strategies
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
@@ -72,7 +70,7 @@ def test_generated_requests_find_no_server_error_and_no_mismatch(party, train):
     assert succeeded == {operation.label for operation in operations}
 
 
-def test_the_docs_page_sends_a_request_with_nothing_from_outside(api, live_server):
+def test_the_docs_page_sends_a_request_with_nothing_from_outside(chromium, api, live_server):
     api.post("items", [{"item_id": "dune", "title": "Dune"}])
     api.post("feedback", likes("ann", "dune"))
     outside = []
@@ -81,8 +79,8 @@ def test_the_docs_page_sends_a_request_with_nothing_from_outside(api, live_serve
         outside.append(route.request.url)
         route.abort()
 
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+    with chromium() as browser:
+        page = browser.new_page()
         page.set_default_timeout(60_000)
         page.route(lambda url: not url.startswith(live_server.url), block)
         page.goto(f"{live_server.url}/api/docs")
