@@ -10,10 +10,9 @@ from rest_framework.views import APIView
 
 from osn_provider import consent, partners, tables
 from osn_provider.models import Account, Partner
-from ppsr_party.api.bodies import read_json
-from ppsr_party.api.parameters import KindField, Parameters
 from ppsr_party.api.problems import Problem
 from ppsr_party.api.records import RecordsView, records_route
+from ppsr_party.api.requests import KindField, Parameters, read_json
 from ppsr_party.api.schema import TEXT, object_of
 from ppsr_party.records.tables import Table
 

@@ -12,7 +12,7 @@ from osn_provider.tables import SOCIAL
 from ppsr.similarity.graph import SocialData, SocialGraph
 from ppsr.vocabulary import Vocabulary
 from ppsr_party.records import revisions
-from ppsr_party.records.arrays import read_array
+from ppsr_party.records.revisions import read_array
 
 # A busy network changes all the time. Matrices that took over a second to build may fall behind it
 # for this many times as long, which bounds the share of a worker's time that goes on rebuilding.

@@ -8,8 +8,6 @@ from typing import Any
 
 from gunicorn import glogging
 
-from ppsr_site.monitoring.logs import JsonFormatter
-
 wsgi_app = "ppsr_site.wsgi:application"
 workers = int(os.environ.get("PPSR_WEB_PROCESSES") or 2)
 # A provider's request may wait for its Celery worker, and must not hold up the others.
@@ -34,6 +32,9 @@ _counts = Path(os.environ["PROMETHEUS_MULTIPROC_DIR"])
 
 class JsonLogger(glogging.Logger):
     def setup(self, cfg: Any) -> None:
+        # This imports prometheus_client, which must first see the variable above.
+        from ppsr_site.monitoring.middleware import JsonFormatter
+
         super().setup(cfg)
         for handler in self.error_log.handlers:
             handler.setFormatter(JsonFormatter())

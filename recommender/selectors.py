@@ -24,7 +24,7 @@ from django.db.models import (
 from ppsr.clustering.content import ItemContent
 from ppsr.feedback import EVENT, TYPES, Opinions, opinions
 from ppsr.vocabulary import Vocabulary
-from ppsr_party.records.arrays import read_array
+from ppsr_party.records.revisions import read_array
 from recommender.models import Feedback, Item, User
 
 _TYPE_INDEX = f"array_position('{{{','.join(TYPES)}}}', %(expressions)s::text) - 1"

@@ -50,7 +50,7 @@ def database(transactional_db, monkeypatch):
 
     filters._matching.cache_clear()
     tallies.over.cache_clear()
-    monkeypatch.setattr("ppsr_party.api.throttling.KeyThrottle.paused_until", 0.0)
+    monkeypatch.setattr("ppsr_party.api.requests.KeyThrottle.paused_until", 0.0)
 
 
 @pytest.fixture
@@ -68,14 +68,14 @@ def provider_api(database, settings):
 @pytest.fixture
 def work(database):
     """Runs every job of a queue that is due, as a worker would. Returns how many it ran."""
-    from workers import runner
-    from workers.tasks import HANDLERS
+    from workers import jobs
+    from workers.jobs import HANDLERS
 
     autodiscover_modules("tasks")
 
     def run(queue):
         count = 0
-        while runner.run_next(queue, HANDLERS):
+        while jobs.run_next(queue, HANDLERS):
             count += 1
         return count
 

@@ -1,21 +1,35 @@
-"""What the apps do with jobs: queue them, wait for them and retry them."""
+"""A job's life: it is queued, a worker claims a lease on it, and its handler ends it."""
 
 import logging
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 from typing import Any
 
 from django.conf import settings
-from django.db import connection, transaction
+from django.core.exceptions import ImproperlyConfigured
+from django.db import Error as DatabaseError
+from django.db import (
+    InterfaceError,
+    OperationalError,
+    close_old_connections,
+    connection,
+    transaction,
+)
+from django.db.models import QuerySet
 from django.db.models.functions import Now
 from kombu.exceptions import OperationalError as BrokerError
 
+from workers import context
 from workers.celery import app
 from workers.models import Job, Priority, Queue
 
 logger = logging.getLogger(__name__)
+
 
 WORK_TASK = "workers.work"
 WAKE_EXPIRY_SECONDS = 60
@@ -61,7 +75,7 @@ def wait(job_id: int, *, seconds: float) -> Job:
     """The job, as soon as it has finished or else after that many seconds."""
     deadline = time.monotonic() + seconds
     with connection.cursor() as cursor:
-        cursor.execute(f"LISTEN {channel(job_id)}")
+        cursor.execute(f"LISTEN {_channel(job_id)}")
         try:
             while True:
                 job = Job.objects.get(pk=job_id)
@@ -70,10 +84,10 @@ def wait(job_id: int, *, seconds: float) -> Job:
                     return job
                 list(connection.connection.notifies(timeout=min(left, 1), stop_after=1))
         finally:
-            cursor.execute(f"UNLISTEN {channel(job_id)}")
+            cursor.execute(f"UNLISTEN {_channel(job_id)}")
 
 
-def channel(job_id: int) -> str:
+def _channel(job_id: int) -> str:
     return f"job_{job_id:d}"
 
 
@@ -97,3 +111,168 @@ def is_served(queue: str) -> bool:
 
 def prune() -> None:
     Job.objects.filter(finished_at__lt=Now() - timedelta(days=settings.PPSR_JOB_DAYS)).delete()
+
+
+LEASE = timedelta(seconds=30)
+LONGEST_PAUSE = timedelta(seconds=20)
+
+
+class JobFailed(Exception):
+    """Trying again would not help. The message is shown to the operator."""
+
+
+class RetryLater(Exception):
+    """Something that the job needs is away. The message is shown to the operator."""
+
+
+class LeaseLost(Exception):
+    """Another worker has taken the job over."""
+
+
+@dataclass(frozen=True)
+class Lease:
+    """A worker's hold on one job. What the job writes counts only while the hold is good."""
+
+    job: Job
+
+    def _own_row(self) -> QuerySet[Job]:
+        # Every claim raises `attempts`, so it also tells one holder from the next.
+        return Job.objects.filter(
+            pk=self.job.pk, attempts=self.job.attempts, state=Job.State.RUNNING
+        )
+
+    def _update(self, **fields: Any) -> None:
+        if not self._own_row().update(**fields):
+            raise LeaseLost
+
+    def report(self, stage: str, progress: float) -> None:
+        self._update(stage=stage, progress=progress)
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """A transaction that commits only if this worker still holds the job."""
+        with transaction.atomic():
+            yield
+            self._update(due_at=Now() + LEASE)
+
+    @contextmanager
+    def finishing(self) -> Iterator[dict[str, Any]]:
+        """A transaction that writes the job's outcome and ends the job. Yields its result."""
+        result: dict[str, Any] = {}
+        with transaction.atomic():
+            yield result
+            self._end(state=Job.State.DONE, progress=1, error="", result=result)
+
+    def finish(self) -> None:
+        self._end(state=Job.State.DONE, progress=1, error="")
+
+    def fail(self, error: str) -> None:
+        self._end(state=Job.State.FAILED, error=error)
+
+    def postpone(self, reason: str) -> None:
+        pause = min(timedelta(seconds=self.job.attempts**2), LONGEST_PAUSE)
+        self._update(state=Job.State.QUEUED, due_at=Now() + pause, error=reason)
+        logger.info("Put off for %d s.", pause.seconds)
+
+    def _end(self, **fields: Any) -> None:
+        self._update(finished_at=Now(), **fields)
+        with connection.cursor() as cursor:
+            cursor.execute(f"NOTIFY {_channel(self.job.pk)}")
+        # Not its error, which may quote the other party.
+        logger.info("Ended as %s.", fields["state"])
+
+    @contextmanager
+    def renewed(self) -> Iterator[None]:
+        """Keeps the lease from running out for as long as this process is working on the job."""
+        stop = threading.Event()
+
+        def renew() -> None:
+            while not stop.wait(LEASE.total_seconds() / 4):
+                try:
+                    self._own_row().update(due_at=Now() + LEASE)
+                except DatabaseError as error:
+                    logger.warning("Could not renew the lease on %s: %s", self.job, error)
+                finally:
+                    connection.close()
+
+        thread = threading.Thread(target=renew, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
+
+
+# Called with the lease and the job's arguments. It ends the job with `finishing` or `finish`.
+Handler = Callable[..., None]
+
+# By kind of job, from every installed app.
+HANDLERS: dict[str, Handler] = {}
+MOST_CRASHES = 10
+
+
+@app.task(name=WORK_TASK)
+def work(queue: str) -> None:
+    close_old_connections()
+    run_next(queue, HANDLERS)
+
+
+def run_next(queue: str, handlers: Mapping[str, Handler]) -> bool:
+    """False if no job was due."""
+    lease = claim(queue)
+    if lease is None:
+        return False
+    # Each claim wakes the next worker, so one message is enough to drain a backlog.
+    if _due(queue).exists():
+        wake(queue)
+    job = lease.job
+    fields = {"request_id": job.request_id, "job": f"{job.kind} #{job.pk}"}
+    token = context.log_fields.set({name: value for name, value in fields.items() if value})
+    try:
+        logger.info("Began attempt %d.", job.attempts)
+        with suppress(LeaseLost), lease.renewed():
+            _run(lease, handlers)
+    finally:
+        context.log_fields.reset(token)
+    return True
+
+
+def claim(queue: str) -> Lease | None:
+    with transaction.atomic():
+        waiting = _due(queue).select_for_update(skip_locked=True, no_key=True)
+        job = waiting.order_by("priority", "id").first()
+        if job is None:
+            return None
+        job.crashes += job.state == Job.State.RUNNING
+        job.attempts += 1
+        Job.objects.filter(pk=job.pk).update(
+            state=Job.State.RUNNING,
+            due_at=Now() + LEASE,
+            attempts=job.attempts,
+            crashes=job.crashes,
+        )
+    return Lease(job)
+
+
+def _due(queue: str) -> QuerySet[Job]:
+    """Queued jobs whose time has come, and running ones whose lease has ended."""
+    return Job.objects.filter(queue=queue, finished_at=None, due_at__lte=Now())
+
+
+def _run(lease: Lease, handlers: Mapping[str, Handler]) -> None:
+    job = lease.job
+    try:
+        if job.crashes >= MOST_CRASHES:
+            raise JobFailed(f"Its worker vanished {job.crashes} times. Is memory short?")
+        handlers[job.kind](lease, **job.arguments)
+    except RetryLater as reason:
+        lease.postpone(str(reason))
+    except (JobFailed, ImproperlyConfigured) as error:
+        lease.fail(str(error))
+    except (LeaseLost, OperationalError, InterfaceError):
+        # Without the database, the lease ends by itself and the job is claimed again.
+        raise
+    except Exception as error:
+        logger.exception("%s failed", job)
+        lease.fail(f"Unexpected {type(error).__name__}. The worker's log has the traceback.")

@@ -4,27 +4,18 @@ from collections.abc import Callable, Mapping
 
 from django.db import close_old_connections
 
-from workers import jobs, runner
+from workers import jobs
 from workers.celery import app
 from workers.models import Queue
 
 SWEEP_SECONDS = 3
 PRUNE_SECONDS = 600
 
-# By kind of job, from every installed app.
-HANDLERS: dict[str, runner.Handler] = {}
 
-
-@app.task(name=jobs.WORK_TASK)
-def work(queue: str) -> None:
-    close_old_connections()
-    runner.run_next(queue, HANDLERS)
-
-
-def register(queue: Queue, handlers: Mapping[str, runner.Handler]) -> None:
+def register(queue: Queue, handlers: Mapping[str, jobs.Handler]) -> None:
     """Runs those kinds of job, and sweeps their queue for jobs whose message never came."""
-    HANDLERS.update(handlers)
-    sweep = work.s(queue.value).set(queue=queue.value, expires=SWEEP_SECONDS * 10)
+    jobs.HANDLERS.update(handlers)
+    sweep = jobs.work.s(queue.value).set(queue=queue.value, expires=SWEEP_SECONDS * 10)
     app.add_periodic_task(SWEEP_SECONDS, sweep, name=f"sweep {queue}")
 
 

@@ -11,7 +11,7 @@ from ppsr.federation.upload import Upload
 from ppsr.ledger import signing
 from ppsr.ledger.state import State
 from ppsr.ledger.statements import Closing, Fusion, Outcome, Phase
-from workers.lease import Lease
+from workers.jobs import Lease
 
 logger = logging.getLogger(__name__)
 

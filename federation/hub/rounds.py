@@ -16,7 +16,7 @@ from ppsr.ledger import rulings
 from ppsr.ledger.state import State, is_quorum
 from ppsr.ledger.statements import Closing, Cutoff, Phase
 from workers import jobs
-from workers.lease import JobFailed, Lease
+from workers.jobs import JobFailed, Lease
 from workers.models import Job, Queue
 
 JOB = "round"

@@ -19,8 +19,8 @@ from ppsr.federation.terms import FederationError
 from ppsr.ledger import signing
 from ppsr.ledger.errors import Violation
 from ppsr.ledger.statements import Join, decode
-from ppsr_party.api.bodies import read_body
 from ppsr_party.api.problems import Problem
+from ppsr_party.api.requests import read_body
 
 CLOCK_SECONDS = 300
 _TOKEN = re.compile(r"Bearer ([a-z0-9-]+)\.([0-9]{1,10})\.([0-9a-f]{128})")

@@ -11,7 +11,7 @@ from federation.member.turn import Turn
 from ppsr.ledger.errors import Violation
 from ppsr_party.calls import Refused, Unavailable
 from workers import jobs
-from workers.lease import JobFailed, Lease, RetryLater
+from workers.jobs import JobFailed, Lease, RetryLater
 from workers.models import Job, Queue
 
 JOB = "federate"

@@ -13,7 +13,7 @@ from ppsr.federation.preview import Preview, preview
 from ppsr.federation.terms import TURNOVER, FederationError, Terms
 from ppsr.federation.upload import Upload
 from workers import jobs
-from workers.lease import JobFailed, Lease
+from workers.jobs import JobFailed, Lease
 from workers.models import Job, Queue
 
 JOB = "preview upload"

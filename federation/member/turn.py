@@ -9,7 +9,7 @@ from ppsr.federation.data import Holdings, MemberData
 from ppsr.federation.terms import Terms
 from ppsr.federation.upload import Upload
 from ppsr.ledger.state import Round
-from workers.lease import JobFailed
+from workers.jobs import JobFailed
 
 
 class Turn:

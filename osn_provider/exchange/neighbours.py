@@ -8,7 +8,7 @@ from osn_provider import network
 from osn_provider.models import Epoch, Member
 from ppsr.exchange.weights import weigh
 from ppsr_party.api.problems import Problem
-from ppsr_party.records.arrays import read_array
+from ppsr_party.records.revisions import read_array
 
 _ABSENT = -1
 

@@ -14,7 +14,7 @@ from ppsr.exchange.paillier import PublicKey
 from ppsr.exchange.terms import ROW_SLOT_BITS, Method
 from ppsr_party.api.problems import Problem
 from workers import jobs
-from workers.lease import Lease
+from workers.jobs import Lease
 from workers.models import Queue
 
 DISCARD_JOB = "discard epochs"

@@ -18,7 +18,7 @@ from ppsr.exchange.terms import ExchangeError, Method
 from ppsr_party.api.problems import Problem
 from ppsr_party.privacy import keyring
 from ppsr_party.privacy.models import Key
-from workers.lease import JobFailed, Lease
+from workers.jobs import JobFailed, Lease
 
 
 def weigh_panel(lease: Lease, exchange_id: int) -> None:

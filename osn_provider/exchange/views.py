@@ -13,9 +13,8 @@ from osn_provider.exchange import intake, notices, panels
 from osn_provider.models import Exchange, Partner
 from ppsr.exchange import messages
 from ppsr.exchange.terms import ExchangeError, Method
-from ppsr_party.api.access import BearerAuthentication
-from ppsr_party.api.bodies import read_body
 from ppsr_party.api.problems import Problem
+from ppsr_party.api.requests import BearerAuthentication, read_body
 from ppsr_party.privacy.audit_log import Conversation
 from workers import jobs
 from workers.models import Job

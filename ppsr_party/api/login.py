@@ -10,7 +10,7 @@ from django.core.exceptions import ValidationError
 from django.utils.crypto import salted_hmac
 from unfold.forms import AuthenticationForm
 
-from ppsr_party.api.throttling import redis_client
+from ppsr_party.api.requests import count_hit, redis_client
 
 ATTEMPTS = 10
 WINDOW_SECONDS = 300
@@ -22,19 +22,14 @@ class LoginForm(AuthenticationForm):
     def clean(self) -> dict[str, Any]:
         who = f"{self.request.META.get('REMOTE_ADDR')} {self.cleaned_data.get('username')}"
         counter = f"ppsr:logins:{salted_hmac('login', who).hexdigest()}"
-        client = redis_client(settings.REDIS_URL)
         # Counted before the password is checked, so that parallel guesses gain nothing.
-        commands = client.pipeline()
-        commands.set(counter, 0, ex=WINDOW_SECONDS, nx=True)
-        commands.incr(counter)
-        commands.ttl(counter)
         with suppress(redis.RedisError):
-            _, attempts, seconds_left = commands.execute()
+            attempts, seconds_left = count_hit(counter, WINDOW_SECONDS)
             if attempts > ATTEMPTS:
-                minutes = max(math.ceil(seconds_left / 60), 1)
+                minutes = math.ceil(seconds_left / 60)
                 raise ValidationError(f"Too many failed logins. Try again in {minutes} min.")
         values = super().clean()
         if self.get_user():
             with suppress(redis.RedisError):
-                client.delete(counter)
+                redis_client(settings.REDIS_URL).delete(counter)
         return values

@@ -1,33 +1,49 @@
 """One route for each table: POST writes, GET lists, DELETE erases."""
 
-from typing import Any
+from typing import Any, cast
 
 from django.urls import URLPattern, path
-from drf_spectacular.utils import extend_schema, extend_schema_view
-from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
+from rest_framework.serializers import IntegerField
 from rest_framework.views import APIView
 
-from ppsr_party.api.bodies import read_json
-from ppsr_party.api.parameters import KindField, Parameters
 from ppsr_party.api.problems import Problem
-from ppsr_party.api.schema import COUNT, object_of, record_schema
+from ppsr_party.api.requests import KindField, Parameters, read_json
+from ppsr_party.api.schema import COUNT, Schema, object_of, record_schema
 from ppsr_party.records import store
 from ppsr_party.records.tables import Table
 
 LARGEST_BODY_BYTES = 32 * 2**20
 LARGEST_BATCH = 10_000
 LARGEST_PAGE = 1000
+_CURSOR_HELP = "The last page's `next_cursor`."
 
 
 class RecordsView(APIView):
     """Subclasses may narrow the table by `scoping` parameters, or add to writing and deleting."""
 
-    table: Table
+    # `records_route` sets it.
+    table = cast(Table, None)
     scoping: type[Parameters] = Parameters
-    listing: type[Parameters]
-    deleting: type[Parameters]
+
+    def __init__(self, **options: object) -> None:
+        super().__init__(**options)
+        self.schema = RecordsSchema()
+
+    def parameters(self, method: str) -> Parameters:
+        reader = self.scoping()
+        for field in self.table.fields:
+            if method == "GET" and (field.key or field.refers_to):
+                reader.fields[field.name] = KindField(field.kind, required=False)
+            elif method == "DELETE" and field.key:
+                reader.fields[field.name] = KindField(field.kind, required=field.is_required)
+        if method == "GET":
+            reader.fields["n"] = IntegerField(min_value=1, max_value=LARGEST_PAGE, default=100)
+            reader.fields["cursor"] = IntegerField(
+                min_value=0, max_value=2**63 - 1, default=0, help_text=_CURSOR_HELP
+            )
+        return reader
 
     def scoped(self, parameters: dict[str, Any]) -> Table:
         """Takes the scoping parameters out of `parameters`."""
@@ -40,6 +56,7 @@ class RecordsView(APIView):
         store.delete(table, table.matching(keys))
 
     def post(self, request: Request) -> Response:
+        """Fields left out keep their value. A bad row means that nothing is stored."""
         table = self.scoped(self.scoping.read(request.query_params))
         records = read_json(request, LARGEST_BODY_BYTES)
         if not isinstance(records, list):
@@ -52,7 +69,8 @@ class RecordsView(APIView):
         )
 
     def get(self, request: Request) -> Response:
-        parameters = self.listing.read(request.query_params)
+        """Oldest first. Give the ids to read one record."""
+        parameters = self.parameters("GET").check(request.query_params)
         table = self.scoped(parameters)
         size, cursor = parameters.pop("n"), parameters.pop("cursor")
         rows = list(table.select(table.matching(parameters).filter(pk__gt=cursor))[: size + 1])
@@ -60,54 +78,40 @@ class RecordsView(APIView):
         return Response({"results": list(table.records(rows[:size])), "next_cursor": next_cursor})
 
     def delete(self, request: Request) -> Response:
-        parameters = self.deleting.read(request.query_params)
+        """Whatever refers to the record goes too. Deleting twice is harmless."""
+        parameters = self.parameters("DELETE").check(request.query_params)
         self.erase(self.scoped(parameters), parameters)
         return Response(status=204)
 
 
 def records_route(table: Table, view: type[RecordsView] = RecordsView) -> URLPattern:
-    name = table.name.title()
-    filters = [field for field in table.fields if field.key or field.refers_to]
-    listing = {field.name: KindField(field.kind, required=False) for field in filters} | {
-        "n": serializers.IntegerField(min_value=1, max_value=LARGEST_PAGE, default=100),
-        "cursor": serializers.IntegerField(
-            min_value=0, max_value=2**63 - 1, default=0, help_text="The last page's `next_cursor`."
-        ),
-    }
-    deleting = {key.name: KindField(key.kind, required=key.is_required) for key in table.keys}
-    members: dict[str, Any] = {
-        "table": table,
-        "listing": type(f"{name}Listing", (view.scoping,), listing),
-        "deleting": type(f"{name}Deleting", (view.scoping,), deleting),
-    }
-    return path(table.name, _described(type(f"{name}View", (view,), members)).as_view())
+    return path(table.name, view.as_view(table=table))
 
 
-def _described(view: Any) -> type[RecordsView]:
-    name = view.table.name
-    records = {"type": "array", "items": record_schema(view.table), "maxItems": LARGEST_BATCH}
-    page = object_of({"results": records, "next_cursor": {"type": ["integer", "null"]}})
-    return extend_schema_view(
-        post=extend_schema(
-            operation_id=f"write_{name}",
-            summary=f"Create or update {name}",
-            description="Fields left out keep their value. A bad row means that nothing is stored.",
-            parameters=[view.scoping] if view.scoping().fields else [],
-            request={"application/json": records},
-            responses={200: object_of({"received": COUNT, "created": COUNT, "updated": COUNT})},
-        ),
-        get=extend_schema(
-            operation_id=f"list_{name}",
-            summary=f"Read or list {name}",
-            description="Oldest first. Give the ids to read one record.",
-            parameters=[view.listing],
-            responses={200: page},
-        ),
-        delete=extend_schema(
-            operation_id=f"delete_{name}",
-            summary=f"Delete {name}",
-            description="Whatever refers to the record goes too. Deleting twice is harmless.",
-            parameters=[view.deleting],
-            responses={204: None},
-        ),
-    )(view)
+class RecordsSchema(Schema):
+    """Describes a route from its view's table."""
+
+    view: RecordsView
+
+    def get_operation_id(self) -> str:
+        verb = {"POST": "write", "GET": "list", "DELETE": "delete"}[self.method]
+        return f"{verb}_{self.view.table.name}"
+
+    def get_summary(self) -> str:
+        verb = {"POST": "Create or update", "GET": "Read or list", "DELETE": "Delete"}[self.method]
+        return f"{verb} {self.view.table.name}"
+
+    def get_override_parameters(self) -> list[Any]:
+        parameters = self.view.parameters(self.method)
+        return [parameters] if parameters.fields else []
+
+    def get_request_serializer(self) -> Any:
+        return {"application/json": self._records()}
+
+    def get_response_serializers(self) -> Any:
+        page = object_of({"results": self._records(), "next_cursor": {"type": ["integer", "null"]}})
+        counts = object_of({"received": COUNT, "created": COUNT, "updated": COUNT})
+        return {"POST": {200: counts}, "GET": {200: page}, "DELETE": {204: None}}[self.method]
+
+    def _records(self) -> dict[str, object]:
+        return {"type": "array", "items": record_schema(self.view.table), "maxItems": LARGEST_BATCH}

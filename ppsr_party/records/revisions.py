@@ -1,10 +1,13 @@
-"""Reading and raising revisions."""
+"""Reading the data as of one revision, and raising the revision when it changes."""
 
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 from django.db import connection, transaction
+from django.db.models import QuerySet
+from numpy.typing import DTypeLike
 
 from ppsr_party.records.models import Revision
 
@@ -42,3 +45,13 @@ def snapshot() -> Iterator[Counter[str]]:
         with connection.cursor() as cursor:
             cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
         yield current()
+
+
+CHUNK_ROWS = 50_000
+
+
+def read_array(values: QuerySet, dtype: DTypeLike) -> np.ndarray:
+    """A `values_list` whose rows have that `dtype`, without a Python object for each at once."""
+    # Outside a transaction, a server-side cursor would first copy the whole result.
+    rows = values.iterator(chunk_size=CHUNK_ROWS) if connection.in_atomic_block else values
+    return np.fromiter(rows, dtype=dtype)

@@ -10,31 +10,20 @@ from importlib import import_module
 from django.apps import apps
 from django.http import HttpResponse
 from django.utils.module_loading import module_has_submodule
-from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, exposition
+from prometheus_client import Metric, exposition
 from prometheus_client.multiprocess import MultiProcessCollector
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
 from ppsr_party.api.models import Scope
-
-_requests = CollectorRegistry()
-REQUESTS = Counter(
-    "ppsr_requests", "Requests answered.", ["route", "method", "status"], registry=_requests
-)
-LATENCY = Histogram(
-    "ppsr_request_seconds",
-    "Time taken to answer.",
-    ["route"],
-    buckets=(0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10),
-    registry=_requests,
-)
+from ppsr_site.monitoring.middleware import REGISTRY
 
 
 class Everything:
     def collect(self) -> Iterator[Metric]:
         # Under gunicorn, each process counts in a file of its own.
         is_shared = "PROMETHEUS_MULTIPROC_DIR" in os.environ
-        yield from (MultiProcessCollector(None) if is_shared else _requests).collect()
+        yield from (MultiProcessCollector(None) if is_shared else REGISTRY).collect()
         for app in apps.get_app_configs():
             if module_has_submodule(app.module, "metrics"):
                 yield from import_module(f"{app.name}.metrics").collect()

@@ -56,7 +56,6 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
-    "ppsr_party.api.outages.OutageMiddleware",
 ]
 
 TEMPLATES: list[dict[str, Any]] = [
@@ -93,9 +92,9 @@ if env.bool("PPSR_HTTPS", default=True):
     SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 
 REST_FRAMEWORK = {
-    "DEFAULT_AUTHENTICATION_CLASSES": ["ppsr_party.api.access.ApiKeyAuthentication"],
-    "DEFAULT_PERMISSION_CLASSES": ["ppsr_party.api.access.HasScope"],
-    "DEFAULT_THROTTLE_CLASSES": ["ppsr_party.api.throttling.KeyThrottle"],
+    "DEFAULT_AUTHENTICATION_CLASSES": ["ppsr_party.api.requests.ApiKeyAuthentication"],
+    "DEFAULT_PERMISSION_CLASSES": ["ppsr_party.api.requests.HasScope"],
+    "DEFAULT_THROTTLE_CLASSES": ["ppsr_party.api.requests.KeyThrottle"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
     "DEFAULT_SCHEMA_CLASS": "ppsr_party.api.schema.Schema",
@@ -133,7 +132,7 @@ PPSR_JOB_DAYS = number("PPSR_JOB_DAYS", 7)
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"json": {"()": "ppsr_site.monitoring.logs.JsonFormatter"}},
+    "formatters": {"json": {"()": "ppsr_site.monitoring.middleware.JsonFormatter"}},
     "filters": {
         "failures": {"()": "django.utils.log.CallbackFilter", "callback": attrgetter("exc_info")}
     },

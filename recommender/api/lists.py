@@ -9,9 +9,9 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from ppsr.ranking.taste import Taste
-from ppsr_party.api.bodies import read_json
 from ppsr_party.api.models import Scope
 from ppsr_party.api.problems import Problem
+from ppsr_party.api.requests import read_json
 from recommender.api import parameters
 from recommender.api.parameters import AnswerSerializer
 from recommender.serving import answers, lists, live, pages, visitors

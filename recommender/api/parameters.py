@@ -4,7 +4,7 @@ from typing import Any
 
 from rest_framework import serializers
 
-from ppsr_party.api.parameters import KindField, Parameters
+from ppsr_party.api.requests import KindField, Parameters
 from ppsr_party.records import kinds
 from recommender.exchange.social_lists import Status
 from recommender.serving.filters import Condition

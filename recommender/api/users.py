@@ -7,9 +7,9 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from ppsr_party.api.parameters import KindField, Parameters
 from ppsr_party.api.problems import Problem
 from ppsr_party.api.records import RecordsView
+from ppsr_party.api.requests import KindField, Parameters
 from ppsr_party.records.store import Outcome
 from ppsr_party.records.tables import Table
 from recommender import users

@@ -11,7 +11,7 @@ from ppsr_party.calls import Refused, Unavailable
 from recommender.exchange import notices
 from recommender.exchange.client import Busy, ProviderClient
 from recommender.models import Exchange, Provider
-from workers.lease import JobFailed, RetryLater
+from workers.jobs import JobFailed, RetryLater
 
 # How long social lists outlive a credential that the provider refuses.
 UNHEARD = timedelta(days=1)

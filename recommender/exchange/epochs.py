@@ -24,7 +24,7 @@ from recommender.exchange import notices, offers
 from recommender.models import Epoch, Exchange, Feedback, Member, Provider, User
 from recommender.selectors import read_opinions
 from workers import jobs
-from workers.lease import Lease
+from workers.jobs import Lease
 from workers.models import Job, Queue
 
 FREEZE_JOB = "freeze epoch"

@@ -21,7 +21,7 @@ from ppsr_party.privacy import audit_log, keyring
 from recommender.exchange import budget, contact, epochs, offers, social_lists
 from recommender.exchange.client import ProviderClient
 from recommender.models import Epoch, Exchange
-from workers.lease import JobFailed, Lease, RetryLater
+from workers.jobs import JobFailed, Lease, RetryLater
 
 # The provider has lost its place, as after an outage or a restore. Starting again draws new noise
 # for the same degrees, so a provider may not ask for that often.

@@ -15,7 +15,7 @@ from recommender.exchange import contact, epochs, offers, social_lists
 from recommender.exchange.client import ProviderClient
 from recommender.models import Epoch
 from workers import jobs
-from workers.lease import JobFailed, Lease
+from workers.jobs import JobFailed, Lease
 from workers.models import Priority, Queue
 
 # More would be a provider's way to flood the job table.

@@ -14,7 +14,7 @@ from django.db.models.expressions import RawSQL
 
 from ppsr.ranking.taste import Taste
 from ppsr_party.records import kinds
-from ppsr_party.records.arrays import read_array
+from ppsr_party.records.revisions import read_array
 from recommender.models import Item
 from recommender.selectors import item_keys
 from recommender.serving.live import Live

@@ -10,7 +10,7 @@ import numpy as np
 from ppsr.ranking.model import Model
 from ppsr.vocabulary import Vocabulary
 from ppsr_party.records import revisions
-from ppsr_party.records.arrays import read_array
+from ppsr_party.records.revisions import read_array
 from recommender import sources
 from recommender.models import Item, ModelVersion
 from recommender.selectors import read_comments, read_contents

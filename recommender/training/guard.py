@@ -13,7 +13,7 @@ from ppsr.ranking.validation import Validation
 from recommender.models import Feedback, ModelVersion
 from recommender.selectors import read_opinions
 from recommender.training import versions
-from workers.lease import JobFailed
+from workers.jobs import JobFailed
 
 
 def refuse_if_worse(validation: Validation, standing: Standing) -> None:

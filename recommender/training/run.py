@@ -11,7 +11,7 @@ from ppsr.ranking.standing import Standing
 from recommender import sources
 from recommender.exchange import epochs
 from recommender.training import held_out, snapshot, versions
-from workers.lease import JobFailed, Lease
+from workers.jobs import JobFailed, Lease
 
 
 def train(lease: Lease, clusters: int | None = None, force: bool = False) -> None:

@@ -13,7 +13,7 @@ from ppsr_party.records import revisions
 from recommender.models import ModelVersion
 from recommender.tables import LIVE_MODEL
 from recommender.training.snapshot import Snapshot
-from workers.lease import JobFailed
+from workers.jobs import JobFailed
 
 FORMAT = 1
 

@@ -1,7 +1,7 @@
 import re
 
 from osn_provider import models as provider
-from ppsr_party.api import credentials
+from ppsr_party.api.requests import holder_of
 from ppsr_party.privacy.models import AuditEntry, Key
 from recommender.models import Epoch, Exchange, Provider
 from tests.admin.conftest import page_of, resend
@@ -22,12 +22,12 @@ def test_a_partner_is_added_renewed_and_revoked(console):
     first = secret_from("/admin/osn_provider/partner/add/", name="shop")
     again = console.post("/admin/osn_provider/partner/add/", {"name": "shop"})
     assert "already exists" in again.text
-    partner = credentials.find(provider.Partner, first)
+    partner = holder_of(provider.Partner, first)
     second = secret_from(page_of(partner, "renew"))
-    assert credentials.find(provider.Partner, first) is None
-    assert credentials.find(provider.Partner, second) == partner
+    assert holder_of(provider.Partner, first) is None
+    assert holder_of(provider.Partner, second) == partner
     console.post(page_of(partner, "revoke"))
-    assert credentials.find(provider.Partner, second) is None
+    assert holder_of(provider.Partner, second) is None
 
 
 def test_pairing_checks_the_credential_and_never_shows_it(console, unstarted):

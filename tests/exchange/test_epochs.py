@@ -12,7 +12,7 @@ from recommender import tables
 from recommender.exchange import epochs
 from recommender.models import Epoch, Feedback, User
 from recommender.selectors import read_opinions
-from workers import runner
+from workers import jobs
 from workers.models import Job
 
 
@@ -24,9 +24,9 @@ def small_chunks(unstarted, monkeypatch):
 
 
 def run_one_job():
-    from workers.tasks import HANDLERS
+    from workers.jobs import HANDLERS
 
-    assert runner.run_next("exchange", HANDLERS)
+    assert jobs.run_next("exchange", HANDLERS)
 
 
 def freeze_as_training_does():

@@ -17,7 +17,7 @@ from federation.member.models import Membership
 from ppsr_party.records.models import Revision
 from recommender import models as shop
 from tests.federations import TERMS, invented_member
-from workers import runner
+from workers import jobs
 from workers.models import Job
 
 HUB = "hub"
@@ -131,7 +131,7 @@ class Parties:
         """Runs the acting party's jobs. After a kill, another worker takes over."""
         while True:
             with suppress(Killed):
-                if not runner.run_next("batch", HANDLERS):
+                if not jobs.run_next("batch", HANDLERS):
                     return
             Job.objects.filter(state="running").update(due_at=Now(), crashes=0)
 

@@ -6,10 +6,10 @@ import pytest
 from django.db import connection
 from prometheus_client.parser import text_string_to_metric_families
 
-from ppsr_site.monitoring.logs import JsonFormatter
+from ppsr_site.monitoring.middleware import JsonFormatter
 from tests.api import Api
 from tests.shop import fill
-from workers import jobs, runner
+from workers import jobs
 
 NAME = "canary"
 
@@ -56,7 +56,7 @@ def test_the_id_follows_into_a_job(api, lines, monkeypatch):
 
     monkeypatch.setattr("ppsr_party.api.records.RecordsView.erase", enqueue)
     request_id = api.send("DELETE", "items", item_id="any")["X-Request-ID"]
-    runner.run_next("batch", {"greet": lambda lease: lease.finish()})
+    jobs.run_next("batch", {"greet": lambda lease: lease.finish()})
     assert [line["request_id"] for line in lines] == [request_id] * 3
     assert (lines[-1]["job"].split()[0], lines[-1]["message"]) == ("greet", "Ended as done.")
 
@@ -80,7 +80,7 @@ def test_nothing_that_a_client_sent_is_in_a_log_or_a_metric(api, lines, monkeypa
         api.client.get(f"/admin/recommender/user/{NAME}/change/?q={NAME}").status_code,
     ]
     jobs.enqueue("fail", queue="batch")
-    runner.run_next("batch", {"fail": fail})
+    jobs.run_next("batch", {"fail": fail})
     assert statuses == [200, 404, 405, 500, 401, 400, 302]
     written = json.dumps(lines) + str(scrape(api))
     assert NAME not in written.lower()
@@ -101,7 +101,7 @@ def test_metrics_count_requests_and_show_the_queues_and_the_model(api, train):
     train(clusters=2)
     api.get("popular-items")
     jobs.enqueue("unknown", queue="batch")
-    runner.run_next("batch", {})
+    jobs.run_next("batch", {})
     jobs.enqueue("waiting", queue="exchange")
 
     after = scrape(scraper)

@@ -7,10 +7,10 @@ from django.core.exceptions import ImproperlyConfigured
 from django.db import OperationalError, connection, transaction
 from django.db.models.functions import Now
 
-from ppsr_party.api.throttling import redis_client
+from ppsr_party.api.requests import redis_client
 from ppsr_party.records import revisions
-from workers import jobs, lease, runner, tasks
-from workers.lease import JobFailed, LeaseLost, RetryLater
+from workers import jobs, tasks
+from workers.jobs import JobFailed, LeaseLost, RetryLater
 from workers.models import Job, Priority, Queue
 
 pytestmark = pytest.mark.usefixtures("database")
@@ -35,7 +35,7 @@ def enqueue(**options):
 
 
 def run(handler=count):
-    return runner.run_next("batch", {"job": handler})
+    return jobs.run_next("batch", {"job": handler})
 
 
 def let_time_pass():
@@ -88,7 +88,7 @@ def test_one_message_drains_a_backlog(messages):
 def test_the_sweep_runs_a_job_whose_message_was_lost(settings, monkeypatch):
     enqueue()
     redis_client(settings.REDIS_URL).flushall()
-    monkeypatch.setattr(tasks, "HANDLERS", {})
+    monkeypatch.setattr(jobs, "HANDLERS", {})
     tasks.register(Queue.BATCH, {"job": count})
     sweep = tasks.app.conf.beat_schedule["sweep batch"]
     assert sweep["options"]["queue"] == "batch"
@@ -100,16 +100,16 @@ def test_a_waiting_user_overtakes_the_backlog_and_queues_are_apart():
     jobs.enqueue("job", queue="exchange")
     first, second = enqueue(priority=Priority.BACKLOG), enqueue(priority=Priority.BACKLOG)
     urgent = enqueue()
-    assert [runner.claim("batch").job for _ in range(3)] == [urgent, first, second]
-    assert runner.claim("batch") is None
+    assert [jobs.claim("batch").job for _ in range(3)] == [urgent, first, second]
+    assert jobs.claim("batch") is None
 
 
 def test_an_ended_lease_is_taken_over_and_its_old_holder_writes_nothing():
     enqueue()
-    slow = runner.claim("batch")
+    slow = jobs.claim("batch")
     assert not run()
     let_time_pass()
-    successor = runner.claim("batch")
+    successor = jobs.claim("batch")
     with pytest.raises(LeaseLost):
         count(slow)
     with pytest.raises(LeaseLost), slow.held():
@@ -123,9 +123,9 @@ def test_an_ended_lease_is_taken_over_and_its_old_holder_writes_nothing():
 
 def test_a_working_holder_renews_its_lease(monkeypatch):
     enqueue()
-    held = runner.claim("batch")
+    held = jobs.claim("batch")
     first = Job.objects.get().due_at
-    monkeypatch.setattr(lease, "LEASE", timedelta(seconds=0.04))
+    monkeypatch.setattr(jobs, "LEASE", timedelta(seconds=0.04))
     with held.renewed():
         for _ in range(3000):
             if Job.objects.get().due_at != first:
@@ -136,8 +136,8 @@ def test_a_working_holder_renews_its_lease(monkeypatch):
 
 def test_a_job_that_keeps_killing_its_worker_is_given_up():
     enqueue()
-    for _ in range(runner.MOST_CRASHES):
-        assert runner.claim("batch")
+    for _ in range(jobs.MOST_CRASHES):
+        assert jobs.claim("batch")
         let_time_pass()
     run()
     assert "vanished" in Job.objects.get(state="failed").error

@@ -6,7 +6,7 @@ from django.test import Client
 
 from ppsr_party.api import keys
 from ppsr_party.api.models import ApiKey
-from ppsr_party.api.throttling import redis_client
+from ppsr_party.api.requests import redis_client
 from tests.api import Api
 
 

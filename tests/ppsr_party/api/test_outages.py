@@ -3,7 +3,7 @@
 import pytest
 from django.db import connection
 
-from ppsr_party.api import throttling
+from ppsr_party.api import requests
 from tests.api import Api
 from tests.shop import fill, likes
 from workers import jobs
@@ -26,13 +26,13 @@ def test_without_redis_lists_feedback_and_jobs_go_on(api, services, train, caplo
 
 
 def test_requests_do_not_each_wait_for_redis_and_limits_return(api, services, caplog, monkeypatch):
-    monkeypatch.setattr(throttling, "PAUSE_SECONDS", 3600)
+    monkeypatch.setattr(requests, "PAUSE_SECONDS", 3600)
     limited = Api.with_key(requests_per_minute=1)
     with services.redis.stopped():
         for _ in range(3):
             limited.get("items")
     assert caplog.text.count("Rate limits are off") == 1
-    throttling.KeyThrottle.paused_until = 0
+    requests.KeyThrottle.paused_until = 0
     assert [limited.send("GET", "items").status_code for _ in range(2)] == [200, 429]
 
 

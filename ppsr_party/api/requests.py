@@ -1,0 +1,180 @@
+"""What is checked before a view acts on a request: its key, scope, rate, parameters and body."""
+
+import hashlib
+import json
+import logging
+import time
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, TypeVar
+
+import redis
+from django.conf import settings
+from django.contrib.auth.models import AnonymousUser
+from django.utils.datastructures import MultiValueDict
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+from rest_framework import serializers
+from rest_framework.authentication import BaseAuthentication
+from rest_framework.exceptions import AuthenticationFailed
+from rest_framework.permissions import BasePermission
+from rest_framework.request import Request
+from rest_framework.throttling import BaseThrottle
+
+from ppsr_party.api.models import ApiKey, Credential, Scope
+from ppsr_party.api.problems import Problem
+from ppsr_party.records import kinds
+
+logger = logging.getLogger(__name__)
+
+
+Holder = TypeVar("Holder", bound=Credential)
+
+# How long a process leaves Redis alone after a failure, so that not every request waits for it.
+PAUSE_SECONDS = 5
+
+
+def digest(secret: str) -> str:
+    """A bearer secret is 256 random bits, so a fast hash is enough to store it."""
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+def holder_of(model: type[Holder], secret: str) -> Holder | None:
+    return model._default_manager.filter(digest=digest(secret), revoked_at=None).first()
+
+
+class BearerAuthentication(BaseAuthentication):
+    """Sets `request.auth` to the `holder` whose secret was sent."""
+
+    holder: type[Credential]
+
+    def authenticate(self, request: Request) -> tuple[AnonymousUser, Credential]:
+        scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+        if scheme.lower() != "bearer":
+            raise AuthenticationFailed("Send the header `Authorization: Bearer KEY`.")
+        if (found := holder_of(self.holder, secret.strip())) is None:
+            raise AuthenticationFailed("That key is unknown or has been revoked.")
+        return AnonymousUser(), found
+
+    def authenticate_header(self, request: Request) -> str:
+        return "Bearer"
+
+
+class ApiKeyAuthentication(BearerAuthentication):
+    holder = ApiKey
+
+
+class HasScope(BasePermission):
+    """A view lists the `scopes` that open it, or else GET needs `read` and the rest `write`."""
+
+    def has_permission(self, request: Request, view: object) -> bool:
+        by_method = Scope.READ if request.method in ("GET", "HEAD") else Scope.WRITE
+        accepted = getattr(view, "scopes", [by_method])
+        self.message = f"This needs a key with the scope {' or '.join(accepted)}."
+        return isinstance(request.auth, ApiKey) and bool({*request.auth.scopes} & {*accepted})
+
+
+@cache
+def redis_client(url: str) -> redis.Redis:
+    return redis.Redis.from_url(
+        url, socket_connect_timeout=0.25, socket_timeout=0.25, retry=Retry(NoBackoff(), 0)
+    )
+
+
+def count_hit(counter: str, window_seconds: int) -> tuple[int, int]:
+    """Adds one. Returns the count in the present window, and the seconds until that ends."""
+    commands = redis_client(settings.REDIS_URL).pipeline()
+    commands.set(counter, 0, ex=window_seconds, nx=True)
+    commands.incr(counter)
+    commands.ttl(counter)
+    _, count, seconds_left = commands.execute()
+    return count, max(seconds_left, 1)
+
+
+class KeyThrottle(BaseThrottle):
+    """Each key's requests, counted per minute."""
+
+    paused_until = 0.0
+
+    def allow_request(self, request: Request, view: object) -> bool:
+        key = request.auth
+        if not isinstance(key, ApiKey) or time.monotonic() < self.paused_until:
+            return True
+        try:
+            count, self.seconds_left = count_hit(f"ppsr:requests:{key.digest[:16]}", 60)
+        except redis.RedisError as error:
+            # Serving matters more than the limit.
+            logger.warning("Rate limits are off while Redis is unreachable: %s", error)
+            KeyThrottle.paused_until = time.monotonic() + PAUSE_SECONDS
+            return True
+        return count <= key.requests_per_minute
+
+    def wait(self) -> float:
+        return self.seconds_left
+
+
+class KindField(serializers.Field[object, object, object, object]):
+    """A parameter that is checked by the same rule as a field of a record."""
+
+    def __init__(self, kind: kinds.Kind = kinds.ID, **options: Any) -> None:
+        super().__init__(**options)
+        self.kind = kind
+
+    def get_value(self, dictionary: Mapping[str, object]) -> object:
+        # DRF would read `type=` as absent, which would widen a DELETE.
+        return dictionary.get(str(self.field_name), serializers.empty)
+
+    def to_internal_value(self, data: object) -> object:
+        try:
+            return self.kind.parse(data)
+        except kinds.BadValue as error:
+            raise serializers.ValidationError(f"It {error}.") from None
+
+
+class Parameters(serializers.Serializer[None]):
+    """Refuses what it would otherwise ignore, because a misspelt filter gives a wrong answer."""
+
+    @classmethod
+    def read(cls, data: object) -> dict[str, Any]:
+        return cls._reader().check(data)
+
+    def check(self, data: object) -> dict[str, Any]:
+        if not isinstance(data, Mapping):
+            raise Problem(400, "bad_json", "The body must be a JSON object.")
+        for name in data:
+            if name not in self.fields:
+                known = ", ".join(map(str, self.fields))
+                advice = f"Not one of {known}." if known else "This takes no parameters."
+                raise serializers.ValidationError({ascii(name[:100])[1:-1]: advice})
+            is_single = not isinstance(self.fields[name], serializers.ListField)
+            if is_single and isinstance(data, MultiValueDict) and len(data.getlist(name)) > 1:
+                raise serializers.ValidationError({name: "Give it only once."})
+        return dict(self.run_validation(data))
+
+    @classmethod
+    @cache
+    def _reader(cls) -> "Parameters":
+        """Shared, because a new serializer copies every field, and validating keeps no state."""
+        return cls()
+
+
+def read_body(request: Request, limit: int) -> bytes:
+    too_large = Problem(413, "too_large", f"The body may have at most {limit:,} bytes.")
+    if int(request.META.get("CONTENT_LENGTH") or 0) > limit:
+        raise too_large
+    # Django reads nothing from a chunked body, which has no length.
+    chunked = request.headers.get("Transfer-Encoding", "").lower() == "chunked"
+    body = (request.META["wsgi.input"] if chunked else request._request).read(limit + 1)
+    if len(body) > limit:
+        raise too_large
+    return body
+
+
+def read_json(request: Request, limit: int) -> object:
+    """NaN and the like get through, so that the check of each field can name their row."""
+    try:
+        return json.loads(read_body(request, limit))
+    except RecursionError:
+        raise Problem(400, "bad_json", "The body is nested too deeply.") from None
+    except ValueError as error:
+        raise Problem(400, "bad_json", f"The body is not valid JSON: {error}") from None
