@@ -20,9 +20,8 @@ from scipy.sparse import csr_array
 from sklearn.decomposition import non_negative_factorization
 from threadpoolctl import threadpool_limits
 
-from ppsr.clustering.content import ClusteringConfig, ItemContent
 from ppsr.clustering.nmf import MultiViewNMF
-from ppsr.clustering.views import build_views
+from ppsr.clustering.views import ClusteringConfig, ItemContent, build_views
 
 LIMIT = 1.2
 ITERATIONS = 20

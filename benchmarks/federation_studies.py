@@ -28,8 +28,7 @@ from ppsr.federation.mukgcn.training import train
 from ppsr.federation.pooled import PooledModel
 from ppsr.federation.scoring import GROUPS, MUKGCN
 from ppsr.federation.terms import Terms
-from ppsr.feedback import Opinions
-from ppsr.ranking.taste import Taste
+from ppsr.feedback import Opinions, Taste
 from ppsr_site.cli import OFFLINE_SETTINGS
 from ppsr_tools.study.federation.quality import study_keys
 from ppsr_tools.study.federation.voting import is_accepted

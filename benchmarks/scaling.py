@@ -91,7 +91,7 @@ def lists_in_the_clear(data: synthetic.Data, targets: list[int]) -> list[list[in
     lists = []
     for target in targets:
         degrees = weigh(graph.similarities(target)[members], members != target, Random(0)) @ likes
-        lists.append(items.ids[np.argsort(-degrees)[:TOP]].tolist())
+        lists.append(items.pks[np.argsort(-degrees)[:TOP]].tolist())
     return lists
 
 

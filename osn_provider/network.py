@@ -52,7 +52,7 @@ def _read() -> _Network:
     started = time.monotonic()
     with revisions.snapshot() as revision:
         accounts = Vocabulary.of(read_array(Account.objects.values_list("pk", flat=True), np.int64))
-        position = {pk: index for index, pk in enumerate(accounts.ids.tolist())}
+        position = {pk: index for index, pk in enumerate(accounts.pks.tolist())}
 
         def reactions(kind: str, positive: Q) -> np.ndarray:
             chosen = Reaction.objects.filter(positive, type=kind)

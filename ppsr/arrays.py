@@ -4,6 +4,8 @@ A user or item goes by three names. Its *id* is the client's own text. Its *prim
 its row's number in the database. Its *position* is its place in a model's arrays.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,3 +15,7 @@ Integers = NDArray[np.integer]
 Floats = NDArray[np.floating]
 # True at each position that is meant.
 Mask = NDArray[np.bool_]
+# What `np.savez` stores, by name.
+StoredArrays = dict[str, NDArray[Any]]
+# A structured array, with a named field for each column.
+Records = NDArray[np.void]

@@ -1,8 +1,12 @@
-"""What a user's feedback rows say about an item, taken together."""
+"""What feedback says: about each user and item, and about the person whom a list is for."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+
+from ppsr.arrays import Floats, Integers, Mask, Positions, PrimaryKeys, Records
 
 TYPES = ("rating", "like", "purchase", "play", "view", "dislike")
 RATING, LIKE, PURCHASE, PLAY, VIEW, DISLIKE = range(len(TYPES))
@@ -33,10 +37,12 @@ class FeedbackConfig:
 
     @property
     def high_from(self) -> float:
+        """The lowest rating that counts for an item."""
         return self.rating_scale * 4 / 5
 
     @property
     def low_up_to(self) -> float:
+        """The highest rating that counts against an item."""
         return self.rating_scale * 2 / 5
 
 
@@ -44,24 +50,25 @@ class FeedbackConfig:
 class Opinions:
     """One entry for each (user, item) that has any feedback, sorted by user and then item."""
 
-    users: np.ndarray
-    items: np.ndarray
+    users: PrimaryKeys
+    items: PrimaryKeys
     # Positive for the item, negative against it.
-    strengths: np.ndarray
+    strengths: Floats
     # The share of the scale that a like, purchase, play or high rating stands for, else 0.
-    likings: np.ndarray
+    likings: Floats
 
-    def where(self, kept: np.ndarray) -> "Opinions":
+    def where(self, kept: Mask) -> "Opinions":
+        """Only the entries that `kept` marks."""
         return Opinions(*(column[kept] for column in vars(self).values()))
 
-    def preferences(self, largest: int) -> np.ndarray:
+    def preferences(self, largest: int) -> Integers:
         """The paper's Rank, from 0 to `largest`."""
         return np.where(self.likings > 0, np.maximum(np.rint(self.likings * largest), 1), 0).astype(
             np.int64
         )
 
 
-def opinions(events: np.ndarray, config: FeedbackConfig) -> Opinions:
+def opinions(events: Records, config: FeedbackConfig) -> Opinions:
     """The strongest row counts, unless the user's latest verdict is against the item.
 
     A verdict is a like, a dislike, or a high or low rating. Having bought or played something
@@ -90,3 +97,25 @@ def opinions(events: np.ndarray, config: FeedbackConfig) -> Opinions:
         strengths=np.where(is_against, strength[first], np.maximum.reduceat(strength, first)),
         likings=np.where(is_against, 0, np.maximum.reduceat(liking[order], first)),
     )
+
+
+def _no_items() -> Positions:
+    return np.zeros(0, dtype=np.int64)
+
+
+@dataclass(frozen=True)
+class Taste:
+    """Items are positions in the model."""
+
+    # The items with feedback, and how strongly it speaks for (or against) each.
+    items: Positions = field(default_factory=_no_items)
+    strengths: Floats = field(default_factory=lambda: np.zeros(0))
+    # The list from the exchange, best first.
+    social: Positions = field(default_factory=_no_items)
+    # Their feature columns, for further sources.
+    features: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def length(self) -> float:
+        """The history's length in likes. Weaker feedback, such as a view, counts for less."""
+        return float(self.strengths.clip(0, 1).sum())

@@ -10,7 +10,7 @@ from django.db.models.functions import Now
 from ppsr_party.records import revisions
 from recommender.models import Answer, Erasure, Exchange, ModelVersion
 from recommender.tables import LIVE_MODEL
-from recommender.training import schedule, versions
+from recommender.training import job, schedule
 from workers.models import Job
 
 
@@ -31,7 +31,7 @@ def forget_erased() -> None:
     was_live = outdated.filter(is_live=True).exists()
     outdated.delete()
     if was_live and (newest := ModelVersion.objects.aggregate(pk=Max("pk"))["pk"]):
-        versions.make_live(newest)
+        job.make_live(newest)
     elif was_live:
         revisions.advance(LIVE_MODEL)
     if not is_training:

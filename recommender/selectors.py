@@ -1,12 +1,9 @@
 """Stored items and feedback, in the forms that the numeric code takes."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
 
-import numpy as np
 from django.conf import settings
 from django.contrib.postgres.aggregates import StringAgg
-from django.db import connection
 from django.db.models import (
     Case,
     Count,
@@ -21,11 +18,12 @@ from django.db.models import (
     When,
 )
 
-from ppsr.clustering.content import ItemContent
+from ppsr.arrays import Records
+from ppsr.clustering.views import ItemContent
 from ppsr.feedback import EVENT, TYPES, Opinions, opinions
 from ppsr.vocabulary import Vocabulary
 from ppsr_party.records.revisions import read_array
-from recommender.models import Feedback, Item, User
+from recommender.models import Feedback, Item
 
 _TYPE_INDEX = f"array_position('{{{','.join(TYPES)}}}', %(expressions)s::text) - 1"
 
@@ -56,7 +54,7 @@ def read_comments(items: QuerySet[Item]) -> dict[int, str]:
     return dict(commented.annotate(text=StringAgg("comment", "\n", order_by="pk")))
 
 
-def sum_strengths(feedback: QuerySet[Feedback], factor: Expression | float = 1.0) -> np.ndarray:
+def sum_strengths(feedback: QuerySet[Feedback], factor: Expression | float = 1.0) -> Records:
     """Each `item` that has such feedback, the `total` of its weights and the number of `rows`."""
     config = settings.PPSR_FEEDBACK
     weight = Case(
@@ -68,43 +66,3 @@ def sum_strengths(feedback: QuerySet[Feedback], factor: Expression | float = 1.0
     )
     sums = feedback.values_list("item").annotate(total=Sum(weight * factor), rows=Count("*"))
     return read_array(sums, [("item", "i8"), ("total", "f8"), ("rows", "i8")])
-
-
-# Every request makes the queries below, and the ORM would take longer to build one than
-# PostgreSQL takes to answer it.
-
-
-def find_user(user_id: str) -> User | None:
-    query = "SELECT * FROM recommender_user WHERE external_id = %s"
-    return next(iter(User.objects.raw(query, [user_id])), None)
-
-
-def opinions_of(user: User) -> Opinions:
-    query = f"""
-        SELECT user_id, item_id, {_TYPE_INDEX % {"expressions": "type"}}, value,
-            date_part('epoch', timestamp)
-        FROM recommender_feedback WHERE user_id = %s
-    """
-    return opinions(np.array(_rows(query, user.pk), EVENT), settings.PPSR_FEEDBACK)
-
-
-def item_keys(item_ids: Sequence[str]) -> list[int]:
-    """The keys of the known ones, once each and in the order given."""
-    query = "SELECT external_id, id FROM recommender_item WHERE external_id = ANY(%s::varchar[])"
-    keys = dict(_rows(query, list(item_ids))) if item_ids else {}
-    return [keys[item_id] for item_id in dict.fromkeys(item_ids) if item_id in keys]
-
-
-def visible_names(keys: list[int]) -> dict[int, tuple[str, str]]:
-    """The id and title of each of those items, unless it is hidden or gone."""
-    query = """
-        SELECT id, external_id, title FROM recommender_item
-        WHERE id = ANY(%s::bigint[]) AND NOT hidden
-    """
-    return {key: (item_id, title) for key, item_id, title in _rows(query, keys)}
-
-
-def _rows(query: str, parameter: Any) -> list[Any]:
-    with connection.cursor() as cursor:
-        cursor.execute(query, [parameter])
-        return cursor.fetchall()

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ppsr.ranking.model import SOURCES
-from ppsr.ranking.taste import Further, Taste
+from ppsr.feedback import Taste
+from ppsr.ranking.model import SOURCES, Further
 from ppsr.vocabulary import Vocabulary
 from ppsr_party.records import revisions
 

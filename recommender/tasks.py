@@ -2,11 +2,11 @@
 
 from recommender import retention
 from recommender.exchange import contact, epochs, offers, protocol, social_lists, upload
-from recommender.training import run, schedule
+from recommender.training import job, schedule
 from workers.models import Queue
 from workers.tasks import PRUNE_SECONDS, every, register
 
-register(Queue.BATCH, {schedule.JOB: run.train, epochs.FREEZE_JOB: epochs.freeze_now})
+register(Queue.BATCH, {schedule.JOB: job.train, epochs.FREEZE_JOB: epochs.freeze_now})
 register(
     Queue.EXCHANGE,
     {

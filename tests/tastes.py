@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ppsr.clustering.content import ItemContent
+from ppsr.clustering.views import ItemContent
 from ppsr.feedback import Opinions
-from ppsr.ranking.data import TrainingData
+from ppsr.ranking.fitting import TrainingData
 from ppsr.vocabulary import Vocabulary
 
 GENRES = 4

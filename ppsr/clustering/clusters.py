@@ -1,16 +1,17 @@
-"""A fitted clustering, as requests use it. It needs only numpy and scipy."""
+"""A fitted clustering, and placing new items in it. It needs only numpy and scipy."""
 
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array, triu
 
-from ppsr.clustering.content import ItemContent
-from ppsr.clustering.links import Links, both_ways
+from ppsr.arrays import Integers, Positions, StoredArrays
 from ppsr.clustering.matrices import (
+    NeighbourSearch,
     entry_rows,
     keep_entries,
     put_rows,
@@ -18,10 +19,81 @@ from ppsr.clustering.matrices import (
     take_rows,
     without_own,
 )
-from ppsr.clustering.placement import Placement
-from ppsr.clustering.profiles import favour_own_cluster
-from ppsr.clustering.search import NeighbourSearch
-from ppsr.clustering.vocabulary import Vocabulary
+from ppsr.clustering.views import ItemContent, Terms, content_profiles, favour_own_cluster
+from ppsr.item_models import Links, both_ways
+
+NO_CLUSTER = -1
+VOTERS = 15
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """The items as they were in training, for new content to be compared with.
+
+    Attributes:
+        terms_by_view: The terms of each view but the audience, in the order of the profiles.
+        profiles: Each item's content profile.
+        labels: Each item's cluster.
+        likes: The size of each item's audience.
+        neighbours: How many neighbours an item links to.
+    """
+
+    terms_by_view: Mapping[str, Terms]
+    profiles: csr_array
+    labels: Integers
+    likes: Integers
+    neighbours: int
+
+    @cached_property
+    def clusters(self) -> int:
+        """The number of clusters."""
+        return int(self.labels.max(initial=NO_CLUSTER)) + 1
+
+    @cached_property
+    def search(self) -> NeighbourSearch:
+        """An index of the trained items' content."""
+        return NeighbourSearch(self.profiles)
+
+    def profiles_of(self, items: Positions, contents: Sequence[ItemContent]) -> csr_array:
+        """The content profiles of new or edited items, in the trained terms."""
+        terms = [content.terms() for content in contents]
+        views = [
+            vocabulary.encode(item.get(name, ()) for item in terms)
+            for name, vocabulary in self.terms_by_view.items()
+        ]
+        return content_profiles(views, self._likes_of(items))
+
+    def labels_of(
+        self, items: Positions, contents: Sequence[ItemContent], matches: csr_array
+    ) -> Integers:
+        """For each item, the cluster in which its best `matches` weigh most."""
+        voters = strongest(matches, VOTERS)
+        # Column 0 stands for NO_CLUSTER, which wins only where nobody votes.
+        votes = np.zeros((len(items), self.clusters + 1))
+        np.add.at(votes, (entry_rows(voters), self.labels[voters.indices] + 1), voters.data)
+        labels = votes.argmax(axis=1) - 1
+        audience_only = (labels == NO_CLUSTER) & (self._likes_of(items) > 0)
+        labels[audience_only] = self.labels[items[audience_only]]
+        return label_leftovers(labels, contents, self.labels)
+
+    def _likes_of(self, items: Positions) -> Integers:
+        likes = np.zeros(len(items), int)
+        trained = items < len(self.likes)
+        likes[trained] = self.likes[items[trained]]
+        return likes
+
+
+def label_leftovers(
+    labels: Integers, contents: Sequence[ItemContent], trained_labels: Integers
+) -> Integers:
+    """Put the items that have content, but no term that the model knows, in the largest cluster."""
+    unlabelled = np.flatnonzero(labels == NO_CLUSTER).tolist()
+    leftovers = [item for item in unlabelled if contents[item].terms()]
+    labels = labels.copy()
+    if leftovers and np.any(clustered := trained_labels != NO_CLUSTER):
+        labels[leftovers] = np.bincount(trained_labels[clustered]).argmax()
+    return labels
+
 
 LINK_TABLES = ("trained", "audience", "added")
 
@@ -34,8 +106,8 @@ class Clusters:
         labels: Each item's cluster, or -1 for an item with no view at all.
     """
 
-    labels: np.ndarray
-    _links: Links
+    labels: Integers
+    links: Links
     _placement: Placement
     _placed_profiles: csr_array
 
@@ -53,19 +125,11 @@ class Clusters:
         inside = profiles.T @ (self._placement.labels == cluster)
         columns = np.flatnonzero(inside)
         scores = inside[columns] ** 2 / profiles.sum(axis=0)[columns]
-        terms = [term for view in self._placement.vocabularies.values() for term in view.terms]
+        terms = [term for view in self._placement.terms_by_view.values() for term in view.words]
         ranked = columns[np.argsort(-scores, kind="stable")]
         return list(dict.fromkeys(terms[column] for column in ranked))[:n]
 
-    def similarities(self, item: int, others: np.ndarray) -> np.ndarray:
-        """The item's similarity, from 0 to 1, to each of the others. Only neighbours have any."""
-        return self._links.between(item, others)
-
-    def affinity(self, items: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """For every item, the weighted sum of its similarities to those that it neighbours."""
-        return self._links.weighted_sum(np.asarray(items, np.intp), np.asarray(weights))
-
-    def with_items(self, positions: np.ndarray, contents: Sequence[ItemContent]) -> Self:
+    def with_items(self, positions: Positions, contents: Sequence[ItemContent]) -> Self:
         """A copy with new and edited items placed in a cluster and linked to their neighbours.
 
         New positions continue from the end. An edited item keeps the links that its audience gave.
@@ -75,14 +139,14 @@ class Clusters:
         placement, n = self._placement, self._placement.neighbours
         profiles = placement.profiles_of(items, contents)
         among_trained = placement.search.nearest(profiles, 2 * n)
-        shared = take_rows(self._links.audience, items)
+        shared = take_rows(self.links.audience, items)
 
         labels = np.pad(self.labels, (0, size - len(self.labels)))
         labels[items] = placement.labels_of(items, contents, among_trained + shared)
 
         placed_profiles = self._placed_profiles_with(items, profiles, size)
         among_placed = without_own(NeighbourSearch(placed_profiles).nearest(profiles, n), items)
-        outdated = np.union1d(items, np.flatnonzero(self._links.placed))
+        outdated = np.union1d(items, np.flatnonzero(self.links.placed))
         among_trained = keep_entries(among_trained, ~np.isin(among_trained.indices, outdated))
         # Chosen apart, so that a batch of similar new items cannot crowd out the liked ones.
         rows = shared
@@ -90,16 +154,16 @@ class Clusters:
         for matches in (among_trained, among_placed):
             matches.resize(rows.shape)
             rows = rows + strongest(favour_own_cluster(matches, labels[items], labels), n)
-        links = self._links.with_rows(items, rows, size)
-        return replace(self, labels=labels, _links=links, _placed_profiles=placed_profiles)
+        links = self.links.with_rows(items, rows, size)
+        return replace(self, labels=labels, links=links, _placed_profiles=placed_profiles)
 
-    def _placed_profiles_with(self, items: np.ndarray, profiles: csr_array, size: int) -> csr_array:
+    def _placed_profiles_with(self, items: Positions, profiles: csr_array, size: int) -> csr_array:
         before = self._placed_profiles
         kept = keep_entries(before, ~np.isin(entry_rows(before), items))
         kept.resize((size, before.shape[1]))
         return kept + put_rows(profiles, items, kept.shape)
 
-    def _size_with(self, items: np.ndarray, contents: int) -> int:
+    def _size_with(self, items: Positions, contents: int) -> int:
         size = len(self.labels) + np.count_nonzero(items >= len(self.labels))
         if len(items) != contents:
             raise ValueError(f"Got {len(items)} positions for {contents} items")
@@ -107,35 +171,36 @@ class Clusters:
             raise ValueError("Positions must be distinct, and new ones must continue from the end")
         return int(size)
 
-    def to_arrays(self) -> dict[str, np.ndarray]:
+    def to_arrays(self) -> StoredArrays:
         """Plain numeric arrays for `np.savez`. None of them is about a user."""
-        vocabularies = self._placement.vocabularies
-        terms = json.dumps({name: view.terms for name, view in vocabularies.items()})
+        terms_by_view = self._placement.terms_by_view
+        terms = json.dumps({name: view.words for name, view in terms_by_view.items()})
         arrays = {
             "labels": self.labels,
             "trained_labels": self._placement.labels,
             "neighbours": np.array(self._placement.neighbours),
-            "placed": self._links.placed,
+            "placed": self.links.placed,
             "likes": self._placement.likes,
             "terms": np.frombuffer(terms.encode(), np.uint8),
-            **{f"idf_{number}": view.idf for number, view in enumerate(vocabularies.values())},
+            **{f"idf_{number}": view.idf for number, view in enumerate(terms_by_view.values())},
             **_pack("placed_profiles", self._placed_profiles),
             **_pack("profiles", self._placement.profiles),
         }
         for name in LINK_TABLES:
-            arrays |= _pack(name, triu(getattr(self._links, name), format="csr"))
+            arrays |= _pack(name, triu(getattr(self.links, name), format="csr"))
         return arrays
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
-        vocabularies = {
-            name: Vocabulary(terms, arrays[f"idf_{number}"])
+    def from_arrays(cls, arrays: StoredArrays) -> Self:
+        """The inverse of `to_arrays`."""
+        terms_by_view = {
+            name: Terms(terms, arrays[f"idf_{number}"])
             for number, (name, terms) in enumerate(json.loads(arrays["terms"].tobytes()).items())
         }
         tables = {name: both_ways(_unpack(name, arrays)) for name in LINK_TABLES}
         links = Links(placed=arrays["placed"], **tables)
         placement = Placement(
-            vocabularies,
+            terms_by_view,
             _unpack("profiles", arrays),
             arrays["trained_labels"],
             arrays["likes"],
@@ -144,7 +209,7 @@ class Clusters:
         return cls(arrays["labels"], links, placement, _unpack("placed_profiles", arrays))
 
 
-def _pack(name: str, matrix: csr_array) -> dict[str, np.ndarray]:
+def _pack(name: str, matrix: csr_array) -> StoredArrays:
     return {
         f"{name}_values": matrix.data,
         f"{name}_columns": matrix.indices.astype(np.min_scalar_type(matrix.shape[1])),
@@ -153,6 +218,6 @@ def _pack(name: str, matrix: csr_array) -> dict[str, np.ndarray]:
     }
 
 
-def _unpack(name: str, arrays: Mapping[str, np.ndarray]) -> csr_array:
+def _unpack(name: str, arrays: StoredArrays) -> csr_array:
     parts = tuple(arrays[f"{name}_{part}"] for part in ("values", "columns", "starts"))
     return csr_array(parts, shape=tuple(arrays[f"{name}_shape"]))

@@ -1,20 +1,35 @@
-"""Fit the clusters of a catalogue: views, a start, Algorithm 1, then the neighbour table."""
+"""Fits the clusters of a catalogue: views, a start, Algorithm 1, then the neighbour table."""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy.sparse import csr_array, hstack
+from scipy.linalg import qr
+from scipy.sparse import csr_array, eye_array, hstack
 
-from ppsr.clustering.clusters import Clusters
-from ppsr.clustering.content import ClusteringConfig, ItemContent
-from ppsr.clustering.links import Links
-from ppsr.clustering.matrices import row_sizes, strongest, unit_rows, without_own
+from ppsr.arrays import Floats, Integers
+from ppsr.clustering.clusters import NO_CLUSTER, Clusters, Placement, label_leftovers
+from ppsr.clustering.matrices import (
+    NeighbourSearch,
+    dot_products,
+    entry_rows,
+    row_sizes,
+    scale_rows,
+    strongest,
+    unit_rows,
+    with_values,
+    without_own,
+)
 from ppsr.clustering.nmf import MultiViewNMF
-from ppsr.clustering.placement import NO_CLUSTER, Placement, label_leftovers
-from ppsr.clustering.profiles import audience_profiles, content_profiles, favour_own_cluster
-from ppsr.clustering.search import NeighbourSearch, dot_products
-from ppsr.clustering.start import starting_labels
-from ppsr.clustering.views import AUDIENCE, build_views
+from ppsr.clustering.views import (
+    AUDIENCE,
+    ClusteringConfig,
+    ItemContent,
+    audience_profiles,
+    build_views,
+    content_profiles,
+    favour_own_cluster,
+)
+from ppsr.item_models import Links
 
 # A multiplicative update never leaves zero, so an item starts with a little of every cluster.
 OTHER_CLUSTERS_AT_START = 0.1
@@ -36,10 +51,10 @@ def fit_clusters(
     if config.clusters is not None and config.clusters > items:
         raise ValueError(f"Cannot make {config.clusters} clusters from {items} items")
     views = build_views(contents, audience)
-    vocabularies = {name: view.vocabulary for name, view in views.items() if view.vocabulary}
+    terms_by_view = {name: view.terms for name, view in views.items() if view.terms}
     liked_by = views[AUDIENCE].matrix if AUDIENCE in views else csr_array((items, 0))
     likes = row_sizes(liked_by)
-    by_content = content_profiles([views[name].matrix for name in vocabularies], likes)
+    by_content = content_profiles([views[name].matrix for name in terms_by_view], likes)
     by_audience = audience_profiles(liked_by, likes)
     progress(0.1)
 
@@ -57,7 +72,7 @@ def fit_clusters(
         dot_products(by_audience, by_audience, chosen), labels, labels
     )
     links = Links.fitted(chosen, audience_part)
-    placement = Placement(vocabularies, by_content, labels, likes, config.neighbours)
+    placement = Placement(terms_by_view, by_content, labels, likes, config.neighbours)
     progress(1.0)
     return Clusters(labels, links, placement, csr_array(by_content.shape, dtype=np.float32))
 
@@ -67,7 +82,7 @@ def _cluster(
     nearest: csr_array,
     config: ClusteringConfig,
     progress: Callable[[float], None],
-) -> np.ndarray:
+) -> Integers:
     """Each item's cluster, numbered from 0 without gaps."""
     labels = np.full(nearest.shape[0], NO_CLUSTER, np.int32)
     if not views:
@@ -97,3 +112,79 @@ def _converge(
             previous, objective = objective, model.objective()
             if previous - objective <= ITERATIONS_PER_CHECK * config.tolerance * previous:
                 return
+
+
+SMOOTHING_NEIGHBOURS = 10
+SMOOTHING_STEPS = 2
+POWER_ITERATIONS = 5
+CLUSTER_COUNTS = (2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 20, 24, 32, 48, 64)
+KMEANS_SAMPLE = 10_000
+MOST_SPARE_DIMENSIONS = 16
+
+
+def starting_labels(
+    features: csr_array, nearest: csr_array, clusters: int | None, seed: int
+) -> Integers:
+    """Where Algorithm 1 starts: a cluster for each row, given each row's `nearest` neighbours.
+
+    From a random start the algorithm settles in poor local minima. It starts instead from k-means
+    on the leading singular vectors of the views, with each item averaged over its neighbours.
+    """
+    rng = np.random.default_rng(seed)
+    graph = strongest(nearest, SMOOTHING_NEIGHBOURS)
+    graph = with_values(graph, np.ones(graph.nnz))
+    graph = graph.maximum(graph.T)
+    points = _embed(features, graph, _dimensions(clusters or CLUSTER_COUNTS[-1]), rng)
+    clusters = clusters or _pick_count(points, graph, rng)
+    return _kmeans(points, clusters, restarts=10, rng=rng)
+
+
+def modularity(graph: csr_array, labels: Integers) -> float:
+    """The share of links that lie within clusters, less the share expected by chance."""
+    if not graph.nnz:
+        return 0.0
+    sources, targets = labels[entry_rows(graph)], labels[graph.indices]
+    return float(np.mean(sources == targets) - np.sum((np.bincount(sources) / graph.nnz) ** 2))
+
+
+def _pick_count(points: Floats, graph: csr_array, rng: np.random.Generator) -> int:
+    counts = [1, *(count for count in CLUSTER_COUNTS if count <= len(points) // 2)]
+    return max(counts, key=lambda count: modularity(graph, _kmeans(points, count, 2, rng)))
+
+
+def _dimensions(clusters: int) -> int:
+    """More than K, as a small cluster may not show in the first K singular vectors."""
+    return clusters + min(clusters, MOST_SPARE_DIMENSIONS)
+
+
+def _embed(
+    features: csr_array, graph: csr_array, dimensions: int, rng: np.random.Generator
+) -> Floats:
+    """A randomised SVD of the smoothed features, which are too dense to form."""
+    averaging = graph + eye_array(graph.shape[0], dtype=np.float32, format="csr")
+    averaging = scale_rows(averaging, 1 / averaging.sum(axis=1))
+
+    def smooth(matrix: csr_array, block: Floats) -> Floats:
+        for _ in range(SMOOTHING_STEPS):
+            block = matrix @ block
+        return block
+
+    right = rng.standard_normal((features.shape[1], dimensions + 10), dtype=np.float32)
+    for _ in range(POWER_ITERATIONS):
+        left = qr(smooth(averaging, features @ right), mode="economic")[0]
+        right = features.T @ smooth(averaging.T, left)
+    _, values, rotation = np.linalg.svd(right, full_matrices=False)
+    return np.asarray((left @ rotation.T * values)[:, :dimensions])
+
+
+def _kmeans(points: Floats, count: int, restarts: int, rng: np.random.Generator) -> Integers:
+    # Imported here, so that only the workers that train pay for scikit-learn.
+    from sklearn.cluster import KMeans
+    from sklearn.preprocessing import normalize
+
+    points = normalize(points[:, : _dimensions(count)])
+    sample = rng.permutation(points)[: max(KMEANS_SAMPLE, count)]
+    # Items with the same content cannot be told apart, so they may fill fewer clusters.
+    count = min(count, len(np.unique(sample.round(3), axis=0)))
+    kmeans = KMeans(count, n_init=restarts, random_state=rng.integers(2**32))
+    return np.asarray(kmeans.fit(sample).predict(points))

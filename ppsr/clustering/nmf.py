@@ -14,6 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csc_array, csr_array
 
+from ppsr.arrays import Floats, Integers, Positions
 from ppsr.clustering.matrices import row_sizes, without_own
 
 # Keeps quotients finite, and factors clear of zero and of slow subnormal numbers.
@@ -37,18 +38,18 @@ class ViewFactors:
         groups: Runs of rows with equally many partners, and the sum of λ for one such row.
     """
 
-    items: np.ndarray
+    items: Positions
     matrix: csr_array
     transposed: csc_array
-    coefficients: np.ndarray
-    basis: np.ndarray
-    gram: np.ndarray
+    coefficients: Floats
+    basis: Floats
+    gram: Floats
     partners: csr_array
     groups: list[tuple[slice, float]]
 
 
 class MultiViewNMF:
-    def __init__(self, views: Sequence[csr_array], start: np.ndarray, coupling: float) -> None:
+    def __init__(self, views: Sequence[csr_array], start: Floats, coupling: float) -> None:
         """`start` is a positive items × K guess at the coefficients, shared by the views."""
         self._shape = start.shape
         view_counts = np.sum([row_sizes(view) > 0 for view in views], axis=0)
@@ -93,6 +94,7 @@ class MultiViewNMF:
             _update_basis(view, pull)
 
     def objective(self) -> float:
+        """The value of equation 9."""
         total = 0.0
         for view in self.views:
             w, basis = view.coefficients, view.basis
@@ -102,7 +104,7 @@ class MultiViewNMF:
             total += np.sum(view.matrix.data**2, dtype=float) + np.sum(slope * w, dtype=float)
         return float(total)
 
-    def memberships(self) -> np.ndarray:
+    def memberships(self) -> Floats:
         """Items × K: each item's coefficients, summed over the views it has."""
         total = np.zeros(self._shape, np.float32)
         for view in self.views:
@@ -110,7 +112,7 @@ class MultiViewNMF:
         return total
 
 
-def _update_coefficients(view: ViewFactors, pull: np.ndarray) -> None:
+def _update_coefficients(view: ViewFactors, pull: Floats) -> None:
     """Equation 11, with the transpose on H that the paper's numerator lacks."""
     numerator = view.matrix @ view.basis
     numerator += pull
@@ -122,7 +124,7 @@ def _update_coefficients(view: ViewFactors, pull: np.ndarray) -> None:
         w += TINY
 
 
-def _update_basis(view: ViewFactors, pull: np.ndarray) -> None:
+def _update_basis(view: ViewFactors, pull: Floats) -> None:
     """Equation 10, after which the length of each row of H moves into its column of W.
 
     That move changes the coupling. The two diagonal terms here account for it in advance.
@@ -145,32 +147,32 @@ def _update_basis(view: ViewFactors, pull: np.ndarray) -> None:
     _scale_columns(w, lengths)
 
 
-def _fold(array: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _fold(array: Floats) -> tuple[Floats, Floats]:
     """A contiguous array with every FOLD rows joined into one, and the rows left over."""
     whole = len(array) // FOLD * FOLD
     return array[:whole].reshape(-1, FOLD * array.shape[1]), array[whole:]
 
 
-def _scale_columns(array: np.ndarray, factors: np.ndarray) -> None:
+def _scale_columns(array: Floats, factors: Floats) -> None:
     folded, rest = _fold(array)
     folded *= factors[None].repeat(FOLD, axis=0).ravel()
     rest *= factors
 
 
-def _column_products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+def _column_products(left: Floats, right: Floats) -> Floats:
     folded, rest = (
         np.einsum("ik,ik->k", a, b) for a, b in zip(_fold(left), _fold(right), strict=True)
     )
-    return folded.reshape(FOLD, -1).sum(axis=0) + rest
+    return np.asarray(folded.reshape(FOLD, -1).sum(axis=0) + rest)
 
 
-def _same_item(owners: np.ndarray, items: int) -> csr_array:
+def _same_item(owners: Integers, items: int) -> csr_array:
     """1 for each two different rows that belong to the same item."""
     rows = np.arange(len(owners), dtype=np.int32)
     ownership = csr_array((np.ones(len(rows), np.float32), (rows, owners)), (len(rows), items))
     return without_own(ownership @ ownership.T, rows)
 
 
-def _best_scale(matrix: csr_array, w: np.ndarray, basis: np.ndarray) -> float:
+def _best_scale(matrix: csr_array, w: Floats, basis: Floats) -> float:
     """The c that brings c·W·H closest to V."""
     return float(np.sum((matrix @ basis) * w) / np.sum((w.T @ w) * (basis.T @ basis)))

@@ -1,17 +1,117 @@
-"""The catalogue as sparse TF-IDF matrices, one for each view."""
+"""Items as sparse rows: a TF-IDF matrix for each view, and profiles that join the views."""
 
+import hashlib
+import re
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csr_array
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+from scipy.sparse import csr_array, hstack
 
-from ppsr.clustering.content import COMMENTS, WHOLE_TERM_VIEWS, ItemContent
-from ppsr.clustering.matrices import unit_rows, with_values
-from ppsr.clustering.vocabulary import Vocabulary, inverse_frequency
+from ppsr.arrays import Floats, Integers
+from ppsr.clustering.matrices import entry_rows, scale_rows, strongest, unit_rows, with_values
+
+WORD = re.compile(r"\w{2,}")
+WHOLE_TERM_VIEWS = ("tags", "categories")
+COMMENTS = "comments"
+
+
+@dataclass(frozen=True)
+class ItemContent:
+    """One item's views, apart from its audience.
+
+    Tags and categories are whole terms, and a repeated one weighs more. `texts` maps the name of
+    each `text_*` column to its text, and each is a view of its own.
+    """
+
+    description: str = ""
+    tags: Sequence[str] = ()
+    categories: Sequence[str] = ()
+    comments: str = ""
+    texts: Mapping[str, str] = field(default_factory=dict)
+
+    def digest(self) -> int:
+        """64 bits that an edit changes. Comments are feedback, and are left out."""
+        parts = self.description, [*self.tags], [*self.categories], sorted(self.texts.items())
+        digest = hashlib.blake2b(repr(parts).encode(), digest_size=8).digest()
+        return int.from_bytes(digest, signed=True)
+
+    def terms(self) -> dict[str, list[str]]:
+        """The case-folded terms of each view that this item has."""
+        prose = {"description": self.description, COMMENTS: self.comments}
+        prose |= {f"text_{name.removeprefix('text_')}": text for name, text in self.texts.items()}
+        views = {name: WORD.findall(text.casefold()) for name, text in prose.items() if text}
+        for name, values in zip(WHOLE_TERM_VIEWS, (self.tags, self.categories), strict=True):
+            views[name] = [term for value in values if (term := value.strip().casefold())]
+        return {name: terms for name, terms in views.items() if terms}
+
+
+@dataclass(frozen=True)
+class ClusteringConfig:
+    """Settings of Algorithm 1 and of the neighbour table.
+
+    Attributes:
+        clusters: K, or None to pick it from the data.
+        seed: The same seed and input give the same model.
+        coupling: λ_st of equation 9, the pull between two views' coefficients. Each λ_s is 1.
+        max_iterations: The most iterations of Algorithm 1.
+        tolerance: Stop once an iteration lowers the objective by less than this share.
+        neighbours: How many neighbours each item links to. They link back to it as well.
+    """
+
+    clusters: int | None = None
+    seed: int = 0
+    coupling: float = 3.0
+    max_iterations: int = 50
+    tolerance: float = 1e-4
+    neighbours: int = 30
+
+    def __post_init__(self) -> None:
+        for name in ("clusters", "max_iterations", "neighbours"):
+            if (value := getattr(self, name)) is not None and value < 1:
+                raise ValueError(f"{name} must be at least 1, not {value}")
+        for name in ("seed", "coupling", "tolerance"):
+            if not 0 <= (value := getattr(self, name)) < float("inf"):
+                raise ValueError(f"{name} must be finite and not negative, not {value}")
+
+
+def inverse_frequency(counts: Integers, items: int) -> Floats:
+    """Smoothed, so that a term on every item still weighs something."""
+    return (1 + np.log((1 + items) / (1 + counts))).astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """The terms of one view, and the inverse frequency of each."""
+
+    words: Sequence[str]
+    idf: Floats
+
+    @cached_property
+    def _columns(self) -> dict[str, int]:
+        return {term: column for column, term in enumerate(self.words)}
+
+    def encode(self, documents: Iterable[Sequence[str]]) -> csr_array:
+        """A TF-IDF row of unit length for each list of terms. Unknown terms are left out."""
+        known = self._columns
+        columns: list[int] = []
+        counts: list[int] = []
+        starts = [0]
+        for document in documents:
+            found = Counter(known[term] for term in document if term in known)
+            columns += found
+            counts += found.values()
+            starts.append(len(columns))
+        indices = np.array(columns, np.int32)
+        weights = (1 + np.log(np.array(counts, np.float32))) * self.idf[indices]
+        shape = (len(starts) - 1, len(self.words))
+        rows = csr_array((weights, indices, np.array(starts, np.int32)), shape=shape)
+        rows.sort_indices()
+        return unit_rows(rows)
+
 
 AUDIENCE = "audience"
 MAX_TERMS = 50_000
@@ -21,11 +121,11 @@ MAX_TERMS = 50_000
 class View:
     """An items × terms matrix with rows of unit length, empty where an item lacks the view.
 
-    The audience's columns are users, so it has no vocabulary.
+    The audience's columns are users, so it has no terms.
     """
 
     matrix: csr_array
-    vocabulary: Vocabulary | None = None
+    terms: Terms | None = None
 
 
 def build_views(contents: Sequence[ItemContent], audience: csr_array) -> dict[str, View]:
@@ -47,14 +147,17 @@ def build_views(contents: Sequence[ItemContent], audience: csr_array) -> dict[st
     return {name: view for name, view in views.items() if view.matrix.nnz}
 
 
-def _learn_vocabulary(view: str, documents: Iterable[list[str]], items: int) -> Vocabulary:
+def _learn_vocabulary(view: str, documents: Iterable[list[str]], items: int) -> Terms:
+    # Imported here, so that only the workers that train pay for scikit-learn.
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
     counts = Counter(term for document in documents for term in set(document))
     ignored = () if view in WHOLE_TERM_VIEWS else ENGLISH_STOP_WORDS
     # Comments are users' own words: one used about a single item stays out of the model.
     fewest = 2 if view == COMMENTS else 1
     terms = [term for term, count in counts.items() if count >= fewest and term not in ignored]
     terms = sorted(terms, key=lambda term: (-counts[term], term))[:MAX_TERMS]
-    return Vocabulary(terms, inverse_frequency(np.array([counts[term] for term in terms]), items))
+    return Terms(terms, inverse_frequency(np.array([counts[term] for term in terms]), items))
 
 
 def _weigh_audience(audience: csr_array) -> csr_array:
@@ -62,3 +165,41 @@ def _weigh_audience(audience: csr_array) -> csr_array:
     likes = csr_array(audience > 0)
     counts = np.bincount(likes.indices, minlength=likes.shape[1])
     return unit_rows(with_values(likes, inverse_frequency(counts, likes.shape[0])[likes.indices]))
+
+
+TERMS_PER_VIEW = 300
+# The audience's share of a similarity. The other views divide the rest equally.
+AUDIENCE_SHARE = 0.75
+# With this many likes, an item's audience is half trusted.
+HALF_TRUSTED_LIKES = 10
+# Among items of the same content the better liked are nearer: an unrated one counts this much.
+UNRATED_WEIGHT = 0.7
+# A neighbour across a cluster boundary counts this much.
+OTHER_CLUSTER_WEIGHT = 0.85
+
+
+def content_profiles(views: Sequence[csr_array], likes: Integers) -> csr_array:
+    """The views other than the audience, side by side. `likes` counts each item's audience.
+
+    Two profiles' dot product is the items' similarity: a weighted mean of the views' cosines.
+    """
+    if not views:
+        return csr_array((len(likes), 0), dtype=np.float32)
+    joined = hstack([unit_rows(strongest(view, TERMS_PER_VIEW)) for view in views], format="csr")
+    weights = UNRATED_WEIGHT + (1 - UNRATED_WEIGHT) * _trust(likes)
+    return scale_rows(joined, weights * np.sqrt((1 - AUDIENCE_SHARE) / len(views)))
+
+
+def audience_profiles(view: csr_array, likes: Integers) -> csr_array:
+    """The audience's part of the profiles, which counts for less the fewer likes an item has."""
+    return scale_rows(view, _trust(likes) * np.sqrt(AUDIENCE_SHARE))
+
+
+def favour_own_cluster(links: csr_array, row_labels: Integers, labels: Integers) -> csr_array:
+    """The links, with those across a cluster boundary weakened."""
+    same = row_labels[entry_rows(links)] == labels[links.indices]
+    return with_values(links, np.where(same, links.data, links.data * OTHER_CLUSTER_WEIGHT))
+
+
+def _trust(likes: Integers) -> Floats:
+    return likes / (likes + HALF_TRUSTED_LIKES)

@@ -45,7 +45,7 @@ def freeze_panel(
     """The panel is every linked user with feedback. `social_ids` is by user key."""
     members, items, preferences = member_preferences(opinions, social_ids, largest_preference)
     columns = choose_candidates(preferences, config)
-    return Panel(members, items.ids[columns].tolist(), csc_array(preferences[:, columns]))
+    return Panel(members, items.pks[columns].tolist(), csc_array(preferences[:, columns]))
 
 
 def member_preferences(
@@ -53,9 +53,9 @@ def member_preferences(
 ) -> tuple[list[str], Vocabulary, csr_array]:
     """The panel, every item that a member likes, and the members × items preferences."""
     users = Vocabulary.of(np.intersect1d(opinions.users, list(social_ids)))
-    members = sorted({social_ids[user] for user in users.ids.tolist()})
+    members = sorted({social_ids[user] for user in users.pks.tolist()})
     place = {social_id: row for row, social_id in enumerate(members)}
-    row_of_user = np.array([place[social_ids[user]] for user in users.ids.tolist()], dtype=np.int64)
+    row_of_user = np.array([place[social_ids[user]] for user in users.pks.tolist()], dtype=np.int64)
 
     grades, user_positions = opinions.preferences(largest), users.positions(opinions.users)
     counted = (grades > 0) & (user_positions >= 0)

@@ -11,8 +11,8 @@ from ppsr.federation.codes import Keys, Label
 from ppsr.federation.pooled import PooledModel
 from ppsr.federation.scoring import GROUPS, MUKGCN, POOLED, Path, Scoring
 from ppsr.federation.terms import FederationError, Terms
-from ppsr.ranking.picks import top
-from ppsr.ranking.taste import FurtherSource, Taste
+from ppsr.feedback import Taste
+from ppsr.ranking.model import FurtherSource, top
 
 # Each source's share of the federation's weight, with no history and with a long one.
 SHARES = {GROUPS: (0.1, 0.0), POOLED: (0.8, 1.0), MUKGCN: (0.1, 0.0)}

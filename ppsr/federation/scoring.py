@@ -10,7 +10,7 @@ from ppsr.federation.mukgcn.network import Network
 from ppsr.federation.pooled import PooledModel
 from ppsr.federation.tastes import Inference
 from ppsr.federation.terms import LIKES_PER_USER, Feature, Terms
-from ppsr.ranking.taste import Taste
+from ppsr.feedback import Taste
 
 # From features; from features and likes; and from features by the network.
 GROUPS, POOLED, MUKGCN = SOURCES = ("groups", "pooled", "mukgcn")

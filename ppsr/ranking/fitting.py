@@ -1,15 +1,99 @@
-"""Fitting a model's sources to a service's data."""
+"""What training is given, and fitting a model's sources to it."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
+from scipy.sparse import csr_array, csr_matrix
+from threadpoolctl import threadpool_limits
 
-from ppsr.clustering.content import ClusteringConfig
+from ppsr.arrays import Floats, Mask
 from ppsr.clustering.fitting import fit_clusters
-from ppsr.ranking.als import fit_factors
-from ppsr.ranking.data import TrainingData
+from ppsr.clustering.views import ClusteringConfig, ItemContent
+from ppsr.feedback import Opinions
+from ppsr.item_models import EXTRA_CONFIDENCE, NO_FACTORS, Factors
 from ppsr.ranking.model import Model, digests_of
 from ppsr.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """Users and items are named by their primary keys."""
+
+    items: Vocabulary
+    # In the order of `items`, without comments.
+    contents: Sequence[ItemContent]
+    opinions: Opinions
+    # (user, item, text)
+    comments: Sequence[tuple[int, int, str]] = ()
+
+    def without(self, users: Sequence[int]) -> Self:
+        """As if these users had never come."""
+        gone = set(users)
+        return replace(
+            self,
+            opinions=self.opinions.where(~np.isin(self.opinions.users, users)),
+            comments=[comment for comment in self.comments if comment[0] not in gone],
+        )
+
+    def described(self) -> list[ItemContent]:
+        """The contents, with each item's comments."""
+        said = defaultdict(list)
+        for _, item, text in self.comments:
+            said[item].append(text)
+        return [
+            replace(content, comments="\n".join(said[item])) if item in said else content
+            for item, content in zip(self.items.pks.tolist(), self.contents, strict=True)
+        ]
+
+    def strengths(self) -> csr_array:
+        """Users × items."""
+        return self._matrix(self.opinions.strengths)
+
+    def audience(self) -> csr_array:
+        """Items × users, 1 for a like."""
+        return self._matrix(self.opinions.likings > 0).T.tocsr()
+
+    def _matrix(self, values: Floats | Mask) -> csr_array:
+        users, rows = np.unique(self.opinions.users, return_inverse=True)
+        cells = rows.astype(np.int32), self.items.positions(self.opinions.items).astype(np.int32)
+        matrix = csr_array((values, cells), shape=(len(users), len(self.items)), dtype=np.float32)
+        matrix.eliminate_zeros()
+        return matrix
+
+
+DIMENSIONS = 64
+ITERATIONS = 10
+REGULARISATION = 45.0
+# This bounds a request's cost. Rarer items are reached through their cluster neighbours.
+MOST_ITEMS = 25_000
+FEWEST_USERS = 2
+
+
+def fit_factors(strengths: csr_array, seed: int) -> Factors:
+    """`strengths` is users × items, negative where the user is against the item."""
+    # Imported here, so that only the workers that train pay for it.
+    from implicit.cpu.als import AlternatingLeastSquares
+
+    audience = (strengths > 0).sum(axis=0)
+    most_liked = np.argsort(-audience, kind="stable")[:MOST_ITEMS]
+    items = Vocabulary.of(most_liked[audience[most_liked] >= FEWEST_USERS])
+    if not len(items):
+        return NO_FACTORS
+    confidences = csr_matrix(strengths[:, items.pks], dtype=np.float32)
+    confidences.eliminate_zeros()
+    confidences.data = np.sign(confidences.data) + EXTRA_CONFIDENCE * confidences.data
+    # At full strength it would shrink the factors of a small service to nothing.
+    regularisation = min(REGULARISATION, float(np.sqrt(audience[items.pks].sum())) / 2)
+    # The library runs its own threads, and asks that BLAS does not.
+    with threadpool_limits(1, "blas"):
+        als = AlternatingLeastSquares(
+            DIMENSIONS, regularisation, iterations=ITERATIONS, random_state=seed
+        )
+        als.fit(confidences, show_progress=False)
+    return Factors(items, als.item_factors, regularisation)
 
 
 def fit_sources(

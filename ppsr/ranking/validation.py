@@ -1,22 +1,128 @@
-"""Cross-validation: models that have not seen some users, and what those users show."""
+"""Cross-validation: models that have not seen some users, and the questions that those users pose.
+
+Every draw is a hash of the seed and the primary keys, so the next training asks the same users the
+same questions, and their stored social lists serve again.
+"""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ppsr.clustering.content import ClusteringConfig
-from ppsr.ranking.blend import LENGTHS, PRIOR, Blend
-from ppsr.ranking.data import TrainingConfig, TrainingData
-from ppsr.ranking.fitting import fit_sources
-from ppsr.ranking.holdout import HeldOut, deal
-from ppsr.ranking.model import Model
-from ppsr.ranking.picks import POPULAR, SOCIAL
-from ppsr.ranking.taste import Further
-from ppsr.ranking.weighing import Pools, pick_weights
+from ppsr.arrays import Floats, Integers, Mask, Positions, PrimaryKeys
+from ppsr.clustering.views import ClusteringConfig
+from ppsr.feedback import Opinions, Taste
+from ppsr.ranking.config import TrainingConfig
+from ppsr.ranking.fitting import TrainingData, fit_sources
+from ppsr.ranking.model import LENGTHS, POPULAR, PRIOR, SOCIAL, Blend, Further, Model, best, top
 from ppsr.vocabulary import Vocabulary
+
+FOLDS = 4
+
+
+def draw(pks: PrimaryKeys, salt: Integers | int) -> NDArray[np.uint64]:
+    """A repeatable random number for each primary key: the SplitMix64 finaliser."""
+    mixed = (pks.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    mixed += np.asarray(salt).astype(np.uint64)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
+    return np.asarray(mixed ^ (mixed >> np.uint64(31)))
+
+
+def split_into_folds(users: PrimaryKeys, seed: int) -> list[PrimaryKeys]:
+    """The users in FOLDS groups of about one size, each in random order."""
+    drawn = draw(users, seed)
+    order = np.argsort(drawn)
+    return [users[order][drawn[order] % FOLDS == fold] for fold in range(FOLDS)]
+
+
+@dataclass(frozen=True)
+class Question:
+    user: int
+    taste: Taste
+    # The positions of their other likes, and how many those are with any that the model lacks.
+    answers: Positions
+    wanted: int
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Users whom a model has not seen. Everything is by key."""
+
+    # Each user's likes, in the random order in which they become known.
+    likes: Mapping[int, PrimaryKeys]
+    social: Mapping[int, Iterable[int]] = field(default_factory=dict)
+    features: Mapping[int, Mapping[str, Any]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, users: PrimaryKeys, opinions: Opinions, seed: int) -> Self:
+        """Those of the users who like something, in the same order."""
+        liked = opinions.where((opinions.likings > 0) & np.isin(opinions.users, users))
+        items = liked.items[np.lexsort((draw(liked.items, draw(liked.users, seed)), liked.users))]
+        found, starts = np.unique(liked.users, return_index=True)
+        likes = dict(zip(found.tolist(), np.split(items, starts)[1:], strict=True))
+        return cls({user: likes[user] for user in users.tolist() if user in likes})
+
+    def questions(self, items: Vocabulary, length: int) -> Iterator[Question]:
+        """For each user who has more than `length` likes: given so many, which are the rest?"""
+        for user, likes in self.likes.items():
+            if len(likes) > length:
+                known = items.known_positions(likes[:length])
+                social = items.known_positions(list(self.social.get(user, ())))
+                taste = Taste(known, np.ones(len(known)), social, self.features.get(user, {}))
+                answers = items.known_positions(likes[length:])
+                yield Question(user, taste, answers, len(likes) - length)
+
+
+LIST_LENGTH = 10
+# To be clearly worse is to fall by this share and by so many standard errors, on enough users.
+CLEAR_FALL = 0.1
+CLEAR_ERRORS = 2.0
+FEWEST_USERS = 30
+
+
+@dataclass(frozen=True)
+class Precision:
+    """Precision at 10, averaged over each user's history lengths and then over the users.
+
+    Two trainings are compared by it. It takes the prior weights and no social lists, so that a
+    provider's outage cannot move it.
+    """
+
+    precision: float
+    standard_error: float
+    users: int
+
+    @classmethod
+    def measure(
+        cls, trials: Iterable[tuple[Model, HeldOut]], items: Vocabulary, among: Mask
+    ) -> Self:
+        """`among` marks the items that a list may hold."""
+        by_user: dict[int, list[float]] = {}
+        for model, held_out in trials:
+            plain = replace(model, blend=PRIOR)
+            for length in LENGTHS:
+                for question in held_out.questions(items, length):
+                    allowed = among.copy()
+                    allowed[question.taste.items] = False
+                    picks = best(plain.scores(question.taste), allowed, LIST_LENGTH)
+                    hits = {pick.item for pick in picks}.intersection(question.answers.tolist())
+                    by_user.setdefault(question.user, []).append(len(hits) / LIST_LENGTH)
+        if not by_user:
+            return cls(0.0, 0.0, 0)
+        means = np.array([np.mean(precisions) for precisions in by_user.values()])
+        return cls(float(means.mean()), float(means.std() / np.sqrt(len(means))), len(means))
+
+    def is_clearly_below(self, other: "Precision") -> bool:
+        """Whether it is lower by more than chance and a small margin explain."""
+        noise = CLEAR_ERRORS * np.hypot(self.standard_error, other.standard_error)
+        fall = other.precision - self.precision
+        enough = min(self.users, other.users) >= FEWEST_USERS
+        return enough and bool(fall > max(CLEAR_FALL * other.precision, noise))
+
 
 # Folds are added until they hold out the first number of users. None holds out over the second.
 ENOUGH_USERS = 600
@@ -49,9 +155,10 @@ class Validation:
         config: TrainingConfig,
         progress: Callable[[float], None] = lambda share: None,
     ) -> Self:
-        groups: list[np.ndarray] = []
+        """Splits the users into folds, and fits a model without each fold."""
+        groups: list[PrimaryKeys] = []
         likers = np.unique(data.opinions.users[data.opinions.likings > 0])
-        for users in deal(likers, config.seed):
+        for users in split_into_folds(likers, config.seed):
             if len(users) and sum(map(len, groups)) < ENOUGH_USERS:
                 groups.append(users[:MOST_USERS])
         # Which cluster an item is in barely changes its neighbours, and is slow to find.
@@ -65,9 +172,11 @@ class Validation:
 
     @property
     def users(self) -> list[int]:
+        """The primary keys of all held-out users."""
         return [user for fold in self.folds for user in fold.held_out.likes]
 
     def users_to_exchange(self, linked: Collection[int]) -> list[int]:
+        """The held-out users whose social lists are worth an exchange."""
         likes = {u: len(items) for fold in self.folds for u, items in fold.held_out.likes.items()}
         users = sorted(filter(linked.__contains__, likes), key=lambda u: likes[u] < TELLING_LIKES)
         return users[: min(self.config.exchanges, len(linked) // LINKED_PER_EXCHANGE)]
@@ -104,6 +213,127 @@ class Validation:
         return Blend(dict(zip(names, np.array(picked).T, strict=True))), dict(figures)
 
 
-def _precision(pools: Pools, weights: np.ndarray) -> float | None:
+# What a hit is worth at each place: the mean of the hits in lists of every length up to 20.
+GAINS = np.linspace(1, 0.05, 20)
+POOL = 80
+# In hits: what it costs to move the weights a squared distance of 1 from the prior, taken between
+# their square roots.
+SHRINKAGE = 50.0
+# With fewer hits among the users whom a source speaks to, it is not judged useless.
+EVIDENCE_TO_DROP = 100.0
+# Weights fitted on the few users with a list flatter it, so it must lead by this many
+# standard errors.
+SOCIAL_MARGIN = 1.0
+# Popularity always orders the items that nothing else speaks for.
+LEAST_POPULAR = 0.01
+STEPS = (0.25, 0.5, 0.7, 1.4, 2.0, 4.0)
+MOST_SWEEPS = 6
+
+
+@dataclass(frozen=True)
+class Pools:
+    """For each question, the few items that some mix of the sources might put first."""
+
+    # Questions × POOL × sources, and questions × POOL.
+    scores: Floats
+    is_answer: Mask
+
+    @classmethod
+    def of(
+        cls, asked: Sequence[tuple[Model, Question]], names: Sequence[str], further: Further
+    ) -> Self:
+        """Scores each question by each of the sources named."""
+        scores = np.zeros((len(asked), POOL, len(names)), np.float32)
+        is_answer = np.zeros((len(asked), POOL), bool)
+        for row, (model, question) in enumerate(asked):
+            sources = np.array([model.source(name, question.taste, further) for name in names])
+            sources[:, question.taste.items] = 0
+            items = _contenders(sources)
+            scores[row, : len(items)] = sources[:, items].T
+            is_answer[row, : len(items)] = np.isin(items, question.answers)
+        return cls(scores, is_answer)
+
+    def where(self, kept: Mask) -> "Pools":
+        """Only the questions that `kept` marks."""
+        return Pools(self.scores[kept], self.is_answer[kept])
+
+    def heard(self, source: int) -> "Pools":
+        """The questions on which a source has something to say."""
+        return self.where(np.count_nonzero(self.scores[:, :, source], axis=1) > 0)
+
+    def hits(self, weights: Floats) -> Mask:
+        """Questions × places: whether the blend puts an answer there."""
+        order = np.argsort(-(self.scores @ weights.astype(np.float32)), axis=1, kind="stable")
+        return np.take_along_axis(self.is_answer, order[:, : len(GAINS)], axis=1)
+
+    def gains(self, weights: Floats) -> Floats:
+        """For each question, the worth of the blend's hits."""
+        return self.hits(weights) @ GAINS
+
+
+def _contenders(sources: Floats) -> Positions:
+    """The first of each source and of their sum, then the second of each, and so on."""
+    rankings = [top(scores, POOL, above=0) for scores in (*sources, sources.sum(axis=0))]
+    places = np.concatenate([np.arange(len(ranking)) for ranking in rankings])
+    merged = np.concatenate(rankings)[np.argsort(places, kind="stable")]
+    return np.sort(merged[np.sort(np.unique(merged, return_index=True)[1])[:POOL]])
+
+
+def pick_weights(pools: Pools, names: Sequence[str], priors: Floats) -> Floats:
+    """Like `priors`, a row for users without a social list and one for those with."""
+    popular, social = names.index(POPULAR), names.index(SOCIAL)
+    priors = priors / priors.sum(axis=1, keepdims=True)
+    alone = _ascend(pools, priors[0], popular)
+    for source in np.argsort(alone):
+        if source != popular:
+            fewer = _rescaled(alone, source, 0, popular)
+            alone = fewer if _is_no_better(pools.heard(source), alone, fewer, margin=0) else alone
+
+    # Few users have a list, so what all the users showed of the other sources carries over.
+    start = priors[1] * np.divide(alone, priors[0], out=np.ones_like(alone), where=priors[0] > 0)
+    start[social] = 0
+    start *= (1 - priors[1, social]) / start.sum()
+    start[social] = priors[1, social]
+    listed = pools.heard(social)
+    with_list = _ascend(listed, start, popular)
+    is_useless = _is_no_better(listed, with_list, alone, margin=SOCIAL_MARGIN)
+    return np.array([alone, alone if is_useless else with_list])
+
+
+def _ascend(pools: Pools, prior: Floats, popular: int) -> Floats:
+    """Coordinate ascent from the prior, with a cost for leaving it."""
+
+    def merit(weights: Floats) -> float:
+        distance = np.sum((np.sqrt(weights) - np.sqrt(prior)) ** 2)
+        return float(pools.gains(weights).sum() - SHRINKAGE * distance)
+
+    weights = prior
+    for _ in range(MOST_SWEEPS):
+        before = weights
+        for source in np.flatnonzero(prior).tolist():
+            moves = (_rescaled(weights, source, step, popular) for step in STEPS)
+            weights = max([weights, *moves], key=merit)
+        if weights is before:
+            break
+    return weights
+
+
+def _rescaled(weights: Floats, source: int, factor: float, popular: int) -> Floats:
+    changed = weights.copy()
+    changed[source] *= factor
+    changed[popular] = max(changed[popular], LEAST_POPULAR * changed.sum())
+    return np.asarray(changed / changed.sum())
+
+
+def _is_no_better(pools: Pools, weights: Floats, simpler: Floats, margin: float) -> bool:
+    """Whether, on enough evidence, `weights` lead by no more than `margin` standard errors."""
+    baseline = pools.gains(simpler)
+    if baseline.sum() < EVIDENCE_TO_DROP:
+        return False
+    lead = pools.gains(weights) - baseline
+    return bool(lead.sum() <= margin * lead.std() * np.sqrt(len(lead)))
+
+
+def _precision(pools: Pools, weights: Floats) -> float | None:
     hits = pools.hits(weights)[:, :10]
     return round(float(hits.mean()), 4) if len(hits) else None

@@ -4,7 +4,7 @@ from ppsr.exchange.epoch import EpochConfig
 from ppsr.exchange.recommender_side import BlindingConfig
 from ppsr.exchange.terms import Method
 from ppsr.feedback import FeedbackConfig
-from ppsr.ranking.data import TrainingConfig
+from ppsr.ranking.config import TrainingConfig
 from ppsr_site.settings.console import unfold_settings
 from ppsr_site.settings.environment import checked, choice, config_from, env, number, read_files
 

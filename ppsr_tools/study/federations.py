@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ppsr.federation.data import Holdings, Item, MemberData
 from ppsr.federation.terms import FederationError, Terms
-from ppsr.ranking.data import TrainingConfig
+from ppsr.ranking.config import TrainingConfig
 from ppsr_tools.study.audit.report import Section
 from ppsr_tools.study.evaluation.experiment import Progress
 from ppsr_tools.study.evaluation.report import EvaluationError, Report

@@ -10,7 +10,7 @@ import numpy as np
 from django.conf import settings
 
 from osn_provider import tables as provider_tables
-from ppsr.clustering.content import ItemContent
+from ppsr.clustering.views import ItemContent
 from ppsr.feedback import EVENT, TYPES
 from ppsr.similarity.graph import SocialData, SocialGraph
 from ppsr_party.records.files import read_folder

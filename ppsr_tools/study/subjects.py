@@ -12,28 +12,28 @@ from ppsr.exchange.epoch import freeze_panel
 from ppsr.exchange.in_the_clear import exchange_in_the_clear
 from ppsr.exchange.weights import weigh
 from ppsr.feedback import opinions
-from ppsr.ranking.data import TrainingData
+from ppsr.ranking.fitting import TrainingData
 from ppsr.vocabulary import Vocabulary
 from ppsr_tools.study.evaluation.experiment import Subject
 from ppsr_tools.study.evaluation.report import EvaluationError
 from ppsr_tools.study.folders import NetworkFiles, ServiceFiles, read_network, read_service
 from recommender import sources
 from recommender.models import Item, User
-from recommender.training import held_out, snapshot
+from recommender.training import job
 
 
 def from_database() -> Subject:
-    taken = snapshot.take()
+    taken = job.take_snapshot()
     attributes = dict(Item.objects.exclude(attributes={}).values_list("pk", "attributes"))
     return Subject(
         "your data",
         taken.data,
         facts={"Social lists": "Those that real exchanges have stored"},
         linked=taken.social_ids,
-        social_lists=lambda known, users: held_out.stored_lists(users),
+        social_lists=lambda known, users: job.stored_social_lists(users),
         features=dict(User.objects.exclude(features={}).values_list("pk", "features")),
         further=sources.further(taken.data.items),
-        attributes=[attributes.get(key, {}) for key in taken.data.items.ids.tolist()],
+        attributes=[attributes.get(key, {}) for key in taken.data.items.pks.tolist()],
     )
 
 

@@ -9,7 +9,7 @@ from ppsr.clustering.clusters import Clusters
 from ppsr_party.console import display, pages
 from ppsr_party.console.display import Card
 from recommender.models import Item, ModelVersion
-from recommender.serving import live
+from recommender.serving import live_model
 
 CLUSTERS_PER_PAGE = 12
 ITEMS_PER_CARD = 5
@@ -27,7 +27,7 @@ class ClusterPages(pages.Page):
     position = 210
 
     def cards(self) -> list[Card]:
-        self.model_now = live.current()
+        self.model_now = live_model.current()
         clusters = self.model_now.model.clusters
         if clusters is None:
             advice = display.link("Train a model", display.url_of(ModelVersion, "changelist"))
@@ -60,7 +60,7 @@ class ClusterPages(pages.Page):
         """The keys of its items that can be recommended, the most popular first."""
         now = self.model_now
         inside = np.flatnonzero((clusters.labels == label) & now.visible)
-        return now.items.ids[inside[np.argsort(-now.model.popularity[inside])]].tolist()
+        return now.items.pks[inside[np.argsort(-now.model.popularity[inside])]].tolist()
 
     def _paged(self, entries: list[int], size: int) -> Page:
         shown = Paginator(entries, size).get_page(self.request.GET.get("page"))

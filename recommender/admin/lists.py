@@ -10,18 +10,16 @@ from ppsr_party.console import dashboard, display, pages
 from ppsr_party.console.display import Card, Tone
 from ppsr_party.records import limits
 from recommender import clicks
-from recommender.exchange.social_lists import Status
 from recommender.models import Feedback, Item, User
-from recommender.serving import lists, live, visitors
-from recommender.serving.filters import Filters
-from recommender.serving.pages import page
+from recommender.serving import lists, live_model, visitors
+from recommender.serving.visitors import SocialStatus
 
 LENGTH = 20
-TONES: dict[Status, Tone] = {
-    Status.READY: "good",
-    Status.PENDING: "busy",
-    Status.UNAVAILABLE: "warning",
-    Status.NOT_LINKED: "plain",
+TONES: dict[SocialStatus, Tone] = {
+    SocialStatus.READY: "good",
+    SocialStatus.PENDING: "busy",
+    SocialStatus.UNAVAILABLE: "warning",
+    SocialStatus.NOT_LINKED: "plain",
 }
 
 
@@ -53,21 +51,19 @@ class Lists(pages.Page):
         visitor = visitors.identify(user_id, start_exchange=False)
         if visitor.user:
             ranked = _list(f"For {user_id}", visitor, source)
-            return [ranked, _standing(visitor.user, visitor.social.status), _history(visitor.user)]
+            return [ranked, _standing(visitor.user, visitor.social_status), _history(visitor.user)]
         unknown = "There is no such user. " if user_id else ""
         return [_list(f"{unknown}For an anonymous visitor", visitor, source)]
 
 
 def _list(title: str, visitor: visitors.Visitor, source: str) -> Card:
-    model = live.current()
-    taste = visitor.taste(model.items)
-    entries = page(
-        model, lists.for_visitor(model, taste, source or None), taste, Filters(), LENGTH
-    ).entries
+    live = live_model.current()
+    request = lists.ListRequest(n=LENGTH, source=source or None)
+    entries, _ = lists.page(live, request, visitor.taste(live.items))
     rows = [
         [
             rank,
-            _item_link(entry.key, entry.title or entry.item_id),
+            _item_link(entry.pk, entry.title or entry.item_id),
             display.badge(entry.source),
             entry.reason,
             f"{entry.score:.3f}",
@@ -79,13 +75,13 @@ def _list(title: str, visitor: visitors.Visitor, source: str) -> Card:
     return Card(title, table, wide=True)
 
 
-def _standing(user: User, status: Status) -> Card:
+def _standing(user: User, status: SocialStatus) -> Card:
     social = display.badge(status.replace("_", " "), TONES[status])
     pending = "The user's next request starts the exchange, if none is under way."
     return Card(
         "User",
         display.facts({"User id": display.link_to(user), "Social list": social}),
-        footnote=pending if status == Status.PENDING else "",
+        footnote=pending if status == SocialStatus.PENDING else "",
     )
 
 

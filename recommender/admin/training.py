@@ -14,7 +14,7 @@ from ppsr_party.console.display import Card
 from ppsr_party.console.lists import ConsoleAdmin
 from ppsr_party.console.pages import ChangeSettings, Operation
 from recommender.models import ModelVersion, Schedule
-from recommender.training import schedule, versions
+from recommender.training import job, schedule
 from workers.models import Job
 
 
@@ -54,7 +54,7 @@ class MakeLive(Operation):
 
     def perform(self, **values: Any) -> str:
         try:
-            versions.make_live(self.row.pk)
+            job.make_live(self.row.pk)
         except ModelVersion.DoesNotExist as error:
             raise ValidationError(str(error)) from None
         return f"Model {self.row.pk} is live."

@@ -6,8 +6,8 @@ from rest_framework import serializers
 
 from ppsr_party.api.requests import KindField, Parameters
 from ppsr_party.records import kinds
-from recommender.exchange.social_lists import Status
-from recommender.serving.filters import Condition
+from recommender.serving.conditions import Condition
+from recommender.serving.visitors import SocialStatus
 
 LONGEST_LIST = 1000
 
@@ -73,7 +73,7 @@ class RerankParameters(ListParameters):
     include_seen = serializers.BooleanField(default=True)
 
 
-class EntrySerializer(serializers.Serializer):
+class EntrySerializer(serializers.Serializer[Any]):
     item_id = serializers.CharField()
     title = serializers.CharField(allow_blank=True)
     score = serializers.FloatField(help_text="Comparable only within one answer.")
@@ -86,9 +86,9 @@ class OfferSerializer(EntrySerializer):
     shared_id = serializers.CharField(allow_blank=True)
 
 
-class AnswerSerializer(serializers.Serializer):
+class AnswerSerializer(serializers.Serializer[Any]):
     answer_id = serializers.UUIDField(help_text="Cite it in feedback to count a click.")
     items = EntrySerializer(many=True)
     elsewhere = OfferSerializer(many=True, required=False)
-    social = serializers.ChoiceField([status.value for status in Status])
+    social = serializers.ChoiceField([status.value for status in SocialStatus])
     next_cursor = serializers.UUIDField(allow_null=True)

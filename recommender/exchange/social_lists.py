@@ -1,10 +1,8 @@
-"""Each user's social list: whether there is one, and starting the exchange that makes it."""
+"""Each user's social list: starting the exchange that makes it."""
 
-from dataclasses import dataclass, field
 from datetime import timedelta
-from enum import StrEnum
 
-from django.db import connection, transaction
+from django.db import transaction
 from django.db.models import Exists, F, Q, QuerySet
 from django.db.models.functions import Now
 from django.utils import timezone
@@ -19,26 +17,6 @@ JOB = "exchange"
 PATIENCE = timedelta(days=1)
 # How long after a refusal or a failure a request starts another.
 PAUSE = timedelta(minutes=5)
-
-_LOOK_UP = f"""
-    SELECT items, refusal, finished_at > %s, finished_at IS NULL, priority
-    FROM {Exchange._meta.db_table} LEFT JOIN {Job._meta.db_table} AS job ON job.id = job_id
-    WHERE user_id = %s AND social_id = %s AND expires_at > now()
-"""
-
-
-class Status(StrEnum):
-    READY = "ready"
-    PENDING = "pending"
-    UNAVAILABLE = "unavailable"
-    NOT_LINKED = "not_linked"
-
-
-@dataclass(frozen=True)
-class SocialList:
-    status: Status
-    # Item keys, best first.
-    items: list[int] = field(default_factory=list)
 
 
 def _outdated(insist: bool) -> Q:
@@ -92,22 +70,3 @@ def hurry() -> None:
     queued = Job.objects.filter(queue=Queue.EXCHANGE, finished_at=None, state=Job.State.QUEUED)
     if queued.filter(kind=JOB, due_at__gt=Now()).update(due_at=Now()):
         transaction.on_commit(lambda: jobs.wake(Queue.EXCHANGE))
-
-
-def look_up(user: User, *, start: bool) -> SocialList:
-    """What is stored. With `start`, a missing list is queued; it is never waited for."""
-    if not user.social_id:
-        return SocialList(Status.NOT_LINKED)
-    # Every request comes through here, and the ORM would take longer than the query does.
-    with connection.cursor() as cursor:
-        cursor.execute(_LOOK_UP, [timezone.now() - PAUSE, user.pk, user.social_id])
-        items, refusal, has_failed, is_under_way, priority = cursor.fetchone() or [None] * 5
-    if items is not None:
-        return SocialList(Status.READY, items)
-    if refusal or has_failed:
-        return SocialList(Status.NOT_LINKED if refusal == Status.NOT_LINKED else Status.UNAVAILABLE)
-    if (provider := possible()) is None:
-        return SocialList(Status.UNAVAILABLE)
-    if start and not (is_under_way and priority == Priority.USER_WAITING):
-        request(User.objects.filter(pk=user.pk), Priority.USER_WAITING)
-    return SocialList(Status.UNAVAILABLE if provider.trouble else Status.PENDING)

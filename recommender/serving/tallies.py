@@ -13,6 +13,7 @@ import numpy as np
 from django.db.models import Max, QuerySet
 from django.db.models.functions import Exp, Least
 
+from ppsr.arrays import Floats, Records
 from ppsr.vocabulary import Vocabulary
 from recommender.models import Feedback
 from recommender.selectors import epoch_seconds, sum_strengths
@@ -29,7 +30,7 @@ class _Count:
     at: float
     revision: int
     last_key: int
-    sums: np.ndarray
+    sums: Records
     stands_until: float
 
 
@@ -39,7 +40,7 @@ class Tally:
         self._days = days
         self._count: _Count | None = None
 
-    def totals(self, items: Vocabulary, revision: int) -> np.ndarray:
+    def totals(self, items: Vocabulary, revision: int) -> Floats:
         """`revision` is the feedback's, as read during this request."""
         count = self._count
         if count is None or self._is_due(count, revision):
@@ -68,7 +69,7 @@ class Tally:
         self._count = count = _Count(now, revision, last_key, sums, seconds and now + seconds)
         return count
 
-    def _sums(self, feedback: QuerySet[Feedback], now: float) -> np.ndarray:
+    def _sums(self, feedback: QuerySet[Feedback], now: float) -> Records:
         if self._days is None:
             return sum_strengths(feedback)
         window = self._days * DAY_SECONDS

@@ -7,7 +7,7 @@ from federation.member.serving import served
 from ppsr.federation.catalogue import Catalogue
 from ppsr.federation.scoring import POOLED, SOURCES, Path
 from ppsr.federation.terms import describe
-from ppsr.ranking.taste import Taste
+from ppsr.feedback import Taste
 from ppsr.vocabulary import Vocabulary
 from recommender.sources import Extension, Loaded, Offer, Reason
 

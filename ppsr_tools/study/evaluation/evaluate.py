@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ppsr.ranking.data import TrainingConfig, TrainingData
+from ppsr.ranking.config import TrainingConfig
+from ppsr.ranking.fitting import TrainingData
 from ppsr_tools.study.evaluation.experiment import Progress, Subject, run_experiment
 from ppsr_tools.study.evaluation.labelled import clustering_section
 from ppsr_tools.study.evaluation.list_sections import list_sections

@@ -6,13 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ppsr.clustering.content import ClusteringConfig
-from ppsr.ranking.blend import LENGTHS, Blend
-from ppsr.ranking.data import TrainingConfig, TrainingData
-from ppsr.ranking.fitting import fit_sources
-from ppsr.ranking.holdout import HeldOut, deal
-from ppsr.ranking.taste import Further
-from ppsr.ranking.validation import Validation
+from ppsr.clustering.views import ClusteringConfig
+from ppsr.ranking.config import TrainingConfig
+from ppsr.ranking.fitting import TrainingData, fit_sources
+from ppsr.ranking.model import LENGTHS, Blend, Further
+from ppsr.ranking.validation import HeldOut, Validation, split_into_folds
 from ppsr_tools.study.evaluation.methods import compared
 from ppsr_tools.study.evaluation.metrics import Lists, long_tail
 
@@ -56,7 +54,7 @@ class Outcome:
 
 def newcomers(users: np.ndarray, seed: int) -> np.ndarray:
     """About a quarter of them, in random order. Each one's lot depends on their key alone."""
-    return deal(users, seed)[0]
+    return split_into_folds(users, seed)[0]
 
 
 def run_experiment(

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ppsr.ranking.blend import LENGTHS
+from ppsr.ranking.model import LENGTHS
 from ppsr_tools.study.evaluation.experiment import Outcome, Round
 from ppsr_tools.study.evaluation.methods import ALS, BLEND, POPULARITY
 from ppsr_tools.study.evaluation.metrics import LIST_LENGTHS, Lists

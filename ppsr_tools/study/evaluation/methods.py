@@ -10,13 +10,20 @@ from functools import partial
 
 import numpy as np
 
-from ppsr.clustering.content import ClusteringConfig, ItemContent
 from ppsr.clustering.fitting import fit_clusters
-from ppsr.ranking.blend import LENGTHS, Blend
-from ppsr.ranking.data import TrainingData
-from ppsr.ranking.model import SOURCES, Model
-from ppsr.ranking.picks import CLUSTER, COLLABORATIVE, POPULAR, SOCIAL
-from ppsr.ranking.taste import Further
+from ppsr.clustering.views import ClusteringConfig, ItemContent
+from ppsr.ranking.fitting import TrainingData
+from ppsr.ranking.model import (
+    CLUSTER,
+    COLLABORATIVE,
+    LENGTHS,
+    POPULAR,
+    SOCIAL,
+    SOURCES,
+    Blend,
+    Further,
+    Model,
+)
 from ppsr.vocabulary import Vocabulary
 from ppsr_tools.study.evaluation.metrics import Method
 

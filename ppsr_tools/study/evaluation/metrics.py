@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from ppsr.ranking.holdout import Question
-from ppsr.ranking.picks import Scores, best
-from ppsr.ranking.taste import Taste
+from ppsr.feedback import Taste
+from ppsr.ranking.model import Scores, best
+from ppsr.ranking.validation import Question
 
 LIST_LENGTHS = (3, 4, 5, 6, 7, 8, 9, 10, 20, 50)
 # The head is the most liked items, down to those that together have this share of the likes.

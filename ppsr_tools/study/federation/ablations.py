@@ -11,7 +11,7 @@ from ppsr.federation.mukgcn.layers import CONCAT, NEIGHBOUR
 from ppsr.federation.mukgcn.training import TrainingConfig, train
 from ppsr.federation.pooled import PooledModel
 from ppsr.federation.scoring import MUKGCN
-from ppsr.ranking.taste import Taste
+from ppsr.feedback import Taste
 from ppsr_tools.study.federation.quality import Participant, by_itself
 
 CHANGES: dict[str, tuple] = {

@@ -11,7 +11,7 @@ from ppsr.federation.mukgcn import training
 from ppsr.federation.pooled import PooledModel
 from ppsr.federation.scoring import GROUPS, MUKGCN, SOURCES
 from ppsr.federation.terms import FederationError
-from ppsr.ranking.data import TrainingConfig
+from ppsr.ranking.config import TrainingConfig
 from ppsr_tools.study.evaluation.experiment import Progress
 from ppsr_tools.study.evaluation.report import (
     Cell,

@@ -7,18 +7,17 @@ from typing import Self
 
 import numpy as np
 
-from ppsr.clustering.content import ClusteringConfig
+from ppsr.clustering.views import ClusteringConfig
 from ppsr.federation.catalogue import Catalogue
 from ppsr.federation.codes import CODE, Keys, positions
 from ppsr.federation.data import Holdings, MemberData
 from ppsr.federation.pooled import PooledModel
 from ppsr.federation.terms import Terms
-from ppsr.ranking.blend import LENGTHS
-from ppsr.ranking.data import TrainingConfig, TrainingData
-from ppsr.ranking.fitting import fit_sources
-from ppsr.ranking.holdout import HeldOut, Question
-from ppsr.ranking.taste import Taste
-from ppsr.ranking.validation import Validation
+from ppsr.feedback import Taste
+from ppsr.ranking.config import TrainingConfig
+from ppsr.ranking.fitting import TrainingData, fit_sources
+from ppsr.ranking.model import LENGTHS
+from ppsr.ranking.validation import HeldOut, Question, Validation
 from ppsr_tools.study.evaluation.experiment import newcomers
 from ppsr_tools.study.evaluation.metrics import Lists, Method
 

@@ -6,14 +6,13 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
 
-from ppsr.ranking.picks import SOCIAL
+from ppsr.ranking.model import SOCIAL
 from ppsr_party.records.files import read_ids, write_csv
 from ppsr_party.records.progress import progress_bars
 from recommender import sources
 from recommender.exchange import waiting
 from recommender.models import Exchange, User
-from recommender.serving import lists, live, pages, visitors
-from recommender.serving.filters import Filters
+from recommender.serving import lists, live_model, visitors
 
 COLUMNS = ("user_id", "rank", "item_id", "score", "source")
 PATIENCE_SECONDS = 45
@@ -63,17 +62,14 @@ class Command(BaseCommand):
             self.stderr.write(f"{count:,} exchanges gave no list. {error}")
 
     def rows(self, user_ids: list[str], n: int, source: str | None) -> Iterator[tuple[Any, ...]]:
-        model = live.current()
+        live, request = live_model.current(), lists.ListRequest(n=n, source=source)
         statuses: Counter[str] = Counter()
         with progress_bars() as bars:
             for user_id in bars.track(user_ids, description="Lists"):
                 visitor = visitors.identify(user_id, start_exchange=False)
-                statuses[f"social {visitor.social.status}" if visitor.user else "unknown"] += 1
-                taste = visitor.taste(model.items)
-                page = pages.page(
-                    model, lists.for_visitor(model, taste, source), taste, Filters(), n
-                )
-                for rank, entry in enumerate(page.entries, start=1):
+                statuses[f"social {visitor.social_status}" if visitor.user else "unknown"] += 1
+                entries, _ = lists.page(live, request, visitor.taste(live.items))
+                for rank, entry in enumerate(entries, start=1):
                     yield user_id, rank, entry.item_id, entry.score, entry.source
         counts = "".join(f", {count:,} {status}" for status, count in statuses.most_common())
         self.stderr.write(f"{len(user_ids):,} users{counts}.", style_func=str)

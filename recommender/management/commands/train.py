@@ -22,9 +22,9 @@ class Command(BaseCommand):
         if options["clusters"] is not None and options["clusters"] < 1:
             raise CommandError("--clusters must be at least 1.")
         result = follow(schedule.train_now(clusters=options["clusters"], force=options["force"]))
-        if result["trouble"]:
+        if result["warning"]:
             self.stderr.write(
-                f"{result['trouble']} The social source keeps closer to its prior weights.",
+                f"{result['warning']} The social source keeps closer to its prior weights.",
                 style_func=self.style.WARNING,
             )
         return (

@@ -5,11 +5,11 @@ import pytest
 from scipy.sparse import csr_array, random_array
 from sklearn.metrics import adjusted_rand_score
 
-from ppsr.clustering import search
+from ppsr.clustering import matrices
 from ppsr.clustering.clusters import Clusters
-from ppsr.clustering.content import ClusteringConfig, ItemContent
 from ppsr.clustering.fitting import fit_clusters
 from ppsr.clustering.matrices import unit_rows
+from ppsr.clustering.views import ClusteringConfig, ItemContent
 from tests.tastes import GENRES, content, service
 
 DATA = service()
@@ -23,7 +23,7 @@ def fit(contents, audience=None, **settings):
 
 
 def row(clusters, item):
-    return clusters.affinity(np.array([item]), np.ones(1))
+    return clusters.links.affinity(np.array([item]), np.ones(1))
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +76,9 @@ def test_an_edited_item_moves():
 def test_similarities_agree_with_affinity(clusters):
     placed = clusters.with_items(np.array([5, SIZE]), DATA.contents[:2])
     for item in (1, 5, SIZE):
-        assert placed.similarities(item, np.arange(SIZE + 1)) == pytest.approx(row(placed, item))
+        assert placed.links.similarities(item, np.arange(SIZE + 1)) == pytest.approx(
+            row(placed, item)
+        )
 
 
 def test_a_round_trip_through_arrays_changes_nothing(clusters):
@@ -118,8 +120,8 @@ def test_bad_requests_are_refused(clusters):
 
 def test_a_cut_index_still_finds_the_nearest(monkeypatch):
     profiles = unit_rows(random_array((600, 200), density=0.1, rng=0, format="csr"))
-    monkeypatch.setattr(search, "VISITS_IN_TOTAL", 0)
-    monkeypatch.setattr(search, "VISITS_PER_ITEM", 0)
-    found = search.NeighbourSearch(profiles).nearest(profiles, 10).toarray()
+    monkeypatch.setattr(matrices, "VISITS_IN_TOTAL", 0)
+    monkeypatch.setattr(matrices, "VISITS_PER_ITEM", 0)
+    found = matrices.NeighbourSearch(profiles).nearest(profiles, 10).toarray()
     second_best = np.argsort((profiles @ profiles.T).toarray())[:, -2]
     assert np.mean(found[np.arange(600), second_best] > 0) > 0.9

@@ -14,7 +14,7 @@ from ppsr.federation.pooled import PooledModel
 from ppsr.federation.scoring import GROUPS, MUKGCN, POOLED, Path, Scoring
 from ppsr.federation.terms import FederationError
 from ppsr.federation.upload import Upload
-from ppsr.ranking.taste import Taste
+from ppsr.feedback import Taste
 from tests.federations import AGES, GENRES, TERMS, holdings, keys_of, seeded_upload
 
 QUICK = TrainingConfig(steps=120)

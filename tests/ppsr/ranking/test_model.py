@@ -1,3 +1,4 @@
+import io
 from dataclasses import replace
 
 import numpy as np
@@ -7,13 +8,23 @@ from hypothesis import strategies as st
 from implicit.cpu.als import AlternatingLeastSquares
 from scipy.sparse import csr_matrix
 
-from ppsr.clustering.content import ClusteringConfig
-from ppsr.ranking import factors
-from ppsr.ranking.blend import PRIOR, Blend
+from ppsr import item_models
+from ppsr.clustering.views import ClusteringConfig
+from ppsr.feedback import Taste
 from ppsr.ranking.fitting import fit_sources
-from ppsr.ranking.model import Model
-from ppsr.ranking.picks import CLUSTER, COLLABORATIVE, POPULAR, SOCIAL, best, top, total
-from ppsr.ranking.taste import FurtherSource, Taste
+from ppsr.ranking.model import (
+    CLUSTER,
+    COLLABORATIVE,
+    POPULAR,
+    PRIOR,
+    SOCIAL,
+    Blend,
+    FurtherSource,
+    Model,
+    best,
+    top,
+    total,
+)
 from tests.tastes import GENRES, service
 
 DATA = service(items=2000)
@@ -55,13 +66,13 @@ def test_a_history_leads_to_its_genre_and_is_named_as_the_cause(model, source):
 
 
 def test_folding_in_agrees_with_the_library(model, monkeypatch):
-    monkeypatch.setattr(factors, "SHORT_HISTORY_CAUTION", 0)
+    monkeypatch.setattr(item_models, "SHORT_HISTORY_CAUTION", 0)
     taste, fitted = Taste(np.array([0, 4, 8, 1]), np.array([1, 2, 0.2, -1])), model.factors
     als = AlternatingLeastSquares(fitted.vectors.shape[1], fitted.regularisation)
     als.item_factors = fitted.vectors
     rows = fitted.items.positions(taste.items)
     confidences = np.zeros((1, len(fitted.items)), np.float32)
-    confidences[0, rows] = np.sign(taste.strengths) + factors.EXTRA_CONFIDENCE * taste.strengths
+    confidences[0, rows] = np.sign(taste.strengths) + item_models.EXTRA_CONFIDENCE * taste.strengths
     expected = fitted.vectors @ als.recalculate_user(0, csr_matrix(confidences))
     expected[rows] = 0
     assert fitted.predict(taste) == pytest.approx(expected, abs=1e-4)
@@ -96,7 +107,7 @@ def test_an_item_is_placed_again_only_if_its_content_changed(model):
     edited = model.with_items(np.array([0, 1]), [DATA.contents[0], DATA.contents[2]])
     assert edited.with_items(np.array([1]), [DATA.contents[2]]) is edited
     assert np.array_equal(edited.similar(3)[CLUSTER] > 0, model.similar(3)[CLUSTER] > 0)
-    assert edited.clusters.similarities(1, np.array([2])) > 0
+    assert edited.clusters.links.similarities(1, np.array([2])) > 0
 
 
 def test_a_further_source_serves_at_its_prior_until_it_is_weighed(model):
@@ -113,9 +124,9 @@ def test_a_further_source_serves_at_its_prior_until_it_is_weighed(model):
 
 
 def test_a_stored_model_scores_alike_and_has_nothing_for_each_user(model):
-    arrays, taste = model.to_arrays(), likes(1, 5, social=np.array([7]))
-    assert listed(Model.from_arrays(arrays), taste, 30) == listed(model, taste, 30)
-    assert not any(120 in array.shape for array in arrays.values())
+    arrays, taste = model.to_bytes(DATA.items), likes(1, 5, social=np.array([7]))
+    assert listed(Model.from_bytes(arrays)[0], taste, 30) == listed(model, taste, 30)
+    assert not any(120 in array.shape for array in np.load(io.BytesIO(arrays)).values())
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)

@@ -3,12 +3,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ppsr.ranking.blend import LENGTHS, PRIOR
-from ppsr.ranking.data import TrainingConfig
-from ppsr.ranking.holdout import HeldOut, deal
-from ppsr.ranking.picks import CLUSTER, COLLABORATIVE, POPULAR, SOCIAL
-from ppsr.ranking.taste import FurtherSource
-from ppsr.ranking.validation import Validation
+from ppsr.ranking.config import TrainingConfig
+from ppsr.ranking.model import (
+    CLUSTER,
+    COLLABORATIVE,
+    LENGTHS,
+    POPULAR,
+    PRIOR,
+    SOCIAL,
+    FurtherSource,
+)
+from ppsr.ranking.validation import HeldOut, Validation, split_into_folds
 from tests.tastes import GENRES, service
 
 DATA = service(users=90)
@@ -44,10 +49,10 @@ def test_a_question_never_has_an_item_on_both_sides():
 
 
 def test_users_keep_their_fold_as_others_join_but_not_under_another_seed():
-    few, many = deal(np.arange(100), seed=0), deal(np.arange(1000), seed=0)
+    few, many = split_into_folds(np.arange(100), seed=0), split_into_folds(np.arange(1000), seed=0)
     assert all(np.array_equal(a, b[b < 100]) for a, b in zip(few, many, strict=True))
     assert all(200 < len(fold) < 300 for fold in many)
-    assert set(deal(np.arange(100), seed=1)[0]) != set(few[0])
+    assert set(split_into_folds(np.arange(100), seed=1)[0]) != set(few[0])
 
 
 def test_few_users_are_asked_for_exchanges_and_only_linked_ones(validation):

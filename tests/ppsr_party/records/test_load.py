@@ -116,7 +116,7 @@ def test_an_empty_cell_is_a_blank_as_in_the_api(folder, load, stored):
 
 
 def test_attributes_from_csv_work_with_the_filters(folder, load):
-    from recommender.serving.filters import Condition
+    from recommender.serving.conditions import Condition
 
     load(folder(items="item_id;Price;code\na;19,99;007\nb;100;7\nmr.hello;;\n"))
 

@@ -1,3 +1,4 @@
+import io
 import random
 import subprocess
 import sys
@@ -8,11 +9,12 @@ import numpy as np
 import pytest
 from django.db.models.functions import Now
 
-from ppsr.ranking import fitting
-from ppsr.ranking.data import TrainingConfig
+from ppsr.ranking import fitting, model
+from ppsr.ranking.config import TrainingConfig
 from recommender.exchange import social_lists, waiting
 from recommender.models import Exchange, ModelVersion, Schedule, User
-from recommender.training import schedule, versions
+from recommender.training import schedule
+from recommender.training.job import make_live
 from tests import shop
 from tests.extensions import add_source
 from tests.tastes import service
@@ -66,7 +68,7 @@ def test_two_trainings_at_once_give_distinct_versions_of_one_model(api, work):
     assert work("batch") == 2
     first, second = ModelVersion.objects.order_by("pk")
     assert (first.is_live, second.is_live) == (False, True)
-    one, other = (versions.unpack(version)[0].to_arrays() for version in (first, second))
+    one, other = (np.load(io.BytesIO(version.arrays)) for version in (first, second))
     assert all(np.array_equal(one[name], other[name]) for name in one)
     assert (
         second.summary["validation_without_a_social_list"]["likes_0"]["users"] == 2 * shop.READERS
@@ -87,6 +89,17 @@ def test_a_model_with_nan_is_never_published(api, train, work, monkeypatch):
     assert ModelVersion.objects.get().pk == good
 
 
+def test_a_model_of_a_later_release_is_refused_until_one_is_forced(api, train, work, monkeypatch):
+    shop.fill(api)
+    with monkeypatch.context() as later:
+        later.setattr(model, "FORMAT", model.FORMAT + 1)
+        train()
+    assert "Upgrade PPSR" in api.send("GET", "recommendations").json()["detail"]
+    assert "Upgrade PPSR" in failed_training(work)
+    train(force=True)
+    assert recommended(api)
+
+
 def test_too_many_clusters_are_refused(api, work):
     shop.fill(api)
     assert "25 clusters from 24 items" in failed_training(work, clusters=25)
@@ -98,7 +111,7 @@ def test_rolling_back_serves_the_older_model(api, train):
     api.post("feedback", [{"user_id": f"u{user}", "item_id": "food-7"} for user in range(40)])
     train(force=True)
     assert recommended(api)[0]["item_id"] == "food-7"
-    versions.make_live(older)
+    make_live(older)
     assert recommended(api) == before
     assert not schedule.data_has_changed()
 
@@ -164,7 +177,7 @@ def test_a_provider_that_is_away_leaves_the_prior_weights(
     User.objects.update(social_id="linked")
     monkeypatch.setattr(social_lists, "possible", lambda: True)
     monkeypatch.setattr(waiting, "run_missing", stall)
-    assert train().result["trouble"] == "Away for 8."
+    assert train().result["warning"] == "Away for 8."
     assert live().summary["weights_with_a_social_list"]["likes_0"]["social"] == 0.95
 
 

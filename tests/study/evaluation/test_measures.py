@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from sklearn.metrics import ndcg_score
 
-from ppsr.ranking.data import TrainingConfig
-from ppsr.ranking.holdout import Question
-from ppsr.ranking.taste import Taste
+from ppsr.feedback import Taste
+from ppsr.ranking.config import TrainingConfig
+from ppsr.ranking.validation import Question
 from ppsr_tools.study.evaluation.evaluate import evaluate
 from ppsr_tools.study.evaluation.experiment import Subject, newcomers, run_experiment
 from ppsr_tools.study.evaluation.labelled import accuracy, pairwise_f1

@@ -3,11 +3,12 @@
 import threading
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ppsr.ranking.model import Model
+from ppsr.arrays import Mask
+from ppsr.ranking.model import Further, Model
 from ppsr.vocabulary import Vocabulary
 from ppsr_party.records import revisions
 from ppsr_party.records.revisions import read_array
@@ -16,25 +17,25 @@ from recommender.models import Item, ModelVersion
 from recommender.selectors import read_comments, read_contents
 from recommender.serving import tallies
 from recommender.tables import CATALOGUE, LIVE_MODEL, PEOPLE
-from recommender.training import versions
 
 
 @dataclass(frozen=True, eq=False)
-class Live:
+class LiveModel:
     # None before the first training, when the model is only popularity.
     version: int | None
     model: Model
     items: Vocabulary
-    visible: np.ndarray
+    visible: Mask
     revision: Counter[str]
     extensions: Sequence[sources.Loaded] = ()
+    further: Further = field(default_factory=dict)
 
 
 _lock = threading.Lock()
-_kept: Live | None = None
+_kept: LiveModel | None = None
 
 
-def current() -> Live:
+def current() -> LiveModel:
     """Costs one small query, unless the model or the catalogue has changed."""
     global _kept
     revision, kept = revisions.current(), _kept
@@ -48,7 +49,7 @@ def current() -> Live:
     return kept
 
 
-def without_deleted(live: Live) -> Live:
+def without_deleted(live: LiveModel) -> LiveModel:
     """Deleting an item leaves no row to find it by, so a list that misses one calls this."""
     global _kept
     mended = replace(live, visible=_visible(live.items))
@@ -58,12 +59,12 @@ def without_deleted(live: Live) -> Live:
     return mended
 
 
-def _is_behind(live: Live, revision: Counter[str]) -> bool:
+def _is_behind(live: LiveModel, revision: Counter[str]) -> bool:
     topics = (LIVE_MODEL, CATALOGUE, *sources.registered)
     return any(live.revision[topic] != revision[topic] for topic in topics)
 
 
-def _refreshed(live: Live | None) -> Live:
+def _refreshed(live: LiveModel | None) -> LiveModel:
     with revisions.snapshot() as revision:
         if (
             live is None
@@ -73,32 +74,33 @@ def _refreshed(live: Live | None) -> Live:
             version = ModelVersion.objects.filter(is_live=True).first()
             live = _trained(version) if version else _untrained(revision)
         live = _with_changes(live)
-        return replace(live, revision=revision, extensions=sources.load(live.items, revision))
+        loaded = sources.load(live.items, revision)
+        return replace(live, revision=revision, extensions=loaded, further=sources.merged(loaded))
 
 
-def _trained(version: ModelVersion) -> Live:
-    model, items = versions.unpack(version)
+def _trained(version: ModelVersion) -> LiveModel:
+    model, items = Model.from_bytes(version.arrays)
     revision = Counter({CATALOGUE: version.catalogue_revision})
-    return Live(version.pk, model, items, _visible(items), revision)
+    return LiveModel(version.pk, model, items, _visible(items), revision)
 
 
-def _untrained(revision: Counter[str]) -> Live:
+def _untrained(revision: Counter[str]) -> LiveModel:
     items = Vocabulary.of(read_array(Item.objects.values_list("pk", flat=True), np.int64))
-    return Live(None, Model(np.zeros(len(items))), items, _visible(items), revision)
+    return LiveModel(None, Model(np.zeros(len(items))), items, _visible(items), revision)
 
 
-def _with_changes(live: Live) -> Live:
+def _with_changes(live: LiveModel) -> LiveModel:
     """Places the items that are new or edited, and notes which are hidden or shown again."""
     changed = Item.objects.filter(revision__gt=live.revision[CATALOGUE])
     newer, contents = read_contents(changed, read_comments(changed))
-    items = live.items.extended(newer.ids)
-    model = live.model.with_items(items.positions(newer.ids), contents) if contents else live.model
+    items = live.items.extended(newer.pks)
+    model = live.model.with_items(items.positions(newer.pks), contents) if contents else live.model
     flags = read_array(changed.values_list("pk", "hidden"), [("item", "i8"), ("hidden", "?")])
     visible = np.pad(live.visible, (0, len(items) - len(live.items)))
     visible[items.positions(flags["item"])] = ~flags["hidden"]
     return replace(live, model=model, items=items, visible=visible)
 
 
-def _visible(items: Vocabulary) -> np.ndarray:
+def _visible(items: Vocabulary) -> Mask:
     shown = Item.objects.filter(hidden=False).values_list("pk", flat=True)
     return items.mask(read_array(shown, np.int64))

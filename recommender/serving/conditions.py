@@ -1,8 +1,7 @@
-"""Which items a list may hold."""
+"""Filters on an item's categories and attributes."""
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
 from operator import or_
@@ -12,13 +11,10 @@ import numpy as np
 from django.db.models import BooleanField, Q
 from django.db.models.expressions import RawSQL
 
-from ppsr.ranking.taste import Taste
+from ppsr.arrays import PrimaryKeys
 from ppsr_party.records import kinds
 from ppsr_party.records.revisions import read_array
 from recommender.models import Item
-from recommender.selectors import item_keys
-from recommender.serving.live import Live
-from recommender.tables import CATALOGUE
 
 _CONDITION = re.compile(r"([^=!<>]+)(!=|<=|>=|=|<|>)(.+)")
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,29})(\.[0-9]{1,30})?")
@@ -67,33 +63,15 @@ class Condition:
         return Q(RawSQL(test, parameters, BooleanField()))
 
 
-@dataclass(frozen=True)
-class Filters:
-    # An item needs any one of the categories.
-    categories: Sequence[str] = ()
-    # It must meet every condition, but only one of several `=` on the same attribute.
-    attributes: Sequence[Condition] = ()
-    excluded: Sequence[str] = ()
-    include_seen: bool = False
-
-    def allowed(self, live: Live, taste: Taste) -> np.ndarray:
-        mask = live.visible.copy()
-        if self.categories or self.attributes:
-            revision = live.revision[CATALOGUE]
-            mask &= live.items.mask(
-                _matching(tuple(self.categories), tuple(self.attributes), revision)
-            )
-        mask[live.items.known_positions(item_keys(self.excluded))] = False
-        if not self.include_seen:
-            mask[taste.items] = False
-        return mask
-
-
 @lru_cache(maxsize=64)
-def _matching(
+def matching(
     categories: tuple[str, ...], conditions: tuple[Condition, ...], revision: int
-) -> np.ndarray:
-    """Item keys. `revision` is there to make the cache forget when the catalogue changes."""
+) -> PrimaryKeys:
+    """The items in any of the categories that meet every condition.
+
+    Of several `=` on one attribute, one is enough. `revision` makes the cache forget when the
+    catalogue changes.
+    """
     tests = [Q(categories__overlap=list(categories))] if categories else []
     alternatives: dict[str, Q] = defaultdict(Q)
     for condition in conditions:

@@ -1,0 +1,172 @@
+"""The training job: reads the data, fits and validates a model, and makes it live."""
+
+import time
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import asdict, dataclass, replace
+
+import numpy as np
+from django.conf import settings
+from django.db import transaction
+from django.db.models import F, Max
+from django.db.models.functions import Now
+
+from ppsr.clustering.views import ClusteringConfig
+from ppsr.ranking.fitting import TrainingData, fit_sources
+from ppsr.ranking.model import Model, UnknownFormat
+from ppsr.ranking.validation import HeldOut, Precision, Validation
+from ppsr_party.records import revisions
+from recommender import sources
+from recommender.exchange import epochs, social_lists, waiting
+from recommender.models import Epoch, Exchange, Feedback, Item, ModelVersion, User
+from recommender.selectors import read_contents, read_opinions
+from recommender.tables import CATALOGUE, LIVE_MODEL, PEOPLE
+from workers.jobs import JobFailed, Lease
+
+# How long to wait for a provider that is away, and for exchanges that are merely slow.
+PATIENCE_SECONDS = 8
+LONGEST_WAIT_SECONDS = 900
+
+
+def train(lease: Lease, clusters: int | None = None, force: bool = False) -> None:
+    def stage(name: str, start: float, end: float) -> Callable[[float], None]:
+        lease.report(name, start)
+        return lambda share: lease.report(name, start + share * (end - start))
+
+    lease.report("Reading the data", 0)
+    snapshot, config = take_snapshot(), settings.PPSR_TRAINING
+    data = snapshot.data
+    if clusters and clusters > len(data.items):
+        raise JobFailed(f"Cannot make {clusters} clusters from {len(data.items)} items.")
+
+    validation = Validation.fit(data, config, stage("Validating", 0.05, 0.3))
+    precision = Precision.measure(validation.folds, data.items, np.ones(len(data.items), bool))
+    if not force:
+        _refuse_if_worse(validation, precision)
+
+    clustering = ClusteringConfig(clusters=clusters, seed=config.seed)
+    model = fit_sources(data, clustering, stage("Clustering", 0.3, 0.55))
+    assert model.clusters
+
+    if snapshot.social_ids or Epoch.objects.exists():
+        epochs.freeze(data.opinions, snapshot.social_ids)
+    warning = _run_exchanges(
+        validation.users_to_exchange(snapshot.social_ids), stage("Running exchanges", 0.55, 0.9)
+    )
+    lease.report("Weighing the sources", 0.9)
+    features = dict(User.objects.filter(pk__in=validation.users).values_list("pk", "features"))
+    blend, figures = validation.weigh(
+        stored_social_lists(validation.users), features, sources.further(data.items)
+    )
+
+    try:
+        arrays = replace(model, blend=blend).to_bytes(data.items)
+    except ValueError as error:
+        raise JobFailed(f"{error} It was not published.") from None
+    sizes = {
+        "items": len(data.items),
+        "users": len(np.unique(data.opinions.users)),
+        "clusters": model.clusters.count,
+    }
+    summary = sizes | figures | {"standing": asdict(precision), "settings": asdict(config)}
+    with lease.finishing() as result:
+        version = ModelVersion.objects.create(arrays=arrays, summary=summary, **snapshot.revisions)
+        make_live(version.pk)
+        kept = ModelVersion.objects.order_by("-pk").values("pk")[: settings.PPSR_KEPT_MODELS]
+        ModelVersion.objects.filter(is_live=False).exclude(pk__in=kept).delete()
+        result |= sizes | {"version": version.pk, "warning": warning}
+
+
+@transaction.atomic
+def make_live(version_id: int) -> None:
+    """Every web process serves this version from its next request. Also how to roll back."""
+    revisions.advance(LIVE_MODEL)
+    ModelVersion.objects.filter(is_live=True).update(is_live=False)
+    if not ModelVersion.objects.filter(pk=version_id).update(is_live=True):
+        raise ModelVersion.DoesNotExist(f"There is no model {version_id}.")
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """All the data that a training reads, as it was at one moment."""
+
+    data: TrainingData
+    # By the user's primary key, for linked users.
+    social_ids: dict[int, str]
+    # Which moment that was, in the columns of ModelVersion.
+    revisions: dict[str, int]
+
+
+def take_snapshot() -> Snapshot:
+    with revisions.snapshot() as revision:
+        items, contents = read_contents(Item.objects.all(), comments={})
+        commented = Feedback.objects.exclude(comment="").order_by("pk")
+        comments = list(commented.values_list("user", "item", "comment").iterator())
+        return Snapshot(
+            TrainingData(items, contents, read_opinions(Feedback.objects.all()), comments),
+            dict(User.objects.exclude(social_id="").values_list("pk", "social_id")),
+            {"catalogue_revision": revision[CATALOGUE], "feedback_revision": revision[PEOPLE]}
+            | Feedback.objects.aggregate(last_feedback_id=Max("pk", default=0)),
+        )
+
+
+def _refuse_if_worse(validation: Validation, today: Precision) -> None:
+    """Keeps a model that is clearly worse from replacing the live one.
+
+    The live model has seen today's held-out users, so the two cannot simply be compared on them.
+    Instead the new one answers the questions on which the live one was validated, when those users
+    were held out of it too.
+    """
+    live = ModelVersion.objects.filter(is_live=True).first()
+    if live is None:
+        return
+    try:
+        model, items = Model.from_bytes(live.arrays)
+    except UnknownFormat as error:
+        raise JobFailed(str(error)) from None
+    recorded = Precision(**live.summary["standing"])
+    earlier = Feedback.objects.filter(user__in=validation.users, pk__lte=live.last_feedback_id)
+    opinions, seed = read_opinions(earlier), validation.config.seed
+    trials = [
+        (fold.model, HeldOut.of(np.array(list(fold.held_out.likes)), opinions, seed))
+        for fold in validation.folds
+    ]
+    repeated = Precision.measure(trials, validation.items, validation.items.mask(items.pks))
+    if not repeated.is_clearly_below(recorded):
+        return
+    # Tastes may have moved on, in which case the live model loses today despite its advantage.
+    trials = [(model, fold.held_out) for fold in validation.folds]
+    if Precision.measure(trials, items, np.ones(len(items), bool)).is_clearly_below(today):
+        return
+    raise JobFailed(
+        f"The new model validates clearly worse than model {live.pk}, which stays live: "
+        f"precision at 10 on held-out users fell from {recorded.precision:.3f} to "
+        f"{repeated.precision:.3f}. Check the data that was loaded since, or publish it all the "
+        "same with `ppsr train --force`."
+    )
+
+
+def _run_exchanges(users: Collection[int], progress: Callable[[float], None]) -> str:
+    """Runs the held-out users' missing exchanges. Returns why some gave no list, or nothing."""
+    if not users or not social_lists.possible():
+        return ""
+    deadline = time.monotonic() + LONGEST_WAIT_SECONDS
+
+    def report(done: int, total: int) -> None:
+        progress(done / (total or 1))
+        if done < total and time.monotonic() > deadline:
+            raise waiting.Stalled("The held-out users' exchanges are taking too long.")
+
+    try:
+        waiting.run_missing(
+            User.objects.filter(pk__in=users), patience=PATIENCE_SECONDS, progress=report
+        )
+    except waiting.Stalled as reason:
+        return str(reason)
+    failed = Exchange.objects.filter(user__in=users, items=None).exclude(refusal="not_linked")
+    return failed.values_list("job__error", flat=True).first() or ""
+
+
+def stored_social_lists(users: Sequence[int]) -> dict[int, list[int]]:
+    current = Exchange.objects.filter(social_id=F("user__social_id"), expires_at__gt=Now())
+    lists = current.filter(user__in=users).values_list("user", "items")
+    return {user: items for user, items in lists if items}
