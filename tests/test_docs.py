@@ -8,7 +8,7 @@ import pytest
 from django.conf import settings
 
 CHECKOUT = Path(__file__).parents[1]
-PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
+PAGES = sorted([*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/*.md")])
 # Only the local stack sets this, to tell its members apart.
 INTERNAL = {"PPSR_PARTY"}
 
