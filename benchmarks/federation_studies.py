@@ -17,21 +17,25 @@ import django
 import numpy as np
 from scipy import sparse
 
-from ppsr.federation import cheats
-from ppsr.federation.catalogue import Catalogue
+from ppsr.federation import cheats, checks
 from ppsr.federation.codes import CODE, positions
-from ppsr.federation.data import Holdings, MemberData
+from ppsr.federation.data import CodedData, MemberData
 from ppsr.federation.estimates import like_rates
 from ppsr.federation.extraction import extract
-from ppsr.federation.fusion import fuse
+from ppsr.federation.graph import fuse
 from ppsr.federation.mukgcn.training import train
 from ppsr.federation.pooled import PooledModel
-from ppsr.federation.scoring import GROUPS, MUKGCN
+from ppsr.federation.scoring import GROUPS, MUKGCN, Catalogue
 from ppsr.federation.terms import Terms
+from ppsr.federation.upload import Upload
 from ppsr.feedback import Opinions, Taste
+from ppsr.ledger.state import is_quorum
 from ppsr_site.cli import OFFLINE_SETTINGS
-from ppsr_tools.study.federation.quality import study_keys
-from ppsr_tools.study.federation.voting import is_accepted
+
+os.environ.update(OFFLINE_SETTINGS, DJANGO_SETTINGS_MODULE="ppsr_site.settings.study")
+django.setup()
+
+from ppsr_tools.study.federation.members import read_members, study_keys  # noqa: E402
 
 SMALL_SHARE = 0.02
 PUSHED = 20
@@ -39,9 +43,6 @@ PUSHED = 20
 
 def pool(folder: Path, features: str) -> tuple[MemberData, list[str]]:
     """All the users as one member's, and each item's first category."""
-    os.environ.update(OFFLINE_SETTINGS, DJANGO_SETTINGS_MODULE="ppsr_site.settings.study")
-    django.setup()
-    from ppsr_tools.study.federations import read_members
 
     services = list(read_members(folder, features)[1].values())
     members = [service.member for service in services]
@@ -59,7 +60,7 @@ def pool(folder: Path, features: str) -> tuple[MemberData, list[str]]:
     return everyone, [(*item.categories, "")[0] for item in services[0].training.contents]
 
 
-def deal(own: Holdings, is_young: np.ndarray, random: np.random.Generator) -> dict[str, Holdings]:
+def deal(own: CodedData, is_young: np.ndarray, random: np.random.Generator) -> dict[str, CodedData]:
     """A small member, one with half of the users under 25, and two that share the rest."""
     lots = random.random((2, own.users))
     member = np.where(lots[0] < SMALL_SHARE, 0, np.where(is_young & (lots[1] < 0.5), 1, 2))
@@ -69,7 +70,7 @@ def deal(own: Holdings, is_young: np.ndarray, random: np.random.Generator) -> di
 
 
 def dealt_runs(data: MemberData, terms: Terms, runs: int):
-    own = Holdings.of(data, terms, study_keys("all", 0))
+    own = CodedData.of(data, terms, study_keys("all", 0))
     young = {("age", "under 18"), ("age", "18–24")}
     groups = [a == b and own.features[a] in young for a, b in own.groups.tolist()]
     is_young = own.belongs @ np.array(groups, dtype=int) > 0
@@ -78,11 +79,21 @@ def dealt_runs(data: MemberData, terms: Terms, runs: int):
         yield deal(own, is_young, random), random
 
 
-def others(members: dict[str, Holdings], name: str) -> list[Holdings]:
+def is_accepted(upload: Upload, voters: list[CodedData]) -> bool:
+    """After a challenge, by more than two thirds of the voters and the source."""
+    verdicts = [checks.check(upload, own) for own in voters]
+    if not all(verdict.accept for verdict in verdicts):
+        cells = sorted({cell for verdict in verdicts for cell in verdict.cells})
+        verdicts = [checks.judge(upload, cells, checks.answer(upload, cells), o) for o in voters]
+    votes = [True, *(verdict.accept for verdict in verdicts)]
+    return is_quorum([vote for vote in votes if vote], votes)
+
+
+def others(members: dict[str, CodedData], name: str) -> list[CodedData]:
     return [own for other, own in members.items() if other != name]
 
 
-def with_fake_likes(own: Holdings, items: np.ndarray, share: float) -> Holdings:
+def with_fake_likes(own: CodedData, items: np.ndarray, share: float) -> CodedData:
     """That share of the users give up likes of their own for these items, so all still adds up."""
     likes = own.likes.tolil()
     for user in range(round(share * own.users)):
@@ -92,7 +103,7 @@ def with_fake_likes(own: Holdings, items: np.ndarray, share: float) -> Holdings:
     return replace(own, likes=sparse.csr_array(likes))
 
 
-def unpopular(own: Holdings, count: int, random: np.random.Generator) -> np.ndarray:
+def unpopular(own: CodedData, count: int, random: np.random.Generator) -> np.ndarray:
     likes = own.likes.sum(axis=0)
     return random.choice(np.flatnonzero(likes <= np.median(likes)), count, replace=False)
 
@@ -159,7 +170,7 @@ def categories(data: MemberData, terms: Terms, category: list[str]) -> None:
     for member in range(4):
         items = [replace(i, hidden=seller[n] != member) for n, i in enumerate(data.items)]
         part = replace(data, items=items, opinions=known)
-        owns.append(Holdings.of(part, terms, study_keys(str(member), 0)))
+        owns.append(CodedData.of(part, terms, study_keys(str(member), 0)))
     graph = fuse({str(member): extract(own, random.bytes) for member, own in enumerate(owns)})
     model = PooledModel.build(graph, train(graph))
 

@@ -8,10 +8,10 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.core.management.base import BaseCommand, CommandError
 
-from federation.copies import Copy
+from federation.replica import Replica
 from ppsr.federation.terms import FederationError
 from ppsr.ledger import exports, signing
-from ppsr.ledger.errors import Violation
+from ppsr.ledger.statements import Violation
 
 FEATURES_HELP = (
     "the shared user columns, as in sex,age,income:20000:50000 (numbers are range edges)"
@@ -30,7 +30,7 @@ class FederationCommand(BaseCommand):
 
 class ExportCommand(FederationCommand):
     help = "Writes the ledger, up to its last co-signed head, for `ppsr verify-ledger`."
-    copy: type[Copy]
+    replica: type[Replica]
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("file", type=Path)
@@ -40,8 +40,8 @@ class ExportCommand(FederationCommand):
         )
 
     def handle(self, *args: Any, file: Path, keys: Path | None, **options: Any) -> str:
-        copy, index = self.copy.current(), options["entry"]
-        records = copy.cosigned_records()
+        replica, index = self.replica.current(), options["entry"]
+        records = replica.cosigned_records()
         if index is None:
             file.write_bytes(b"".join(exports.as_lines(records)))
         elif 0 <= index < len(records):

@@ -7,22 +7,8 @@ import msgspec
 from msgspec import Meta
 
 from ppsr.federation.upload import Upload
-from ppsr.ledger.errors import Violation
-from ppsr.ledger.statements import (
-    Claim,
-    Digest,
-    Genesis,
-    Head,
-    Name,
-    Number,
-    Record,
-    Seconds,
-    Signature,
-    Signatures,
-    Strict,
-    Tagged,
-    decode,
-)
+from ppsr.ledger import statements
+from ppsr.ledger.statements import Digest, Genesis, Name, Number, Signature, Violation
 
 ROUTES = "federation/v1/"
 RECORDS_PER_PAGE = 100
@@ -33,7 +19,7 @@ _INVITATION_PREFIX = "ppsr-invitation:"
 Answers = dict[str, list[int]]
 
 
-class Message(Strict, frozen=True, kw_only=True):
+class Message(statements.Strict, frozen=True, kw_only=True):
     # The receiver stops reading past this many bytes.
     LIMIT: ClassVar[int] = 4096
 
@@ -43,12 +29,12 @@ class Message(Strict, frozen=True, kw_only=True):
         return msgspec.json.encode(self)
 
 
-class Visit(Tagged, frozen=True):
+class Credential(statements.Tagged, frozen=True, tag="visit"):
     """What a member signs to be let in: `Authorization: Bearer MEMBER.TIME.SIGNATURE`."""
 
     federation: Digest
     member: Name
-    time: Seconds
+    time: statements.Seconds
 
 
 class Submission(Message, frozen=True, kw_only=True):
@@ -56,13 +42,13 @@ class Submission(Message, frozen=True, kw_only=True):
 
     LIMIT: ClassVar[int] = Upload.LIMIT * 4 // 3 + 2**20
 
-    claim: Claim
+    claim: statements.Claim
     signature: Signature
     file: bytes = b""
 
 
 class Sync(Message, frozen=True, kw_only=True):
-    """To the hub: how far the member's copy goes, and its signature on that head."""
+    """To the hub: how far the member's replica goes, and its signature on that head."""
 
     size: Number
     signature: Signature
@@ -77,9 +63,9 @@ class Update(Message, frozen=True, kw_only=True):
 
     LIMIT: ClassVar[int] = 32 * 2**20
 
-    records: Annotated[list[Record], Meta(max_length=RECORDS_PER_PAGE)]
-    head: Head
-    signatures: Signatures
+    records: Annotated[list[statements.Record], Meta(max_length=RECORDS_PER_PAGE)]
+    head: statements.Head
+    signatures: statements.Signatures
     proof: Annotated[list[Digest], Meta(max_length=64)]
 
 
@@ -102,6 +88,6 @@ class Invitation(Message, frozen=True, kw_only=True):
         """Mail programs wrap long lines, so white space is ignored."""
         packed = "".join(text.split()).removeprefix(_INVITATION_PREFIX)
         try:
-            return decode(cls, base64.urlsafe_b64decode(packed))
+            return statements.decode(cls, base64.urlsafe_b64decode(packed))
         except (ValueError, Violation):
-            raise Violation("That is not a whole invitation. Copy all of it.") from None
+            raise Violation("That is not a whole invitation. Replica all of it.") from None

@@ -2,114 +2,101 @@
 
 from collections.abc import Iterable
 
-from ppsr.ledger import statements as said
+import msgspec
+
+from ppsr.ledger import statements
 from ppsr.ledger.state import State
 
 SHORT_DIGEST = 12
+
+_SENTENCES: dict[type, str] = {
+    statements.Genesis: "The hub creates “{name}”, which shares {terms}.",
+    statements.Invite: "{author} invites {member}.",
+    statements.Join: "{author} joins.",
+    statements.Leave: "{author} leaves.",
+    statements.Share: "{author} seals key {key_version} for {envelopes}.",
+    statements.Upload: "{author} uploads {upload:.12}.",
+    statements.Pass: "{author} uploads nothing. {reason}",
+    statements.Ballot: "In the {phase}, {author} doubts {doubted}.",
+    statements.Answer: "{author} answers its challenge.",
+    statements.Endorsement: "{author} {verb} the fusion. {reason}",
+    statements.Dispute: "{author} disputes upload {upload:.12}: {reason}",
+    statements.Opening: "Round {round} opens with {members}.",
+    statements.Cutoff: "The {phase} phase ends{without}.",
+    statements.Challenge: "{member}'s upload is challenged by {doubters}.",
+    statements.Decision: "{member}'s upload is {fate} (for: {yes}; against: {no}).",
+    statements.Credit: "{member} earns {amount} credits.",
+    statements.Penalty: "{member} forfeits {amount} of its deposit.",
+    statements.Suspension: "{member} is suspended.",
+    statements.Fusion: "The hub fuses the uploads of {uploads}.",
+    statements.Closing: "Round {round} closes: {outcome}.",
+    statements.Rollback: "{member}'s upload {upload:.12} is rolled back, as {disputers} ask. "
+    "Rounds that had fused it: {fused_in}.",
+}
 
 
 def short(digest: str) -> str:
     return digest[:SHORT_DIGEST]
 
 
-def sentence(entry: said.Entry) -> str:
-    author = entry.claim.author
-    match statement := entry.claim.statement:
-        case said.Genesis():
-            return f"The hub creates “{statement.name}”, which shares {statement.terms}."
-        case said.Invite():
-            return f"{author} invites {statement.member}."
-        case said.Join():
-            return f"{author} joins."
-        case said.Leave():
-            return f"{author} leaves."
-        case said.Share():
-            return f"{author} seals key {statement.epoch} for {_listed(statement.envelopes)}."
-        case said.Upload():
-            return f"{author} uploads {short(statement.upload)}."
-        case said.Pass():
-            return f"{author} uploads nothing. {statement.reason}"
-        case said.Ballot():
-            doubted = [source for source, vote in statement.votes.items() if not vote.accept]
-            return f"In the {statement.phase}, {author} doubts {_listed(doubted)}."
-        case said.Answer():
-            return f"{author} answers its challenge."
-        case said.Endorsement():
-            verb = "endorses" if statement.agrees else "refuses"
-            return f"{author} {verb} the fusion. {statement.reason}"
-        case said.Dispute():
-            return f"{author} disputes upload {short(statement.upload)}: {statement.reason}"
-    return _ruling(statement)
-
-
-def _ruling(statement: said.Statement) -> str:
+def sentence(entry: statements.Entry) -> str:
+    """What an entry says, from the template for its kind."""
+    statement = entry.claim.statement
+    words = {"author": entry.claim.author} | msgspec.structs.asdict(statement)
+    words |= {name: _listed(each) for name, each in words.items() if isinstance(each, list | dict)}
     match statement:
-        case said.Opening():
-            return f"Round {statement.round} opens with {_listed(statement.members)}."
-        case said.Cutoff():
-            absent = f" without {_listed(statement.absent)}" if statement.absent else ""
-            return f"The {statement.phase} phase ends{absent}."
-        case said.Challenge():
-            return f"{statement.member}'s upload is challenged by {_listed(statement.doubters)}."
-        case said.Decision():
-            tally = f"for: {_listed(statement.yes)}; against: {_listed(statement.no)}"
-            return f"{statement.member}'s upload is {statement.fate} ({tally})."
-        case said.Credit():
-            return f"{statement.member} earns {statement.amount} credits."
-        case said.Penalty():
-            return f"{statement.member} forfeits {statement.amount} of its deposit."
-        case said.Suspension():
-            return f"{statement.member} is suspended."
-        case said.Fusion():
-            return f"The hub fuses the uploads of {_listed(statement.uploads)}."
-        case said.Closing():
-            return f"Round {statement.round} closes: {statement.outcome}."
-        case said.Rollback():
-            return (
-                f"{statement.member}'s upload {short(statement.upload)} is rolled back, as "
-                f"{_listed(statement.disputers)} ask. "
-                f"Rounds that had fused it: {_listed(statement.fused_in, 'none')}."
-            )
-    raise TypeError(statement)
+        case statements.Ballot(votes=votes):
+            words["doubted"] = _listed(source for source in votes if not votes[source].accept)
+        case statements.Endorsement(agrees=agrees):
+            words["verb"] = "endorses" if agrees else "refuses"
+        case statements.Cutoff(absent=absent):
+            words["without"] = f" without {_listed(absent)}" if absent else ""
+        case statements.Rollback(fused_in=[]):
+            words["fused_in"] = "none"
+    return _SENTENCES[type(statement)].format(**words)
 
 
-def round_report(entries: Iterable[said.Entry]) -> str:
+def round_report(entries: Iterable[statements.Entry]) -> str:
     """What was decided and why, without the routine."""
     lines = []
     for entry in entries:
         match statement := entry.claim.statement:
-            case said.Ballot():
+            case statements.Ballot():
                 lines += [
                     f"  {statement.phase.capitalize()} of {entry.claim.author} against {source}: "
                     f"{vote.reason}"
                     for source, vote in statement.votes.items()
                     if not vote.accept
                 ]
-            case said.Cutoff(absent=[]) | said.Endorsement(agrees=True) | said.Credit():
+            case (
+                statements.Cutoff(absent=[])
+                | statements.Endorsement(agrees=True)
+                | statements.Credit()
+            ):
                 pass
             case _:
                 lines.append(sentence(entry))
     return "\n".join(lines)
 
 
-def overview(state: State, counted: int) -> str:
+def overview(state: State, cosigned_size: int) -> str:
     open_round = f", in its {state.round.phase} phase" if state.round else ""
-    standing = state.standing
+    current = state.current_uploads
     lines = [
         f"Federation  {state.genesis.name} ({short(state.federation)})",
         f"Shares      {state.genesis.terms}",
-        f"Ledger      {state.size:,} entries, of which {counted:,} are co-signed",
+        f"Ledger      {state.size:,} entries, of which {cosigned_size:,} are co-signed",
         f"Last round  {state.rounds or 'none'}{open_round}",
         "",
-        f"{'Member':<16} {'Status':<10} Deposit  Credit  Standing upload",
+        f"{'Member':<16} {'Status':<10} Deposit  Credit  Current upload",
     ]
     lines += [
         f"{name:<16} {member.status:<10} {member.deposit:>7} {member.credit:>7}  "
-        f"{short(standing.get(name, 'none'))}"
+        f"{short(current.get(name, 'none'))}"
         for name, member in state.members.items()
     ]
     return "\n".join(lines)
 
 
-def _listed(names: Iterable[object], empty: str = "no one") -> str:
-    return ", ".join(map(str, names)) or empty
+def _listed(names: Iterable[object]) -> str:
+    return ", ".join(map(str, names)) or "no one"

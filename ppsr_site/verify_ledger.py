@@ -4,8 +4,7 @@ import argparse
 from pathlib import Path
 
 from ppsr.ledger import exports, signing
-from ppsr.ledger.errors import Violation
-from ppsr.ledger.statements import Name, PublicKey, decode
+from ppsr.ledger.statements import Name, PublicKey, Violation, decode
 
 
 def main(argv: list[str]) -> int:

@@ -44,7 +44,7 @@ def django_db_modify_db_settings(services):
 def database(transactional_db, monkeypatch):
     """An empty database whose transactions really commit, and no memory of an earlier test's."""
     monkeypatch.setattr("recommender.serving.live_model._kept", None)
-    monkeypatch.setattr("federation.member.serving.served._kept", None)
+    monkeypatch.setattr("federation.member.serving._kept", None)
     monkeypatch.setattr("osn_provider.network._kept", None)
     from recommender.serving import conditions, tallies
 

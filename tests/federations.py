@@ -3,7 +3,7 @@
 import numpy as np
 
 from ppsr.federation.codes import Keys
-from ppsr.federation.data import Holdings, Item, MemberData
+from ppsr.federation.data import CodedData, Item, MemberData
 from ppsr.federation.extraction import extract
 from ppsr.federation.terms import Terms
 from ppsr.feedback import Opinions
@@ -50,8 +50,8 @@ def invented_member(
     )
 
 
-def holdings(seed, **options):
-    return Holdings.of(invented_member(seed, **options), TERMS, keys_of(seed))
+def coded_data(seed, **options):
+    return CodedData.of(invented_member(seed, **options), TERMS, keys_of(seed))
 
 
 def seeded_upload(own, seed=0):

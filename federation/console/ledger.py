@@ -10,9 +10,9 @@ from django.http import HttpRequest
 
 from federation import wording
 from federation.console import cards
-from federation.copies import StoredEntry
+from federation.replica import StoredEntry
 from ppsr.ledger import statements as said
-from ppsr.ledger.errors import Violation
+from ppsr.ledger.statements import Violation
 from ppsr_party.console import display
 from ppsr_party.console.display import Card
 from ppsr_party.console.lists import ConsoleAdmin

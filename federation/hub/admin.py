@@ -11,10 +11,10 @@ from federation.commands import FEATURES_HELP
 from federation.console import cards
 from federation.console.ledger import LedgerAdmin, RoundsAdmin
 from federation.console.picture import GraphPage
-from federation.hub import founding, ledger, rounds, verification
-from federation.hub.models import Entry, Federation, Round, Seat
+from federation.hub import ledger, rounds, verification
+from federation.hub.models import Admission, Entry, Federation, Round
 from ppsr.federation.graph import Graph
-from ppsr.ledger.errors import Violation
+from ppsr.ledger.statements import Violation
 from ppsr_party.console import dashboard, display, pages
 from ppsr_party.console.display import Card
 from ppsr_party.console.pages import Operation, Page, Secret
@@ -41,7 +41,7 @@ class Create(Operation):
 
     def perform(self, **values: Any) -> Secret:
         advice = "Send this invitation to the first member, privately. It joins with it."
-        return Secret(founding.create(**values).text(), advice)
+        return Secret(ledger.create(**values).text(), advice)
 
 
 class OfFederation(Operation):
@@ -70,7 +70,7 @@ class Admit(OfFederation):
     form_class = AdmitForm
 
     def perform(self, **values: Any) -> str:
-        founding.admit(**values)
+        ledger.admit(**values)
         return f"A member can now invite {values['name']}."
 
 
@@ -108,10 +108,10 @@ class MembersPage(Page):
     def cards(self) -> list[Card]:
         if (federation := Federation.objects.first()) is None:
             return [Card("No federation yet", display.note("A hub runs one federation."))]
-        seats, state = Seat.objects.all(), federation.state()
+        admissions, state = Admission.objects.all(), federation.state()
         more: dict[str, dict[str, Any]] = {
-            "Last seen": {seat.name: seat.seen_at for seat in seats},
-            "Serves round": {seat.name: seat.serving or None for seat in seats},
+            "Last seen": {admission.name: admission.seen_at for admission in admissions},
+            "Serves round": {admission.name: admission.serving or None for admission in admissions},
         }
         return [cards.summary(federation, state), cards.balances(state, more)]
 

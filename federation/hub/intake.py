@@ -5,12 +5,11 @@ from django.db.models.functions import Now
 
 from federation import messages
 from federation.hub import ledger
-from federation.hub.models import Entry, Federation, Seat
+from federation.hub.models import Admission, Entry, Federation
 from ppsr.federation.upload import Upload
 from ppsr.ledger import merkle, signing, statements
-from ppsr.ledger.errors import Violation
 from ppsr.ledger.state import State, Status
-from ppsr.ledger.statements import Head, Phase
+from ppsr.ledger.statements import Head, Phase, Violation
 
 
 def submit(*, submission: messages.Submission) -> None:
@@ -37,7 +36,7 @@ def _check(statement: statements.Statement, file: bytes) -> None:
                 statements.decode(messages.Answers, file)
         case _ if file:
             raise Violation("Only an upload or an answer comes with a file.")
-        case statements.Invite(member=name) if not Seat.objects.filter(name=name).exists():
+        case statements.Invite(member=name) if not Admission.objects.filter(name=name).exists():
             raise Violation(f"First ask the hub's operator to run `ppsr hub admit {name}`.")
 
 
@@ -68,11 +67,11 @@ def sync(*, member: str, message: messages.Sync) -> messages.Update:
 def _take_note(federation: Federation, state: State, member: str, message: messages.Sync) -> None:
     if member not in state.active:
         return
-    seat = Seat.objects.filter(name=member)
-    seat.update(serving=message.serving, **({"seen_at": Now()} if message.is_able else {}))
+    admission = Admission.objects.filter(name=member)
+    admission.update(serving=message.serving, **({"seen_at": Now()} if message.is_able else {}))
     if signing.is_signed(state.head, message.signature, state.members[member].signing_key):
         federation.cosign(state, {member: message.signature})
-        seat.update(signed=state.size)
+        admission.update(signed=state.size)
 
 
 def file_for(*, member: str, digest: str) -> bytes | None:

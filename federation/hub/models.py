@@ -1,6 +1,6 @@
 from django.db import models
 
-from federation.copies import Copy, StoredEntry
+from federation.replica import Replica, StoredEntry
 
 
 class Entry(StoredEntry):
@@ -17,15 +17,15 @@ class Round(Entry):
         return f"round {self.round}"
 
 
-class Federation(Copy):
+class Federation(Replica):
     ENTRIES = Entry
-    ABSENCE = "This hub has no federation yet. Make one with `ppsr hub create`."
+    IF_MISSING = "This hub has no federation yet. Make one with `ppsr hub create`."
 
     sealed_seed = models.BinaryField()
     last_started_at = models.DateTimeField()
 
 
-class Seat(models.Model):
+class Admission(models.Model):
     """A name that the operator has admitted, and what that member last told the hub."""
 
     name = models.CharField(max_length=30, primary_key=True)
@@ -34,6 +34,9 @@ class Seat(models.Model):
     # The size of the last head that it signed.
     signed = models.IntegerField(default=0)
     serving = models.IntegerField(default=0)
+
+    class Meta:
+        db_table = "federation_hub_seat"
 
     def __str__(self) -> str:
         return self.name

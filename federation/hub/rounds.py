@@ -1,6 +1,8 @@
 """A round as a job. The ledger is its only state, so any worker can take it up at any step."""
 
+import logging
 import time
+from collections.abc import Collection
 from datetime import timedelta
 from importlib.util import find_spec
 
@@ -9,15 +11,38 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils import timezone
 
-from federation.hub import fusing, ledger
-from federation.hub.attendance import Attendance
-from federation.hub.models import Entry, Federation, Seat
-from ppsr.ledger import rulings
+from federation.hub import ledger
+from federation.hub.models import Admission, Entry, Federation, File
+from ppsr.federation.graph import Graph, fuse
+from ppsr.federation.terms import FederationError
+from ppsr.federation.upload import Upload
+from ppsr.ledger import rulings, signing
 from ppsr.ledger.state import State, is_quorum
-from ppsr.ledger.statements import Closing, Cutoff, Phase
+from ppsr.ledger.statements import Closing, Cutoff, Fusion, Outcome, Phase
 from workers import jobs
 from workers.jobs import JobFailed, Lease
 from workers.models import Job, Queue
+
+
+class Attendance:
+    """Members cannot be seen while the hub is down, so a worker's count starts when it does."""
+
+    def __init__(self) -> None:
+        self._began = timezone.now()
+        self._stage, self._stage_began = "", time.monotonic()
+
+    def expected(self, stage: str, names: Collection[str]) -> list[str]:
+        """Those of `names` that have called lately, unless the stage has run out of time."""
+        if stage != self._stage:
+            self._stage, self._stage_began = stage, time.monotonic()
+        if time.monotonic() - self._stage_began >= settings.PPSR_PHASE_MINUTES * 60:
+            return []
+        lately = timezone.now() - timedelta(seconds=settings.PPSR_ABSENT_SECONDS)
+        if self._began > lately:
+            return sorted(names)
+        admissions = Admission.objects.filter(name__in=names, seen_at__gt=lately)
+        return sorted(admissions.values_list("name", flat=True))
+
 
 JOB = "round"
 PAUSE_SECONDS = 0.3
@@ -47,8 +72,8 @@ def start_if_due() -> None:
     state, since = federation.state(), timezone.now() - federation.last_started_at
     is_scheduled = 0 < settings.PPSR_ROUND_HOURS <= since / timedelta(hours=1)
     failed = Job.objects.filter(kind=JOB, state=Job.State.FAILED)
-    may_hurry = since > RETRY_AFTER or not failed.filter(finished_at__gt=federation.last_started_at)
-    if state.active and (is_scheduled or (may_hurry and rulings.due_rollback(state))):
+    may_retry = since > RETRY_AFTER or not failed.filter(finished_at__gt=federation.last_started_at)
+    if state.active and (is_scheduled or (may_retry and rulings.due_rollback(state))):
         start()
 
 
@@ -57,13 +82,13 @@ def run(lease: Lease, number: int) -> None:
     while not _is_over(state := Federation.current().state(), number):
         if not _step(lease, state, attendance):
             time.sleep(PAUSE_SECONDS)
-    fusing.drop_superseded(state)
+    drop_superseded(state)
     while waiting := _not_yet_serving(Federation.current().state(), attendance):
         lease.report(f"Waiting for {', '.join(waiting)} to take the result"[:100], 0.9)
         time.sleep(PAUSE_SECONDS)
     closing = Entry.objects.get(kind="closing", round=number).statement
     assert isinstance(closing, Closing)
-    serving = Seat.objects.filter(name__in=state.active, serving=_served_round(state))
+    serving = Admission.objects.filter(name__in=state.active, serving=_served_round(state))
     with lease.finishing() as result:
         names = sorted(serving.exclude(serving=0).values_list("name", flat=True))
         result |= {"round": number, "outcome": closing.outcome, "serving": names}
@@ -78,7 +103,7 @@ def _step(lease: Lease, state: State, attendance: Attendance) -> bool:
     ruling = rulings.next_ruling(state)
     if ruling is None and state.round:
         lease.report("Fusing, and training MuKGCN", _progress(Phase.FUSE))
-        fusing.fuse(lease, state)
+        _fuse(lease, state)
         return True
     if ruling is None:
         if not attendance.expected("key", state.active):
@@ -100,12 +125,13 @@ def _not_yet_serving(state: State, attendance: Attendance) -> list[str]:
     online = attendance.expected("serve", state.active)
     # Without a quorum the head cannot count, and no member acts on it.
     is_served = state.adopted is not None and is_quorum(online, state.active)
-    holders = state.epochs[state.adopted.epoch - 1].envelopes if is_served and state.adopted else {}
+    version = state.adopted.key_version if is_served and state.adopted else 0
+    holders = state.key_versions[version - 1].envelopes if version else {}
     return [
-        seat.name
-        for seat in Seat.objects.filter(name__in=online).order_by("name")
-        if seat.signed < state.size
-        or (seat.name in holders and seat.serving != _served_round(state))
+        admission.name
+        for admission in Admission.objects.filter(name__in=online).order_by("name")
+        if admission.signed < state.size
+        or (admission.name in holders and admission.serving != _served_round(state))
     ]
 
 
@@ -115,3 +141,44 @@ def _served_round(state: State) -> int:
 
 def _progress(phase: Phase) -> float:
     return list(Phase).index(phase) / len(Phase)
+
+
+logger = logging.getLogger(__name__)
+
+
+def _fuse(lease: Lease, state: State) -> None:
+    number, uploads = state.rounds, state.current_uploads
+    try:
+        graph = fuse({name: _upload(name, digest) for name, digest in uploads.items()})
+        files = [graph.encode(), train(graph)]
+    except FederationError as error:
+        logger.error("Round %d has no result: %s", number, error)
+        files = []
+    with lease.held(), ledger.writing() as writer:
+        round = writer.state.round
+        # Otherwise a member left meanwhile, and the caller starts over without it.
+        if round and round.phase is Phase.FUSE and writer.state.current_uploads == uploads:
+            digests = [ledger.store(file, is_evidence=False) for file in files]
+            writer.say(
+                Fusion(number, uploads, *digests) if files else Closing(number, Outcome.FAILED)
+            )
+
+
+def train(graph: Graph) -> bytes:
+    # Imported here, so that only the process that trains loads jax.
+    from ppsr.federation.mukgcn import training
+
+    return training.train(graph).encode()
+
+
+def drop_superseded(state: State) -> None:
+    fusions = [state.adopted and state.adopted.fusion, state.round and state.round.fusion]
+    kept = [digest for each in fusions if each for digest in (each.graph, each.model)]
+    File.objects.filter(is_evidence=False).exclude(digest__in=kept).only("pk").delete()
+
+
+def _upload(member: str, digest: str) -> Upload:
+    content = ledger.stored(digest)
+    if content is None or signing.digest(content) != digest:
+        raise FederationError(f"{member}'s stored upload is damaged. Run `ppsr hub verify`.")
+    return Upload.decode(content)

@@ -7,9 +7,8 @@ from federation import wording
 from federation.hub import ledger
 from federation.hub.models import Federation
 from ppsr.ledger import history, signing
-from ppsr.ledger.errors import Violation
 from ppsr.ledger.state import State
-from ppsr.ledger.statements import Answer, Fusion, Record, Upload
+from ppsr.ledger.statements import Answer, Fusion, Record, Upload, Violation
 from ppsr_party.records import revisions
 
 
@@ -30,10 +29,10 @@ class Verified:
 def verify() -> Verified:
     """Raises a `Violation` that names the first entry or file at fault."""
     with revisions.snapshot():
-        return verify_copy(Federation.current())
+        return verify_replica(Federation.current())
 
 
-def verify_copy(federation: Federation) -> Verified:
+def verify_replica(federation: Federation) -> Verified:
     records = list(federation.records(start=-(2**31)))
     # 1. Each entry is in its place, signed by its author, and allowed by the rules.
     # 2. Each head has the signatures that it claims.
@@ -44,10 +43,10 @@ def verify_copy(federation: Federation) -> Verified:
     if state != federation.state():
         raise Violation("The hub's snapshot is not the state that its entries lead to.")
     # 4. The last co-signed head still has its signatures.
-    if (counted := federation.counted) and not history.head_counts(
-        history.replay(records[:counted]), records[counted - 1].signatures
+    if (size := federation.cosigned_size) and not history.is_cosigned(
+        history.replay(records[:size]), records[size - 1].signatures
     ):
-        raise Violation(f"Entry {counted - 1}: Its head has lost members' signatures.")
+        raise Violation(f"Entry {size - 1}: Its head has lost members' signatures.")
     # 5. Each file is there, and is the one that was signed for.
     files = [file for record in records for file in _files(record, state)]
     for digest, name in files:
@@ -55,7 +54,7 @@ def verify_copy(federation: Federation) -> Verified:
         if content is None or signing.digest(content) != digest:
             fault = "missing" if content is None else "altered"
             raise Violation(f"{name} ({wording.short(digest)}) is {fault}.")
-    return Verified(state.size, counted, len(files), state.head.root)
+    return Verified(state.size, size, len(files), state.head.root)
 
 
 def _files(record: Record, state: State) -> Iterator[tuple[str, str]]:

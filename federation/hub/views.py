@@ -17,8 +17,7 @@ from federation.hub import intake
 from federation.hub.models import Federation
 from ppsr.federation.terms import FederationError
 from ppsr.ledger import signing
-from ppsr.ledger.errors import Violation
-from ppsr.ledger.statements import Join, decode
+from ppsr.ledger.statements import Join, Violation, decode
 from ppsr_party.api.problems import Problem
 from ppsr_party.api.requests import read_body
 
@@ -35,12 +34,12 @@ class MemberAuthentication(BaseAuthentication):
         federation = Federation.objects.first()
         if federation and (token := _TOKEN.fullmatch(request.headers.get("Authorization", ""))):
             state = federation.state()
-            visit = messages.Visit(state.federation, token[1], int(token[2]))
-            member = state.members.get(visit.member)
-            if member and signing.is_signed(visit, token[3], member.signing_key):
-                if abs(visit.time - time.time()) > CLOCK_SECONDS:
+            credential = messages.Credential(state.federation, token[1], int(token[2]))
+            member = state.members.get(credential.member)
+            if member and signing.is_signed(credential, token[3], member.signing_key):
+                if abs(credential.time - time.time()) > CLOCK_SECONDS:
                     raise AuthenticationFailed("Your clock is over five minutes from the hub's.")
-                return AnonymousUser(), visit.member
+                return AnonymousUser(), credential.member
         raise AuthenticationFailed("That is not a member's signature.")
 
     def authenticate_header(self, request: Request) -> str:

@@ -118,7 +118,7 @@ class MembershipPage(Page):
         contact = display.badge(*(("in step", "good") if own.poll_at else ("ended", "plain")))
         facts = {
             "Hub": own.url,
-            "Contact": display.badge(own.trouble, "bad") if own.trouble else contact,
+            "Contact": display.badge(own.last_error, "bad") if own.last_error else contact,
             "Serves": f"the result of round {served}" if served else "no result",
             "Public key": display.code(keys.identity_of(own).signing_key),
         }

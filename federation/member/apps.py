@@ -7,9 +7,9 @@ class MemberConfig(AppConfig):
     verbose_name = "Federation"
 
     def ready(self) -> None:
-        from federation.member import erasure
-        from federation.member.serving.sources import EXTENSION
+        from federation.member import draws
+        from federation.member.serving import EXTENSION
         from recommender import sources, users
 
         sources.register(EXTENSION)
-        users.erased.connect(erasure.forget)
+        users.erased.connect(draws.forget)

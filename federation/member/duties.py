@@ -4,122 +4,162 @@ import secrets
 from collections.abc import Callable
 
 import msgspec
+from django.db import transaction
 
 from federation import messages
-from federation.member import draws, fusions, keys
-from federation.member.turn import Turn
-from ppsr.federation import challenges, checks
-from ppsr.federation.data import Holdings
+from federation.member import draws, keys, results
+from federation.member.context import Context
+from federation.member.models import CheckedFusion, Membership
+from ppsr.federation import checks, neighbourhood
+from ppsr.federation.data import CodedData
+from ppsr.federation.graph import fuse
+from ppsr.federation.mukgcn.network import Network
+from ppsr.federation.pooled import PooledModel
 from ppsr.federation.terms import FederationError
-from ppsr.ledger import signing
-from ppsr.ledger.statements import (
-    MOST_DOUBTS,
-    Answer,
-    Ballot,
-    Endorsement,
-    Pass,
-    Phase,
-    Share,
-    Upload,
-    Vote,
-    as_text,
-    decode,
-)
+from ppsr.ledger import signing, statements
+from ppsr.ledger.state import Adopted
+from ppsr.ledger.statements import MOST_DOUBTS, Fusion, Phase, Vote, as_text, decode
 
-Duty = Callable[[Turn], None]
+Duty = Callable[[Context], None]
 
 
-def next_duty(turn: Turn) -> Duty | None:
-    state = turn.state
-    if not turn.membership.poll_at or turn.name not in state.active:
+def next_duty(context: Context) -> Duty | None:
+    state = context.state
+    if not context.membership.poll_at or context.name not in state.active:
         return None
-    if fusions.is_due(turn):
+    if _has_new_result(context):
         return serve
-    if turn.name in state.awaited:
+    if context.name in state.awaited:
         by_phase = {Phase.UPLOAD: upload, Phase.ANSWER: answer, Phase.ENDORSE: endorse}
-        return by_phase.get(turn.round.phase, vote)
-    if state.live_epoch and turn.name in state.keyless:
+        return by_phase.get(context.round.phase, vote)
+    if state.current_key and context.name in state.keyless:
         return None
-    if state.live_epoch and turn.members_key():
+    if state.current_key and context.members_key():
         return share_key if state.keyless else None
     return None if state.round else make_key
 
 
-def make_key(turn: Turn) -> None:
+def make_key(context: Context) -> None:
     """Every member tries, and the first to reach the ledger wins."""
     key = secrets.token_bytes(keys.KEY_BYTES)
-    _share(turn, key, len(turn.state.epochs) + 1, turn.state.active)
+    _share(context, key, len(context.state.key_versions) + 1, context.state.active)
 
 
-def share_key(turn: Turn) -> None:
-    if key := turn.members_key():
-        _share(turn, key, len(turn.state.epochs), turn.state.keyless)
+def share_key(context: Context) -> None:
+    if key := context.members_key():
+        _share(context, key, len(context.state.key_versions), context.state.keyless)
 
 
-def upload(turn: Turn) -> None:
+def upload(context: Context) -> None:
     try:
         content = draws.offer(
-            state=turn.state, terms=turn.terms, data=turn.data, own=turn.holdings()
+            state=context.state, terms=context.terms, data=context.data, own=context.coded_data()
         )
     except draws.NothingNew as reason:
-        turn.hub.submit(Pass(turn.round.number, as_text(reason)))
+        context.hub.submit(statements.Pass(context.round.number, as_text(reason)))
     else:
-        turn.hub.submit(Upload(turn.round.number, signing.digest(content)), content)
+        context.hub.submit(
+            statements.Upload(context.round.number, signing.digest(content)), content
+        )
 
 
-def vote(turn: Turn) -> None:
-    round, own = turn.round, turn.holdings()
-    votes = {source: _vote_on(turn, source, own) for source in round.on_ballot(turn.name)}
-    turn.hub.submit(Ballot(round.number, round.phase, votes))
+def vote(context: Context) -> None:
+    round, own = context.round, context.coded_data()
+    votes = {source: _vote_on(context, source, own) for source in round.on_ballot(context.name)}
+    context.hub.submit(statements.Ballot(round.number, round.phase, votes))
 
 
-def answer(turn: Turn) -> None:
+def answer(context: Context) -> None:
     """From the noisy upload alone: exact counts would give users away."""
-    sent = turn.download(turn.round.uploads[turn.name])
-    content = msgspec.json.encode(challenges.answer(sent, _doubted_cells(turn, turn.name)))
-    turn.hub.submit(Answer(turn.round.number, signing.digest(content)), content)
+    sent = context.download(context.round.uploads[context.name])
+    content = msgspec.json.encode(checks.answer(sent, _doubted_cells(context, context.name)))
+    context.hub.submit(statements.Answer(context.round.number, signing.digest(content)), content)
 
 
-def endorse(turn: Turn) -> None:
-    assert turn.round.fusion is not None
-    refusal = fusions.check(turn, turn.round.fusion, len(turn.state.epochs))
-    turn.hub.submit(Endorsement(turn.round.number, not refusal, as_text(refusal)))
+def endorse(context: Context) -> None:
+    assert context.round.fusion is not None
+    refusal = _check_fusion(context, context.round.fusion, len(context.state.key_versions))
+    context.hub.submit(statements.Endorsement(context.round.number, not refusal, as_text(refusal)))
 
 
-def serve(turn: Turn) -> None:
-    adopted = turn.state.adopted
-    if adopted and not fusions.check(turn, adopted.fusion, adopted.epoch):
-        fusions.publish(adopted)
+def serve(context: Context) -> None:
+    adopted = context.state.adopted
+    if adopted and not _check_fusion(context, adopted.fusion, adopted.key_version):
+        _publish(adopted)
 
 
-def _share(turn: Turn, key: bytes, epoch: int, names: list[str]) -> None:
-    members = turn.state.members
+def _share(context: Context, key: bytes, key_version: int, names: list[str]) -> None:
+    members = context.state.members
     envelopes = {name: signing.enclose(key, members[name].envelope_key) for name in names}
-    turn.hub.submit(Share(epoch, signing.commitment_to(key), envelopes))
+    context.hub.submit(statements.Share(key_version, signing.commitment_to(key), envelopes))
 
 
-def _vote_on(turn: Turn, source: str, own: Holdings) -> Vote:
+def _vote_on(context: Context, source: str, own: CodedData) -> Vote:
     try:
-        sent = turn.download(turn.round.uploads[source])
-        if turn.round.phase is Phase.VOTE:
+        sent = context.download(context.round.uploads[source])
+        if context.round.phase is Phase.VOTE:
             verdict = checks.check(sent, own)
         else:
-            cells = _doubted_cells(turn, source)
-            verdict = challenges.judge(sent, cells, _answer_of(turn, source), own)
+            cells = _doubted_cells(context, source)
+            verdict = checks.judge(sent, cells, _answer_of(context, source), own)
     except FederationError as error:
         return Vote(False, as_text(error), [])
     return Vote(verdict.accept, as_text(verdict.reason), list(verdict.cells[:MOST_DOUBTS]))
 
 
-def _doubted_cells(turn: Turn, source: str) -> list[str]:
+def _doubted_cells(context: Context, source: str) -> list[str]:
     """Each doubter gets an equal part, so that none can crowd out another's questions."""
-    doubts = [vote.doubts for vote in turn.round.votes[source].values() if not vote.accept]
-    return sorted(
-        {cell for each in doubts for cell in each[: challenges.MOST_CELLS // len(doubts)]}
-    )
+    doubts = [vote.doubts for vote in context.round.votes[source].values() if not vote.accept]
+    return sorted({cell for each in doubts for cell in each[: checks.MOST_CELLS // len(doubts)]})
 
 
-def _answer_of(turn: Turn, source: str) -> messages.Answers | None:
-    if digest := turn.round.answers.get(source):
-        return decode(messages.Answers, turn.hub.file(digest, messages.ANSWER_BYTES))
+def _answer_of(context: Context, source: str) -> messages.Answers | None:
+    if digest := context.round.answers.get(source):
+        return decode(messages.Answers, context.hub.file(digest, messages.ANSWER_BYTES))
     return None
+
+
+def _has_new_result(context: Context) -> bool:
+    """Whether a co-signed head holds a result that this member has yet to take up."""
+    adopted = context.state.adopted
+    if adopted is None or context.membership.cosigned_size < adopted.size:
+        return False
+    waiting = {"is_served": False, "refusal": ""}
+    settled = CheckedFusion.objects.filter(round=adopted.fusion.round).exclude(**waiting)
+    return not settled.exists() and context.members_key(adopted.key_version) is not None
+
+
+def _check_fusion(context: Context, fusion: Fusion, key_version: int) -> str:
+    """Stores the result, ready to serve, or else returns why not."""
+    checked = CheckedFusion.objects.filter(round=fusion.round).values_list("refusal", flat=True)
+    if (refusal := checked.first()) is not None:
+        return refusal
+    try:
+        _store(context, fusion, key_version)
+    except FederationError as error:
+        CheckedFusion(round=fusion.round, refusal=str(error)).save()
+        return str(error)
+    return ""
+
+
+@transaction.atomic
+def _publish(adopted: Adopted) -> None:
+    # While the result was being checked, it may have been rolled back, or this member have left.
+    membership = Membership.current(locked=True)
+    if membership.poll_at and membership.state().adopted == adopted:
+        results.publish(adopted.fusion.round)
+
+
+def _store(context: Context, fusion: Fusion, key_version: int) -> None:
+    graph = fuse({name: context.download(digest) for name, digest in fusion.uploads.items()})
+    encoded = graph.encode()
+    if signing.digest(encoded) != fusion.graph:
+        raise FederationError("The hub's graph is not the fusion of the uploads that it names.")
+    network = Network.decode(context.hub.file(fusion.model, Network.LIMIT))
+    pooled = PooledModel.build(graph, network).encode()
+    own = context.coded_data(key_version)
+    results.store(
+        results.Result(fusion.round, context.name, context.terms, own.keys, pooled),
+        graph=encoded,
+        names=msgspec.msgpack.encode(neighbourhood.names_in(graph, own)),
+    )

@@ -29,11 +29,12 @@ def unseal(sealed: bytes | memoryview) -> Keys:
     return Keys(shared=both[KEY_BYTES:], secret=both[:KEY_BYTES])
 
 
-def members_key(membership: Membership, state: State, epoch: int) -> bytes | None:
+def members_key(membership: Membership, state: State, version: int) -> bytes | None:
     """From this member's envelope in the ledger, if it has a sound one."""
-    if not epoch or not (envelope := state.epochs[epoch - 1].envelopes.get(membership.name)):
+    key = state.key_versions[version - 1] if version else None
+    if key is None or membership.name not in key.envelopes:
         return None
-    return identity_of(membership).open(envelope, state.epochs[epoch - 1].commitment)
+    return identity_of(membership).open(key.envelopes[membership.name], key.commitment)
 
 
 def with_own_secret(membership: Membership, shared: bytes) -> Keys:

@@ -7,17 +7,16 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models.functions import Now
 
-from federation.copies import checked_name
-from federation.member import keys, mirror, results
-from federation.member.client import HubClient
+from federation.member import keys, replication, results
 from federation.member.models import CheckedFusion, Entry, Membership
+from federation.member.replication import HubClient
 from federation.messages import Invitation
+from federation.replica import checked_name
 from ppsr.federation.terms import FederationError, Terms
 from ppsr.ledger import history
-from ppsr.ledger.errors import Violation
 from ppsr.ledger.signing import Identity
 from ppsr.ledger.state import State
-from ppsr.ledger.statements import Dispute, Invite, Leave, MemberStatement, as_text
+from ppsr.ledger.statements import Dispute, Invite, Leave, MemberStatement, Violation, as_text
 from ppsr_party.api.addresses import secure_url
 from ppsr_party.calls import Refused, Unavailable
 
@@ -49,10 +48,10 @@ def join(*, invitation: str, features: str) -> State:
     except Refused as refusal:
         # An earlier attempt may have got through, and its reply been lost.
         with suppress(Refused):
-            return mirror.sync().state()
+            return replication.sync().state()
         _forget()
         raise refusal
-    return mirror.sync().state()
+    return replication.sync().state()
 
 
 @explained()
@@ -66,9 +65,9 @@ def invite(*, name: str) -> Invitation:
 @explained()
 def dispute(*, upload: str, reason: str) -> None:
     """`upload` is the start of a digest, or a member's name for the upload that stands."""
-    state = mirror.sync().state()
-    prefix = state.standing.get(upload, upload)
-    found = [digest for digest in state.filings if digest.startswith(prefix)]
+    state = replication.sync().state()
+    prefix = state.current_uploads.get(upload, upload)
+    found = [digest for digest in state.upload_records if digest.startswith(prefix)]
     if len(prefix) < SHORTEST_PREFIX or len(found) != 1:
         raise ValidationError(
             "Name a member whose upload stands, or give at least the first "
@@ -81,14 +80,14 @@ def dispute(*, upload: str, reason: str) -> None:
 
 @explained()
 def leave(*, without_hub: bool = False) -> None:
-    """The copy of the ledger stays, to be read and exported, until the next join."""
+    """The replica of the ledger stays, to be read and exported, until the next join."""
     membership = Membership.current()
-    if not without_hub and not mirror.has_departed(membership, membership.state()):
-        membership = mirror.sync()
-        if not mirror.has_departed(membership, membership.state()):
+    if not without_hub and not replication.has_departed(membership, membership.state()):
+        membership = replication.sync()
+        if not replication.has_departed(membership, membership.state()):
             _say(Leave())
     with transaction.atomic():
-        Membership.objects.update(poll_at=None, trouble="")
+        Membership.objects.update(poll_at=None, last_error="")
         results.withdraw()
 
 
@@ -99,15 +98,15 @@ def move(*, url: str) -> None:
 def _say(statement: MemberStatement) -> Membership:
     """Signs again if the ledger has moved on, since this member's worker may have spoken first."""
     while True:
-        membership = mirror.sync()
+        membership = replication.sync()
         state = membership.state()
         try:
             HubClient(membership, state).submit(statement)
         except Refused:
-            if mirror.sync().state().size == state.size:
+            if replication.sync().state().size == state.size:
                 raise
         else:
-            return mirror.sync()
+            return replication.sync()
 
 
 @transaction.atomic

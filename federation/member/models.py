@@ -2,7 +2,7 @@ from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models.functions import Now
 
-from federation.copies import Copy, StoredEntry
+from federation.replica import Replica, StoredEntry
 
 
 class Entry(StoredEntry):
@@ -19,9 +19,9 @@ class Round(Entry):
         return f"round {self.round}"
 
 
-class Membership(Copy):
+class Membership(Replica):
     ENTRIES = Entry
-    ABSENCE = "This recommender is in no federation. Join one with `ppsr federation join`."
+    IF_MISSING = "This recommender is in no federation. Join one with `ppsr federation join`."
 
     url = models.URLField(max_length=500)
     name = models.CharField(max_length=30)
@@ -29,7 +29,7 @@ class Membership(Copy):
     # Null once it has left or been suspended.
     poll_at = models.DateTimeField(null=True, db_default=Now())
     # Why the last call to the hub failed, or empty if it did not.
-    trouble = models.TextField(blank=True)
+    last_error = models.TextField(blank=True, db_column="trouble")
 
 
 class Draw(models.Model):

@@ -3,12 +3,12 @@
 import secrets
 from dataclasses import asdict
 
-from federation.member import draws, keys, selectors
+from federation.member import context, draws, keys
 from federation.member.membership import explained
 from federation.member.models import Membership
 from ppsr.federation import extraction
 from ppsr.federation.codes import Keys
-from ppsr.federation.data import Holdings
+from ppsr.federation.data import CodedData
 from ppsr.federation.preview import Preview, preview
 from ppsr.federation.terms import TURNOVER, FederationError, Terms
 from ppsr.federation.upload import Upload
@@ -30,7 +30,7 @@ def make(terms: Terms) -> tuple[str, Preview]:
     earlier = draws.newest_first(terms)
     unused = Keys(secrets.token_bytes(), secrets.token_bytes())
     coding = keys.unseal(earlier[0].sealed_keys) if earlier else unused
-    own = Holdings.of(selectors.read_data(terms), terms, coding)
+    own = CodedData.of(context.read_data(terms), terms, coding)
     if draws.is_due(own):
         note = "The next round would upload this, with other noise."
         return note, preview(extraction.extract(own), own)

@@ -1,16 +1,107 @@
-"""A member's test of another's upload against its own data: section 4.2.3 of the paper."""
+"""A member's test of another's upload against its own data: section 4.2.3 of the MuKG paper."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import xlogy
+from scipy.stats import poisson
 
+from ppsr.federation import noise
 from ppsr.federation.codes import group_positions, positions
-from ppsr.federation.consistency import EMPTY_CELL, contradictions
-from ppsr.federation.data import Holdings
+from ppsr.federation.data import CodedData
 from ppsr.federation.noise import VARIANCE, noised
-from ppsr.federation.surprise import surprise, too_surprising
 from ppsr.federation.terms import LIKES_PER_USER, NOISE_SCALE, SMALLEST_GROUP, FederationError
 from ppsr.federation.upload import Upload
+
+# The difference of two noises passes this about once in 10¹¹ cells.
+SLACK = 28 * NOISE_SCALE
+# The same for one count that many sums lean on, about once in 10⁹.
+COUNT_SLACK = 20 * NOISE_SCALE
+DEVIATIONS = 8
+# The most that noise and dropping add to a cell on average, which is to an empty one.
+EMPTY_CELL = float(noise.expected_cell(np.zeros(1))[0])
+
+
+def contradictions(upload: Upload, columns: int) -> Iterator[tuple[str, np.ndarray]]:
+    """Each rule that exact counts obey, with the positions of items whose counts break it."""
+    likes, sizes = upload.item_likes.astype(np.int64), upload.group_sizes.astype(np.int64)
+    core, pairs = likes[upload.core], upload.pair_likes + upload.pair_likes.T
+    groups = upload.group_likes
+    best = np.argsort(-likes, kind="stable")
+
+    def broken(rule: str, items: np.ndarray, where: np.ndarray) -> list[tuple[str, np.ndarray]]:
+        return [(rule, items[where])] if where.any() else []
+
+    yield from broken(
+        "an item has more likes than there are users", best, likes[best] > upload.users + SLACK
+    )
+    yield from broken(
+        "there are more likes than the users may contribute",
+        best,
+        np.full(len(best), likes.sum() > _most(upload.users, LIKES_PER_USER, len(likes)))
+        | (sizes > upload.users + SLACK).any(),
+    )
+    yield from broken(
+        "a group has more likes of an item than it has users, or than the item has in all",
+        upload.core,
+        (groups > np.minimum(sizes[:, None], core) + SLACK).any(axis=0),
+    )
+    yield from broken(
+        "a group has more likes than its users may contribute",
+        upload.core,
+        groups[groups.sum(axis=1) > _most(sizes, LIKES_PER_USER, len(core))].any(axis=0),
+    )
+    yield from broken(
+        "an item's likes in the groups come to more than it has in all",
+        upload.core,
+        groups.sum(axis=0) > _most(core, columns * (columns + 1) // 2, len(sizes)),
+    )
+    yield from broken(
+        "more users like two items than like one of them",
+        upload.core,
+        (pairs > core[:, None] + SLACK).any(axis=1),
+    )
+    yield from broken(
+        "an item is paired with more likes than its users may contribute",
+        upload.core,
+        pairs.sum(axis=1) > _most(core, LIKES_PER_USER - 1, len(core)),
+    )
+
+
+def _most(users: np.ndarray | int, each: float, cells: int) -> np.ndarray:
+    """The largest plausible sum of noisy cells, to which each user adds at most `each`."""
+    spread = DEVIATIONS * np.sqrt(cells * noise.VARIANCE)
+    return (np.asarray(users) + COUNT_SLACK) * each + cells * EMPTY_CELL + spread
+
+
+LEVELS = (6, 8, 11, 15, 20, 30)
+# The chance, at each level, that one test doubts counts which follow its model.
+FALSE_ALARM = 1e-5
+# The shares of a count's excess that are tried as being noise.
+_NOISE_SHARES = np.linspace(0, 1, 11)[:, None]
+
+
+def surprise(counts: np.ndarray, means: np.ndarray, evidence: np.ndarray) -> np.ndarray:
+    """For noisy counts whose means were estimated from `evidence` likes each.
+
+    The true count is then negative binomial, and this is Chernoff's bound on its tail.
+    """
+    noise = np.maximum(counts - means, 0) * _NOISE_SHARES
+    true = np.maximum(counts - noise, means)
+    both = true + evidence
+    sampling = xlogy(true, true / means) - xlogy(both, both / (means + evidence))
+    return (sampling + noise / NOISE_SCALE).min(axis=0)
+
+
+def too_surprising(surprises: np.ndarray) -> np.ndarray:
+    """The positions past the highest level that more of them pass than chance allows."""
+    for level in reversed(LEVELS):
+        past = np.flatnonzero(surprises >= level)
+        if poisson.sf(len(past) - 1, surprises.size * np.exp(-level)) < FALSE_ALARM:
+            return past
+    return np.zeros(0, dtype=np.int64)
+
 
 MOST_DOUBTED = 50
 # With fewer likes of its own on the items in common, a member has nothing to compare with.
@@ -33,7 +124,7 @@ class Verdict:
     cells: tuple[str, ...] = ()
 
 
-def check(upload: Upload, own: Holdings, *, by_audience: bool = False) -> Verdict:
+def check(upload: Upload, own: CodedData, *, by_audience: bool = False) -> Verdict:
     """With `by_audience`, an item is also excused if our own users of the same groups like it."""
     try:
         labels = own.keys.unseal(upload.labels)
@@ -97,7 +188,7 @@ def _shuns_our_favourites(theirs: np.ndarray, ours: np.ndarray) -> bool:
 
 
 def _audience_lift(
-    upload: Upload, own: Holdings, items: np.ndarray, ours: np.ndarray
+    upload: Upload, own: CodedData, items: np.ndarray, ours: np.ndarray
 ) -> np.ndarray:
     """How much more our users would like each item if, in some column, they were mixed as theirs.
 
@@ -121,3 +212,43 @@ def _audience_lift(
 def _doubt(reason: str, upload: Upload, items: np.ndarray) -> Verdict:
     codes = upload.items[items[:MOST_DOUBTED]].tolist()
     return Verdict(False, reason, tuple(f"{code:016x}" for code in sorted(codes)))
+
+
+MOST_CELLS = 200
+GROUPS_ANSWERED = 20
+
+
+def answer(upload: Upload, cells: Sequence[str]) -> dict[str, list[int]]:
+    """For each doubted item: its likes, how often it is paired, and who likes it.
+
+    Only the upload is read, since exact counts would give users away. The last numbers are the
+    item's likes in the largest groups of one feature. An item that is not in the upload gets none.
+    """
+    position = {f"{code:016x}": item for item, code in enumerate(upload.items.tolist())}
+    column = {item: place for place, item in enumerate(upload.core.tolist())}
+    paired = upload.pair_likes.sum(axis=0) + upload.pair_likes.sum(axis=1)
+    singles = np.flatnonzero(upload.is_single)
+    groups = singles[np.argsort(-upload.group_sizes[singles], kind="stable")[:GROUPS_ANSWERED]]
+
+    def about(item: int) -> list[int]:
+        likes = [int(upload.item_likes[item])]
+        if item not in column:
+            return likes
+        return [
+            *likes,
+            int(paired[column[item]]),
+            *upload.group_likes[groups, column[item]].tolist(),
+        ]
+
+    return {cell: about(position[cell]) if cell in position else [] for cell in cells[:MOST_CELLS]}
+
+
+def judge(
+    upload: Upload, cells: Sequence[str], given: Mapping[str, list[int]] | None, own: CodedData
+) -> Verdict:
+    """Without an answer that fits the upload, its source gets no allowance for its audience."""
+    if given is None:
+        return check(upload, own)
+    if given != answer(upload, cells):
+        return Verdict(False, "The answer to the challenge contradicts the upload")
+    return check(upload, own, by_audience=True)

@@ -11,10 +11,13 @@ import numpy as np
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 from msgspec import Meta
+from numpy.typing import NDArray
 
+from ppsr.arrays import Positions
 from ppsr.federation.terms import MOST_ITEMS, Feature, FederationError
 
 CODE = np.dtype("<u8")
+Codes = NDArray[np.uint64]
 LABEL_CHARACTERS = 200
 
 _Text = Annotated[str, Meta(max_length=LABEL_CHARACTERS, pattern=r"\A[^\x00]*\Z")]
@@ -41,6 +44,7 @@ class Keys:
         return _digest(self.shared, "id")[:16]
 
     def feature(self, feature: Feature) -> int:
+        """The feature's code, which is the same at every member."""
         return _code(self.shared, "feature", *feature)
 
     def item(self, id: str, shared_id: str) -> int:
@@ -50,12 +54,15 @@ class Keys:
         return self.private("item", id, self.id.hex())
 
     def entity(self, name: str) -> int:
+        """The code of a fact's head or tail that is no item."""
         return _code(self.shared, "entity", name)
 
     def relation(self, name: str) -> int:
+        """The code of a fact's relation."""
         return _code(self.shared, "relation", name)
 
     def private(self, *parts: str) -> int:
+        """A code that only this member can compute."""
         return _code(self.secret, *parts)
 
     def stream(self, size: int) -> bytes:
@@ -63,9 +70,11 @@ class Keys:
         return hashlib.shake_256(_digest(self.secret, "stream")).digest(size)
 
     def seal(self, labels: Mapping[int, Label]) -> bytes:
+        """The items' labels, encrypted for the members. The same labels give the same bytes."""
         return self._cipher().encrypt(msgspec.msgpack.encode(dict(sorted(labels.items()))), None)
 
     def unseal(self, sealed: bytes) -> dict[int, Label]:
+        """The labels that `seal` was given, by item code."""
         kind = Annotated[dict[int, Label], Meta(max_length=MOST_ITEMS)]
         try:
             return msgspec.msgpack.decode(self._cipher().decrypt(sealed, None), type=kind)
@@ -76,7 +85,7 @@ class Keys:
         return AESSIV(_digest(self.shared, "labels"))
 
 
-def positions(codes: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+def positions(codes: Codes, wanted: Codes) -> Positions:
     """Where each wanted code is among these ascending ones, or -1."""
     if not len(codes):
         return np.full(wanted.shape, -1)
@@ -84,7 +93,7 @@ def positions(codes: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     return np.where(codes[found] == wanted, found, -1)
 
 
-def group_positions(groups: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+def group_positions(groups: Codes, wanted: Codes) -> Positions:
     """As `positions`, for rows of two codes."""
     known = {tuple(group): row for row, group in enumerate(groups.tolist())}
     return np.array([known.get(tuple(group), -1) for group in wanted.tolist()], dtype=np.int64)

@@ -8,7 +8,8 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from ppsr.federation.codes import CODE, LABEL_CHARACTERS, Keys, Label
+from ppsr.arrays import Positions
+from ppsr.federation.codes import CODE, LABEL_CHARACTERS, Codes, Keys, Label
 from ppsr.federation.terms import LIKES_PER_USER, Feature, Terms, describe
 from ppsr.feedback import Opinions
 
@@ -32,7 +33,7 @@ class MemberData:
 
 
 @dataclass(frozen=True, eq=False)
-class Holdings:
+class CodedData:
     """The users who like anything, each with the likes that they contribute, under codes."""
 
     terms: Terms
@@ -40,22 +41,23 @@ class Holdings:
     # Keyed digests of those users, which tell how many have come or gone since an upload.
     roster: bytes
     # Ascending codes. Items with one shared_id are one item, and hidden ones are none.
-    items: np.ndarray
+    items: Codes
     labels: dict[int, Label]
     # users × items
     likes: sparse.csr_array
     features: dict[int, Feature]
     # Ascending rows of two feature codes. The group of a single feature has its code twice.
-    groups: np.ndarray
+    groups: Codes
     # users × groups
     belongs: sparse.csr_array
     # Rows of (head, relation, tail) codes.
-    facts: np.ndarray
+    facts: Codes
     # What each code stands for.
     names: dict[int, str]
 
     @classmethod
     def of(cls, data: MemberData, terms: Terms, keys: Keys) -> Self:
+        """Codes the member's records under these terms and keys."""
         codes = np.array([keys.item(item.id, item.shared_id) for item in data.items], CODE)
         shown = np.array([not item.hidden for item in data.items], dtype=bool)
         items = np.unique(codes[shown])
@@ -91,12 +93,12 @@ class Holdings:
     def users(self) -> int:
         return self.likes.shape[0]
 
-    def only(self, users: np.ndarray) -> Self:
+    def only(self, users: Positions) -> Self:
         """As if the member had no other users, for studies."""
         return replace(self, likes=self.likes[users], belongs=self.belongs[users])
 
 
-def _labels(items: Sequence[Item], codes: np.ndarray) -> dict[int, Label]:
+def _labels(items: Sequence[Item], codes: Codes) -> dict[int, Label]:
     """Of several items with one code, the first by id speaks for all."""
     by_id = sorted(zip(items, codes.tolist(), strict=True), key=lambda pair: pair[0].id)
     return {
@@ -139,7 +141,7 @@ def _groups(users: list[list[int]]) -> tuple[np.ndarray, sparse.csr_array]:
     return np.array(list(column), CODE).reshape(-1, 2), belongs
 
 
-def _facts(data: MemberData, codes: np.ndarray, keys: Keys) -> tuple[np.ndarray, dict[int, str]]:
+def _facts(data: MemberData, codes: Codes, keys: Keys) -> tuple[np.ndarray, dict[int, str]]:
     """Facts about a hidden item or about a user are left out."""
     node = dict(zip((item.id for item in data.items), codes.tolist(), strict=True))
     barred = (set(data.user_ids) - node.keys()) | {item.id for item in data.items if item.hidden}

@@ -11,13 +11,13 @@ import numpy as np
 
 from ppsr.federation import terms
 from ppsr.federation.codes import CODE, Keys
-from ppsr.federation.data import Holdings, MemberData
+from ppsr.federation.data import CodedData, MemberData
 from ppsr.federation.noise import Randomness, noised, without_small
 from ppsr.federation.terms import FederationError, Terms
 from ppsr.federation.upload import Upload
 
 
-def extract(own: Holdings, randomness: Randomness = secrets.token_bytes) -> Upload:
+def extract(own: CodedData, randomness: Randomness = secrets.token_bytes) -> Upload:
     """Each call draws new noise, so only one result may ever leave the member."""
     users = int(noised(np.array([own.users]), randomness)[0])
     if own.users < terms.SMALLEST_GROUP or users < terms.SMALLEST_NOISY_GROUP:
@@ -83,7 +83,7 @@ def recode(upload: Upload, data: MemberData, terms: Terms, old: Keys, new: Keys)
     ).in_order()
 
 
-def without_withdrawn(upload: Upload, own: Holdings) -> Upload:
+def without_withdrawn(upload: Upload, own: CodedData) -> Upload:
     """The same counts, but other members can no longer offer what is hidden or deleted here."""
     labels = own.keys.unseal(upload.labels)
     kept = {code: label for code, label in labels.items() if code in own.labels}

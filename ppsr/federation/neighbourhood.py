@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppsr.federation.codes import CODE, positions
-from ppsr.federation.data import Holdings
+from ppsr.federation.data import CodedData
 from ppsr.federation.estimates import Excess, like_rates, spreads
 from ppsr.federation.graph import UNIT, Graph
 from ppsr.federation.terms import FederationError
@@ -38,7 +38,7 @@ class Neighbourhood:
     edges: list[Edge]
 
 
-def names_in(graph: Graph, own: Holdings) -> dict[int, str]:
+def names_in(graph: Graph, own: CodedData) -> dict[int, str]:
     """All that this member can read: its own names, and the titles of the others' items."""
     names: dict[int, str] = {}
     for sealed in graph.labels:

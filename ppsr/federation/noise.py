@@ -22,11 +22,13 @@ Randomness = Callable[[int], bytes]
 
 
 def noised(counts: np.ndarray, randomness: Randomness) -> np.ndarray:
+    """The counts, each with its own draw of noise."""
     draws = np.frombuffer(randomness(8 * counts.size), "<u8").reshape(counts.shape)
     return counts + np.searchsorted(_cumulative(), draws, side="right") - BOUND
 
 
 def without_small(noisy: np.ndarray) -> np.ndarray:
+    """The counts, with zero for those under the smallest that is uploaded."""
     return np.where(noisy >= SMALLEST_CELL, noisy, 0)
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppsr.federation.data import Holdings
+from ppsr.federation.data import CodedData
 from ppsr.federation.terms import describe
 from ppsr.federation.upload import Upload
 
@@ -36,7 +36,7 @@ class Preview:
         return "\n".join(lines)
 
 
-def preview(upload: Upload, own: Holdings) -> Preview:
+def preview(upload: Upload, own: CodedData) -> Preview:
     """Every group, largest first, and the largest cells. The numbers are the noisy ones."""
     labels = own.keys.unseal(upload.labels)
     titles = [labels[code].title or labels[code].id for code in upload.items[upload.core].tolist()]

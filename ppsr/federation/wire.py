@@ -32,6 +32,7 @@ class Packed:
         """Raises FederationError unless the fields fit each other and their limits."""
 
     def encode(self) -> bytes:
+        """The canonical bytes."""
         values = ((field.name, getattr(self, field.name)) for field in self._fields())
         packed = [
             _pack(value, self.ARRAYS[name][0]) if name in self.ARRAYS else value
@@ -41,6 +42,7 @@ class Packed:
 
     @classmethod
     def decode(cls, body: bytes) -> Self:
+        """Raises FederationError unless the bytes are canonical and the value is valid."""
         try:
             require(len(body) <= cls.LIMIT, f"it is over {cls.LIMIT} bytes")
             kinds = [_Array if field.name in cls.ARRAYS else field.type for field in cls._fields()]
@@ -64,6 +66,7 @@ class Packed:
 
 
 def require(condition: object, otherwise: str) -> None:
+    """Raises FederationError with that message unless the condition holds."""
     if not condition:
         raise FederationError(otherwise)
 

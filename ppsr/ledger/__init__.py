@@ -1,1 +1,1 @@
-"""The federation's ledger: a signed Merkle log, and the rules that every copy replays."""
+"""The federation's ledger: a signed Merkle log, and the rules that every replica replays."""

@@ -7,17 +7,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 
-from ppsr.ledger import history, merkle, signing
-from ppsr.ledger.errors import Violation
+from ppsr.ledger import history, merkle, signing, statements
 from ppsr.ledger.state import State, is_quorum
-from ppsr.ledger.statements import HUB, Digest, Entry, Head, Record, Signatures, Strict, decode
+from ppsr.ledger.statements import HUB, Digest, Entry, Head, Record, Violation, decode
 
 
-class Excerpt(Strict, frozen=True):
+class Excerpt(statements.Strict, frozen=True):
     entry: Entry
     proof: list[Digest]
     head: Head
-    signatures: Signatures
+    signatures: statements.Signatures
 
 
 def as_lines(records: Sequence[Record]) -> Iterator[bytes]:
@@ -28,6 +27,7 @@ def as_lines(records: Sequence[Record]) -> Iterator[bytes]:
 
 
 def excerpt(records: Sequence[Record], index: int) -> Excerpt:
+    """One entry, with its proof of inclusion in the last head and the signatures on that head."""
     leaves = [history.leaf_of(record.entry) for record in records]
     entry = records[index].entry
     head = Head(entry.claim.federation, len(leaves), merkle.root(leaves).hex())
@@ -36,6 +36,7 @@ def excerpt(records: Sequence[Record], index: int) -> Excerpt:
 
 
 def public_keys(records: Sequence[Record]) -> dict[str, str]:
+    """The active members' signing keys, by name."""
     state = history.replay(records)
     return {name: state.members[name].signing_key for name in state.active}
 
@@ -47,7 +48,7 @@ def verify_ledger(lines: Iterable[bytes], keys: Mapping[str, str]) -> State:
     for name, key in keys.items():
         if name not in state.members or state.members[name].signing_key != key:
             raise Violation(f"No member {name} with the given key has joined this ledger.")
-    if not history.head_counts(state, records[-1].signatures.keys() & keys.keys()):
+    if not history.is_cosigned(state, records[-1].signatures.keys() & keys.keys()):
         raise Violation(
             f"Entry {state.size - 1}: Too few of the given keys signed its head. "
             "The entries after it may have been dropped."

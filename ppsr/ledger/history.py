@@ -2,26 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 
-from ppsr.ledger import membership, merkle, rounds, rulings, signing
-from ppsr.ledger.errors import Violation
+from ppsr.ledger import merkle, rules, rulings, signing, statements
 from ppsr.ledger.state import State, Status, is_quorum
-from ppsr.ledger.statements import (
-    HUB,
-    Answer,
-    Ballot,
-    Dispute,
-    Endorsement,
-    Entry,
-    Genesis,
-    Invite,
-    Join,
-    Leave,
-    MemberStatement,
-    Pass,
-    Record,
-    Share,
-    Upload,
-)
+from ppsr.ledger.statements import HUB, Entry, Genesis, Record, Violation
 
 
 def begin(genesis: Genesis) -> State:
@@ -30,6 +13,7 @@ def begin(genesis: Genesis) -> State:
 
 
 def leaf_of(entry: Entry) -> bytes:
+    """The entry's leaf hash in the Merkle tree."""
     return merkle.leaf_hash(signing.canonical(entry))
 
 
@@ -56,6 +40,7 @@ def follow(state: State, record: Record) -> None:
 
 
 def replay(records: Iterable[Record]) -> State:
+    """The state that these records lead to, with every rule and signature checked."""
     state = None
     for record in records:
         if state is None:
@@ -70,13 +55,15 @@ def replay(records: Iterable[Record]) -> State:
 
 
 def check_signatures(state: State, signatures: Mapping[str, str]) -> None:
+    """Raises a `Violation` unless each signature is on the head of this state."""
     head = state.head
     for name, signature in signatures.items():
         if not signing.is_signed(head, signature, _key_of(state, name)):
             raise Violation(f"The head that {name} signed is of another history.")
 
 
-def head_counts(state: State, signers: Iterable[str]) -> bool:
+def is_cosigned(state: State, signers: Iterable[str]) -> bool:
+    """Whether the signers are more than two thirds of the active members."""
     return is_quorum(set(signers).intersection(state.active), state.active)
 
 
@@ -92,7 +79,7 @@ def _check_author(state: State, entry: Entry) -> None:
     claim = entry.claim
     if claim.federation != state.federation:
         raise Violation("It belongs to another federation.")
-    if not isinstance(claim.statement, Join):
+    if not isinstance(claim.statement, statements.Join):
         key = _key_of(state, claim.author)
     elif claim.author in state.invites:
         key = state.invites[claim.author].key
@@ -111,23 +98,23 @@ def _apply(state: State, entry: Entry) -> None:
     if state.size == 0:
         if (author, statement) != (HUB, state.genesis):
             raise Violation("It is not this federation's genesis.")
-    elif author == HUB and not isinstance(statement, MemberStatement):
+    elif author == HUB and not isinstance(statement, statements.MemberStatement):
         rulings.apply(state, statement)
-    elif state.owed:
+    elif state.due_rulings:
         raise Violation("The hub's rulings on the last phase come first.")
-    elif isinstance(statement, Invite):
-        membership.invite(state, entry, statement)
+    elif isinstance(statement, statements.Invite):
+        rules.invite(state, entry, statement)
     elif author == HUB:
         raise Violation("Only a member can say that.")
-    elif isinstance(statement, Join):
-        membership.join(state, entry, statement)
-    elif isinstance(statement, Leave):
-        membership.remove(state, author, Status.LEFT)
-    elif isinstance(statement, Share):
-        membership.share(state, author, statement)
-    elif isinstance(statement, Dispute):
-        rounds.dispute(state, author, statement)
-    elif isinstance(statement, Upload | Pass | Ballot | Answer | Endorsement):
-        rounds.hear(state, author, statement)
+    elif isinstance(statement, statements.Join):
+        rules.join(state, entry, statement)
+    elif isinstance(statement, statements.Leave):
+        rules.remove(state, author, Status.LEFT)
+    elif isinstance(statement, statements.Share):
+        rules.share(state, author, statement)
+    elif isinstance(statement, statements.Dispute):
+        rules.dispute(state, author, statement)
+    elif isinstance(statement, statements.RoundStatement):
+        rules.take_part(state, author, statement)
     else:
         raise Violation("Only the hub can say that.")

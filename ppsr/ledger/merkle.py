@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
 
-from ppsr.ledger.errors import Violation
+from ppsr.ledger.statements import Violation
 
 
 def leaf_hash(data: bytes) -> bytes:
+    """Section 2.1.1: the hash of one leaf."""
     return sha256(b"\x00" + data).digest()
 
 
@@ -24,6 +25,7 @@ def grown(peaks: Sequence[bytes], size: int, leaf: bytes) -> list[bytes]:
 
 
 def root_of_peaks(peaks: Sequence[bytes]) -> bytes:
+    """The tree's root, from the roots of its largest complete subtrees."""
     if len(peaks) <= 1:
         return peaks[0] if peaks else sha256().digest()
     return _node_hash(peaks[0], root_of_peaks(peaks[1:]))

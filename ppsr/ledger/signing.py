@@ -13,12 +13,13 @@ from cryptography.hazmat.primitives import hpke
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 
-from ppsr.ledger.errors import Violation
+from ppsr.ledger.statements import Violation
 
 _ENVELOPES = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)
 
 
 def canonical(value: Any) -> bytes:
+    """The one RFC 8785 encoding of a value, which is what is hashed and signed."""
     try:
         return rfc8785.dumps(msgspec.to_builtins(value))
     except rfc8785.CanonicalizationError as error:
@@ -26,10 +27,12 @@ def canonical(value: Any) -> bytes:
 
 
 def digest(data: bytes) -> str:
+    """SHA-256, in hexadecimal."""
     return hashlib.sha256(data).hexdigest()
 
 
 def derive(secret: bytes, purpose: str) -> bytes:
+    """A key for one purpose, from a secret."""
     return hmac.digest(secret, f"ppsr {purpose}".encode(), "sha256")
 
 
@@ -69,6 +72,7 @@ class Identity:
 
 
 def is_signed(message: msgspec.Struct, signature: str, signing_key: str) -> bool:
+    """Whether the signature is that key's, on this very message."""
     try:
         key = Ed25519PublicKey.from_public_bytes(bytes.fromhex(signing_key))
         key.verify(bytes.fromhex(signature), canonical(message))

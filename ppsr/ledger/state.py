@@ -1,9 +1,12 @@
-"""Where a federation stands after some entries. Every copy of the ledger arrives at the same."""
+"""Where a federation stands after some entries. Every replica arrives at the same.
+
+Replicas store this state, so a field that has been renamed keeps its stored `name`.
+"""
 
 from collections.abc import Collection, Sized
 from enum import StrEnum
 
-import msgspec
+from msgspec import Struct, field
 
 from ppsr.ledger import merkle
 from ppsr.ledger.statements import (
@@ -37,7 +40,7 @@ class Status(StrEnum):
     SUSPENDED = "suspended"
 
 
-class Member(msgspec.Struct):
+class Member(Struct):
     signing_key: str
     envelope_key: str
     # The index of its latest entry or, once it is gone, of the one that removed it.
@@ -47,33 +50,33 @@ class Member(msgspec.Struct):
     credit: int = 0
 
 
-class OpenInvite(msgspec.Struct):
+class OpenInvite(Struct):
     key: str
     inviter: str
     expires: int
 
 
-class Epoch(msgspec.Struct):
+class KeyVersion(Struct):
     """The life of one members' key."""
 
     commitment: str
     envelopes: dict[str, str]
     # Someone who holds it has left.
-    is_spent: bool = False
+    is_retired: bool = field(default=False, name="is_spent")
 
 
-class Filing(msgspec.Struct):
+class UploadRecord(Struct):
     """What became of an upload."""
 
     member: str
     round: int
-    epoch: int
+    key_version: int = field(name="epoch")
     fate: Fate = Fate.PENDING
     disputers: list[str] = []
     fused_in: list[int] = []
 
 
-class Round(msgspec.Struct):
+class Round(Struct):
     number: int
     members: list[str]
     phase: Phase = Phase.UPLOAD
@@ -94,56 +97,64 @@ class Round(msgspec.Struct):
         return [source for source in sources if source != voter]
 
 
-class Adopted(msgspec.Struct):
+class Adopted(Struct):
     fusion: Fusion
-    epoch: int
+    key_version: int = field(name="epoch")
     # The size of the first head that covers it.
     size: int
 
 
-class State(msgspec.Struct):
+class State(Struct):
     federation: str
     genesis: Genesis
     size: int = 0
     peaks: list[bytes] = []
     members: dict[str, Member] = {}
     invites: dict[str, OpenInvite] = {}
-    epochs: list[Epoch] = []
+    key_versions: list[KeyVersion] = field(default_factory=list, name="epochs")
     # By digest, oldest first.
-    filings: dict[str, Filing] = {}
+    upload_records: dict[str, UploadRecord] = field(default_factory=dict, name="filings")
     rounds: int = 0
     round: Round | None = None
     # The entries that must come next.
-    owed: list[Ruling] = []
+    due_rulings: list[Ruling] = field(default_factory=list, name="owed")
     adopted: Adopted | None = None
 
     @property
     def head(self) -> Head:
+        """The tree's size and root, which is what parties sign."""
         return Head(self.federation, self.size, merkle.root_of_peaks(self.peaks).hex())
 
     @property
     def active(self) -> list[str]:
+        """The names of the members that have neither left nor been removed."""
         return sorted(name for name, each in self.members.items() if each.status is Status.ACTIVE)
 
     @property
-    def live_epoch(self) -> Epoch | None:
-        return self.epochs[-1] if self.epochs and not self.epochs[-1].is_spent else None
+    def current_key(self) -> KeyVersion | None:
+        """The newest members' key, unless someone who holds it has gone."""
+        return (
+            self.key_versions[-1]
+            if self.key_versions and not self.key_versions[-1].is_retired
+            else None
+        )
 
     @property
     def keyless(self) -> list[str]:
-        holders = self.live_epoch.envelopes if self.live_epoch else {}
+        """The active members that lack the current key."""
+        holders = self.current_key.envelopes if self.current_key else {}
         return [name for name in self.active if name not in holders]
 
     @property
-    def standing(self) -> dict[str, str]:
+    def current_uploads(self) -> dict[str, str]:
         """Each active member's latest accepted upload under the newest key."""
         active = self.active
         return {
-            filing.member: upload
-            for upload, filing in self.filings.items()
-            if filing.fate is Fate.ACCEPTED
-            and filing.epoch == len(self.epochs)
-            and filing.member in active
+            record.member: upload
+            for upload, record in self.upload_records.items()
+            if record.fate is Fate.ACCEPTED
+            and record.key_version == len(self.key_versions)
+            and record.member in active
         }
 
     @property

@@ -6,7 +6,10 @@ from typing import Annotated, Literal, TypeVar
 import msgspec
 from msgspec import Meta
 
-from ppsr.ledger.errors import Violation
+
+class Violation(Exception):
+    """A signature, a proof or one of the ledger's rules does not hold. The message says which."""
+
 
 HUB = "hub"
 MOST_MEMBERS = 32
@@ -96,9 +99,9 @@ class Leave(Tagged, frozen=True):
 
 
 class Share(Tagged, frozen=True):
-    """The members' key of an epoch, in an envelope for each member that lacks it."""
+    """One version of the members' key, in an envelope for each member that lacks it."""
 
-    epoch: Number
+    key_version: Number = msgspec.field(name="epoch")
     commitment: Digest
     envelopes: Annotated[dict[Name, Envelope], _PER_MEMBER]
 
@@ -223,16 +226,15 @@ class Rollback(Tagged, frozen=True):
     fused_in: list[Number]
 
 
-MemberStatement = (
-    Invite | Join | Leave | Share | Upload | Pass | Ballot | Answer | Endorsement | Dispute
-)
+RoundStatement = Upload | Pass | Ballot | Answer | Endorsement
+MemberStatement = Invite | Join | Leave | Share | Dispute | RoundStatement
 Ruling = Challenge | Decision | Credit | Penalty | Suspension
 HubStatement = Genesis | Opening | Cutoff | Ruling | Fusion | Closing | Rollback
 Statement = MemberStatement | HubStatement
 
 
 class Claim(Tagged, frozen=True):
-    """What an author signs. `seen` is the size of its copy, so no claim can be entered twice."""
+    """What an author signs. `seen` is the size of its replica, so no claim can be entered twice."""
 
     federation: Digest
     author: Name
@@ -266,6 +268,7 @@ Decoded = TypeVar("Decoded")
 
 
 def decode(kind: type[Decoded], data: bytes | str) -> Decoded:
+    """Reads JSON from another party, and raises a `Violation` unless it fits the type."""
     try:
         return msgspec.json.decode(data, type=kind)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:

@@ -66,20 +66,20 @@ def federation_id() -> str | None:
 
 
 def create(features: str, url: str, founder: str) -> str:
-    from federation.hub import founding
+    from federation.hub import ledger
 
-    return founding.create(name=FEDERATION_NAME, features=features, url=url, founder=founder).text()
+    return ledger.create(name=FEDERATION_NAME, features=features, url=url, founder=founder).text()
 
 
 def admit(name: str) -> None:
-    from federation.hub import founding
+    from federation.hub import ledger
 
-    founding.admit(name=name)
+    ledger.admit(name=name)
 
 
 def find_hub(id: str | None, url: str) -> bool:
     """Whether this is a member of that federation, whose hub is then looked for at `url`."""
-    from federation.member import membership, mirror
+    from federation.member import membership, replication
     from federation.member.models import Membership
     from ppsr_party.calls import Refused
 
@@ -89,7 +89,7 @@ def find_hub(id: str | None, url: str) -> bool:
     membership.move(url=url)
     if not own.state().size:  # its join was cut short
         with suppress(Refused):
-            own = mirror.sync()
+            own = replication.sync()
     return own.name in own.state().active
 
 

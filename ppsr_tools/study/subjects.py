@@ -88,12 +88,12 @@ class _BothParties:
         panel = freeze_panel(
             known.opinions, self.social_ids, blinding.largest_preference, settings.PPSR_EPOCH
         )
-        members = np.array([links.get(social_id, -1) for social_id in panel.social_ids])
+        accounts = np.array([links.get(social_id, -1) for social_id in panel.social_ids])
         lists = {}
         for user in users if panel.candidates else ():
             if (target := links.get(self.social_ids.get(user, ""))) is not None:
-                similarities = self.network.graph.similarities(target)[members]
-                weights = weigh(similarities, (members >= 0) & (members != target), source)
+                similarities = self.network.graph.similarities(target)[accounts]
+                weights = weigh(similarities, (accounts >= 0) & (accounts != target), source)
                 played = exchange_in_the_clear(weights, panel.preferences, blinding, source)
                 lists[user] = [panel.candidates[column] for column in played.best]
         return lists

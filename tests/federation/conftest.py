@@ -1,3 +1,4 @@
+import time
 from datetime import UTC, datetime
 from functools import partial
 from types import SimpleNamespace
@@ -6,7 +7,7 @@ import httpx
 import numpy as np
 import pytest
 
-from federation.hub.attendance import Attendance
+from federation.hub.rounds import Attendance
 from ppsr.federation import extraction
 from tests.federation.parties import Parties
 
@@ -26,7 +27,9 @@ def parties(database, monkeypatch, settings):
     http = httpx.Client(transport=httpx.MockTransport(parties.send))
     settings.PPSR_ABSENT_SECONDS = 3600
     monkeypatch.setattr("ppsr_party.calls._http", lambda: http)
-    monkeypatch.setattr("federation.hub.rounds.time", SimpleNamespace(sleep=parties.sleep))
+    monkeypatch.setattr(
+        "federation.hub.rounds.time", SimpleNamespace(sleep=parties.sleep, monotonic=time.monotonic)
+    )
     monkeypatch.setattr("federation.hub.rounds.Attendance", LongRunning)
     # MuKGCN keeps its first weights here. The test of the whole stack trains it.
     monkeypatch.setattr("ppsr.federation.mukgcn.training._fit", lambda learned, *_: learned)

@@ -10,8 +10,8 @@ from django.db import connection
 from django.db.models.functions import Now
 from django.test import Client, override_settings
 
-from federation.hub import founding, rounds
-from federation.hub.models import Entry, Federation, Seat
+from federation.hub import ledger, rounds
+from federation.hub.models import Admission, Entry, Federation
 from federation.member import membership, polling, previews, results
 from federation.member.models import Membership
 from ppsr_party.records.models import Revision
@@ -59,7 +59,7 @@ class Parties:
             self.add_recommender(name)
             self.add_users(name, seed, users)
         first, *others = names
-        self.join(first, founding.create(name="Books", features=str(TERMS), url=URL, founder=first))
+        self.join(first, ledger.create(name="Books", features=str(TERMS), url=URL, founder=first))
         for name in others:
             self.join(name, self.invite(name))
         self.let_members_work()
@@ -98,7 +98,7 @@ class Parties:
             )
 
     def invite(self, name):
-        founding.admit(name=name)
+        ledger.admit(name=name)
         with self.acting(self.members[0]):
             return membership.invite(name=name)
 
@@ -137,7 +137,7 @@ class Parties:
 
     def let_members_work(self):
         """One tick of each member that is online. The hub forgets having seen the others."""
-        Seat.objects.update(seen_at=None)
+        Admission.objects.update(seen_at=None)
         for name in self.members:
             if name not in self.offline:
                 with self.acting(name):

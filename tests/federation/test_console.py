@@ -1,10 +1,13 @@
 import re
 
+import pytest
 from django.urls import reverse
 from django.utils.html import escape
 
 from recommender.models import Item
 from tests.federation.parties import URL
+
+pytestmark = pytest.mark.slow
 
 MARKUP = "<script>alert(1)</script>"
 
@@ -46,7 +49,7 @@ def test_a_federation_is_made_shown_and_left_through_the_console(parties, admin_
 
     closing = parties.state.adopted.size - 1
     assert "The ledger holds" in do("members_verify")
-    assert parties.state.standing["b"][:12] in page("members")
+    assert parties.state.current_uploads["b"][:12] in page("members")
     assert "<svg viewBox" in page("coded-graph")
     assert "aged" not in page("coded-graph").partition("<svg viewBox")[2].partition("</svg>")[0]
     assert "Round 1 closes: fused." in page("federation_hub_entry_change", closing)

@@ -12,8 +12,10 @@ from federation.hub import ledger, verification
 from federation.hub.models import Entry, Federation
 from federation.member.models import Membership
 from ppsr.ledger import history, rulings
-from ppsr.ledger.errors import Violation
+from ppsr.ledger.statements import Violation
 from ppsr_tools.stack.control import ppsr_command
+
+pytestmark = pytest.mark.slow
 
 
 def fault_after(statement, *parameters):
@@ -21,7 +23,7 @@ def fault_after(statement, *parameters):
         cursor.execute(statement, parameters)
         assert cursor.rowcount
         with pytest.raises(Violation) as raised:
-            verification.verify_copy(Federation.current())
+            verification.verify_replica(Federation.current())
         transaction.set_rollback(True)
     return str(raised.value)
 
@@ -34,10 +36,10 @@ def rewind(size):
     federation.save()
 
 
-def trouble_of(parties, name):
+def error_of(parties, name):
     parties.let_members_work()
     with parties.acting(name):
-        return Membership.current().trouble
+        return Membership.current().last_error
 
 
 def test_verify_names_whatever_was_changed_dropped_or_reordered(parties):
@@ -57,7 +59,7 @@ def test_verify_names_whatever_was_changed_dropped_or_reordered(parties):
         for statement in [changed, dropped, swapped][: 2 if index == size - 1 else 3]:
             assert fault_after(statement, index).startswith(f"Entry {index}: ")
 
-    upload = parties.state.standing["b"]
+    upload = parties.state.current_uploads["b"]
     named = f"b's upload of round 1 ({upload[:12]}) is"
     flipped = "set_byte(content, 99, get_byte(content, 99) # 1)"
     where = "WHERE digest = %s"
@@ -83,19 +85,19 @@ def test_a_member_refuses_a_history_that_was_cut_rewritten_or_forked(parties):
         honest = Membership.current().state()
 
     rewind(fork)
-    assert "does not extend" in trouble_of(parties, "a")
+    assert "does not extend" in error_of(parties, "a")
     for _ in range(2):
         with ledger.writing() as writer:
             writer.say(rulings.next_ruling(writer.state))
-        assert "does not extend" in trouble_of(parties, "a")
+        assert "does not extend" in error_of(parties, "a")
     with parties.acting("a"):
         assert Membership.current().state() == honest
 
     # b never saw the other branch and follows this one, but alone it cannot make a head count.
     parties.offline = set()
-    assert trouble_of(parties, "b") == ""
+    assert error_of(parties, "b") == ""
     with parties.acting("b"):
-        assert Membership.current().counted <= fork < Membership.current().state().size
+        assert Membership.current().cosigned_size <= fork < Membership.current().state().size
 
 
 def test_a_members_export_verifies_with_no_database_or_settings(parties, tmp_path):

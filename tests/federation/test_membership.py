@@ -10,16 +10,15 @@ import numpy as np
 import pytest
 from django.core.exceptions import ValidationError
 
-from federation.hub import founding, ledger
+from federation.hub import ledger
 from federation.hub.models import File
-from federation.member import keys, membership, mirror, polling, results
+from federation.member import keys, membership, polling, replication, results
+from federation.member.context import Context
 from federation.member.models import Draw, Membership
-from federation.member.turn import Turn
 from ppsr.federation.codes import CODE
 from ppsr.federation.upload import Upload
-from ppsr.ledger import rulings, signing
-from ppsr.ledger import statements as said
-from ppsr.ledger.errors import Violation
+from ppsr.ledger import rulings, signing, statements
+from ppsr.ledger.statements import Violation
 from ppsr_party.calls import Refused
 from ppsr_party.records import store
 from ppsr_site.cli import OFFLINE_SETTINGS
@@ -27,8 +26,10 @@ from recommender import users
 from recommender.models import Feedback, User
 from recommender.tables import ITEMS
 from tests.federation.parties import URL
-from tests.federations import holdings, seeded_upload
+from tests.federations import coded_data, seeded_upload
 from workers.models import Job
+
+pytestmark = pytest.mark.slow
 
 
 def invalid(why):
@@ -50,10 +51,10 @@ def test_a_recommenders_processes_do_not_load_jax():
 
 def test_joining_takes_admission_an_unused_invitation_and_consent(parties):
     with invalid("Use https"):
-        founding.create(name="Books", features="sex", url="http://hub.example", founder="a")
+        ledger.create(name="Books", features="sex", url="http://hub.example", founder="a")
     parties.found("a", users=0)
     with invalid("already runs"):
-        founding.create(name="Other", features="sex", url=URL, founder="a")
+        ledger.create(name="Other", features="sex", url=URL, founder="a")
     with parties.acting("a"), invalid("ppsr hub admit b"):
         membership.invite(name="b")
 
@@ -114,14 +115,14 @@ def test_a_member_that_leaves_stops_serving_and_calling_and_keeps_its_noise(part
     parties.found("ab")
     parties.round()
     with parties.acting("b"):
-        hub = Turn(Membership.current()).hub
+        hub = Context(Membership.current()).hub
         membership.leave()
         assert results.read() is None
         calls = len(parties.received)
         polling.poll()
         assert len(parties.received) == calls
     with pytest.raises(Refused, match="no such file"):
-        hub.file(parties.state.standing["a"], 2**20)
+        hub.file(parties.state.current_uploads["a"], 2**20)
 
     left_at = parties.state.size
     parties.join("b", parties.invite("b-again"))
@@ -136,15 +137,19 @@ def test_the_hub_refuses_bad_messages_and_stores_nothing_of_them(parties):
     with ledger.writing() as writer:
         writer.say(rulings.next_ruling(writer.state))
     with parties.acting("a"):
-        hub = Turn(mirror.sync()).hub
-    size, good = parties.state.size, seeded_upload(holdings(0, users=60)).encode()
+        hub = Context(replication.sync()).hub
+    size, good = parties.state.size, seeded_upload(coded_data(0, users=60)).encode()
 
     for why, statement, file in [
-        ("not the one that the statement names", said.Upload(1, signing.digest(b"other")), good),
-        ("(?i)upload", said.Upload(1, signing.digest(good[:-9])), good[:-9]),
-        ("comes with a file", said.Pass(1, ""), good),
-        ("Not a valid submission", said.Pass(1, "\x1b[2J"), b""),
-        ("Round 2 is not open", said.Upload(2, signing.digest(good)), good),
+        (
+            "not the one that the statement names",
+            statements.Upload(1, signing.digest(b"other")),
+            good,
+        ),
+        ("(?i)upload", statements.Upload(1, signing.digest(good[:-9])), good[:-9]),
+        ("comes with a file", statements.Pass(1, ""), good),
+        ("Not a valid submission", statements.Pass(1, "\x1b[2J"), b""),
+        ("Round 2 is not open", statements.Upload(2, signing.digest(good)), good),
     ]:
         with pytest.raises(Refused, match=why):
             hub.submit(statement, file)
@@ -168,7 +173,7 @@ def test_the_hub_refuses_bad_messages_and_stores_nothing_of_them(parties):
         assert parties.send(request).status_code == status
     assert (parties.state.size, File.objects.count()) == (size, 0)
 
-    hub.submit(said.Upload(1, signing.digest(good)), good)
+    hub.submit(statements.Upload(1, signing.digest(good)), good)
     with pytest.raises(Refused, match="no such file"):
         hub.file(signing.digest(good), len(good))
 
@@ -211,6 +216,6 @@ def test_erased_users_and_hidden_items_leave_without_new_noise(parties):
         hidden = next(iter(own.unseal(before.labels).values()))
         store.write_records(ITEMS, [{"item_id": hidden.id, "hidden": True}])
     parties.round()
-    after = Upload.decode(bytes(File.objects.get(pk=parties.state.standing["b"]).content))
+    after = Upload.decode(bytes(File.objects.get(pk=parties.state.current_uploads["b"]).content))
     assert hidden not in own.unseal(after.labels).values()
     assert np.array_equal(after.pair_likes, before.pair_likes)

@@ -1,9 +1,13 @@
 """A hub that comes back from a backup."""
 
+import pytest
+
 from federation.hub import verification
 from federation.hub.models import Entry, File
 from federation.member.models import Membership
 from tests.backups import run
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_ledger_verifies_and_rounds_go_on_unless_members_hold_more(parties, tmp_path):
@@ -23,4 +27,4 @@ def test_the_ledger_verifies_and_rounds_go_on_unless_members_hold_more(parties, 
     run("restore", tmp_path / "early.zip", "--replace")
     parties.let_members_work()
     with parties.acting("a"):
-        assert "refuses the hub's history" in Membership.current().trouble
+        assert "refuses the hub's history" in Membership.current().last_error

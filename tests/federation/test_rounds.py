@@ -5,32 +5,35 @@ import json
 from io import StringIO
 
 import httpx
+import pytest
 from django.core.management import call_command
 from django.db import connection
 
-from federation.hub import fusing, ledger, rounds, verification
+from federation.hub import ledger, rounds, verification
 from federation.member import draws, keys, results
+from federation.member.context import Context
 from federation.member.models import Draw, Membership
-from federation.member.turn import Turn
 from ppsr.federation import cheats, extraction
-from ppsr.federation.fusion import fuse
+from ppsr.federation.graph import fuse
 from ppsr.federation.upload import Upload
 from ppsr.ledger import signing
 from recommender.models import User
 from tests.federation.parties import Killed
 from workers.models import Job
 
+pytestmark = pytest.mark.slow
+
 
 def cheat(parties, name):
     with parties.acting(name):
-        turn = Turn(Membership.current())
-        own = turn.holdings()
-        draws.keep(terms=turn.terms, own=own, upload=cheats.push(extraction.extract(own)))
+        context = Context(Membership.current())
+        own = context.coded_data()
+        draws.keep(terms=context.terms, own=own, upload=cheats.push(extraction.extract(own)))
 
 
 def members_key(parties, name):
     with parties.acting(name):
-        return Turn(Membership.current()).members_key()
+        return Context(Membership.current()).members_key()
 
 
 def stored_upload(digest):
@@ -75,9 +78,9 @@ def test_a_cheat_is_caught_and_then_suspended_and_the_key_changes(parties):
     assert parties.round() == {"round": 3, "outcome": "fused", "serving": list("abc")}
     assert parties.served("d") == 0
     assert members_key(parties, "d") == old_key != members_key(parties, "a")
-    assert set(parties.state.epochs[-1].envelopes) == set("abc")
+    assert set(parties.state.key_versions[-1].envelopes) == set("abc")
     # The new codes stand for the old numbers: new noise would average out.
-    recoded = stored_upload(parties.state.standing["a"])
+    recoded = stored_upload(parties.state.current_uploads["a"])
     assert set(recoded.items).isdisjoint(honest["a"].items)
     assert sorted(recoded.pair_likes.ravel()) == sorted(honest["a"].pair_likes.ravel())
     assert verification.verify().cosigned == parties.state.size
@@ -90,7 +93,7 @@ def test_the_hub_gets_no_user_value_or_key_and_no_key_is_stored_open(parties):
     files = [base64.b64decode(body.get("file", "")) for body in bodies]
     heard = [str(request.headers.raw).encode() + request.content for request in parties.received]
     known = b"\n".join([dump("public"), *heard, *files])
-    assert holds(known, ledger.stored(parties.state.standing["a"]))
+    assert holds(known, ledger.stored(parties.state.current_uploads["a"]))
 
     with parties.acting("a"):
         coding, seed = results.read().keys, keys.identity_of(Membership.current()).seed
@@ -103,7 +106,7 @@ def test_the_hub_gets_no_user_value_or_key_and_no_key_is_stored_open(parties):
 def test_a_member_uploads_anew_only_after_a_hundred_users_come_or_go(parties):
     parties.found("ab")
     parties.round()
-    before = parties.state.standing
+    before = parties.state.current_uploads
     for name in "ab":
         parties.add_users(name, seed=10, count=70)
     for name, leavers in {"a": 29, "b": 30}.items():
@@ -169,21 +172,23 @@ def test_a_round_survives_a_kill_and_a_lost_message_at_every_step(parties, monke
     say = dying(ledger.Ledger.say, lambda _, statement: type(statement).__name__)
     monkeypatch.setattr(ledger.Ledger, "say", say)
     monkeypatch.setattr(rounds, "_step", dying(rounds._step, lambda _, state, __: state.size))
-    monkeypatch.setattr(fusing, "train", dying(fusing.train, lambda _: None))
+    monkeypatch.setattr(rounds, "train", dying(rounds.train, lambda _: None))
 
     assert parties.round() == {"round": 1, "outcome": "fused", "serving": list("abcd")}
     assert len(struck) > 80
     assert parties.fates(1) == {"a": "accepted", "b": "accepted", "c": "rejected"}
     assert (parties.state.rounds, len(parties.said("penalty"))) == (1, 1)
     with parties.acting("a"):
-        assert [draw.digests for draw in Draw.objects.all()] == [[parties.state.standing["a"]]]
+        assert [draw.digests for draw in Draw.objects.all()] == [
+            [parties.state.current_uploads["a"]]
+        ]
     verification.verify()
 
 
 def test_members_refuse_a_wrong_fusion(parties, monkeypatch):
     parties.found("ab")
     lying = lambda uploads: fuse(uploads | {"b": cheats.shuffle(uploads["b"])})  # noqa: E731
-    monkeypatch.setattr(fusing.fusion, "fuse", lying)
+    monkeypatch.setattr(rounds, "fuse", lying)
     assert parties.round() == {"round": 1, "outcome": "fusion refused", "serving": []}
     for endorsement in parties.said("endorsement"):
         assert "not the fusion of the uploads" in endorsement.reason
@@ -193,7 +198,7 @@ def test_members_refuse_a_wrong_fusion(parties, monkeypatch):
 def test_a_disputed_upload_is_traced_and_rolled_back(parties):
     parties.found("abc")
     parties.round()
-    bad = parties.state.standing["c"]
+    bad = parties.state.current_uploads["c"]
     for name, expected_jobs in {"a": 0, "b": 1}.items():
         with parties.acting(name):
             call_command("federation", "dispute", "c", reason="Bots", stdout=StringIO())

@@ -6,11 +6,13 @@ import pytest
 from django.core.management import call_command
 
 from federation.member import results
-from ppsr.federation.fusion import fuse
-from ppsr.federation.mukgcn.training import TrainingConfig
+from ppsr.federation.graph import fuse
+from ppsr.federation.mukgcn.training import NetworkConfig
 from ppsr.federation.mukgcn.training import train as train_network
 from ppsr.federation.pooled import PooledModel
-from tests.federations import TERMS, holdings, invented_member, keys_of, seeded_upload
+from tests.federations import TERMS, coded_data, invented_member, keys_of, seeded_upload
+
+pytestmark = pytest.mark.slow
 
 OURS = {"users": 45, "items": range(60)}
 
@@ -18,12 +20,12 @@ OURS = {"users": 45, "items": range(60)}
 @cache
 def pooled():
     members = {
-        "us": holdings(0, **OURS),
-        "large": holdings(1, users=900),
-        "other": holdings(2, users=500, items=range(120, 240), shared=False),
+        "us": coded_data(0, **OURS),
+        "large": coded_data(1, users=900),
+        "other": coded_data(2, users=500, items=range(120, 240), shared=False),
     }
     graph = fuse({name: seeded_upload(own) for name, own in members.items()})
-    return PooledModel.build(graph, train_network(graph, TrainingConfig(steps=120))).encode()
+    return PooledModel.build(graph, train_network(graph, NetworkConfig(steps=120))).encode()
 
 
 def publish(round=1):

@@ -7,8 +7,10 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from ppsr.federation import noise
-from ppsr_tools.study.federation import ablations, audit
+from ppsr_tools.study.federation import audit, evaluation
 from tests.federations import invented_member
+
+pytestmark = pytest.mark.slow
 
 
 def write(path, header, rows):
@@ -58,14 +60,14 @@ def test_the_audit_recovers_likes_from_exact_counts_and_not_from_uploads(members
 def test_the_audit_fails_without_the_protections(members, monkeypatch):
     monkeypatch.setattr("ppsr.federation.extraction.noised", lambda counts, randomness: counts)
     monkeypatch.setattr(noise, "VARIANCE", 0.01)
-    monkeypatch.setattr("ppsr.federation.terms.TURNOVER", 2)
+    monkeypatch.setattr(audit, "TURNOVER", 2)
     monkeypatch.setattr(audit, "FEWEST_TO_JUDGE", 2)
 
     assert audited(members, monkeypatch)["newcomer_advantage_light"]["verdict"] == "fail"
 
 
 def test_evaluate_compares_alone_with_fused(database, members, tmp_path, monkeypatch):
-    monkeypatch.setattr(ablations, "CHANGES", {})
+    monkeypatch.setattr(evaluation, "CHANGES", {})
     options = ["--features=age,sex", "--ablations", "--users=60", "--out", tmp_path]
 
     call_command("evaluate", members, *options, stdout=StringIO())

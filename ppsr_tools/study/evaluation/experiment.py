@@ -36,7 +36,7 @@ class Subject:
 
 
 @dataclass(frozen=True)
-class Round:
+class Trial:
     """Every method's lists for the newcomers who have more than so many likes."""
 
     likes: int
@@ -45,8 +45,8 @@ class Round:
 
 
 @dataclass(frozen=True)
-class Outcome:
-    rounds: Sequence[Round]
+class Results:
+    trials: Sequence[Trial]
     blend: Blend
     # Marks each item of the long tail.
     tail: np.ndarray
@@ -59,7 +59,7 @@ def newcomers(users: np.ndarray, seed: int) -> np.ndarray:
 
 def run_experiment(
     subject: Subject, config: TrainingConfig, most_users: int, progress: Progress
-) -> Outcome | None:
+) -> Results | None:
     """None if no newcomer likes anything."""
     everyone, seed = subject.data, config.seed
     new = newcomers(np.unique(everyone.opinions.users), seed)
@@ -72,19 +72,19 @@ def run_experiment(
     validation = Validation.fit(known, config)
     model = fit_sources(known, ClusteringConfig(seed=seed))
     progress("Getting social lists", 0.25)
-    members = set(subject.linked).intersection(known.opinions.users.tolist())
-    social = subject.social_lists(known, [*validation.users_to_exchange(members), *asked.tolist()])
+    linked = set(subject.linked).intersection(known.opinions.users.tolist())
+    social = subject.social_lists(known, [*validation.users_to_exchange(linked), *asked.tolist()])
     progress("Weighing the sources", 0.4)
     blend, _ = validation.weigh(social, subject.features, subject.further)
     has_lists = any(user in social for user in asked.tolist())
     methods = compared(replace(model, blend=blend), known, subject.further, seed, social=has_lists)
 
     held_out = HeldOut(HeldOut.of(asked, everyone.opinions, seed).likes, social, subject.features)
-    rounds: list[Round] = []
+    trials: list[Trial] = []
     for likes in LENGTHS:
-        progress("Making lists", 0.5 + 0.5 * len(rounds) / len(LENGTHS))
+        progress("Making lists", 0.5 + 0.5 * len(trials) / len(LENGTHS))
         if questions := list(held_out.questions(known.items, likes)):
             size = len(known.items)
             lists = {name: Lists.of(method, questions, size) for name, method in methods.items()}
-            rounds.append(Round(likes, lists, np.array([q.user in social for q in questions])))
-    return Outcome(rounds, blend, long_tail(known.audience().sum(axis=1)))
+            trials.append(Trial(likes, lists, np.array([q.user in social for q in questions])))
+    return Results(trials, blend, long_tail(known.audience().sum(axis=1)))

@@ -1,12 +1,12 @@
 import pytest
 
-from ppsr.federation.fusion import fuse
-from tests.federations import holdings, seeded_upload
+from ppsr.federation.graph import fuse
+from tests.federations import coded_data, seeded_upload
 
 
 @pytest.fixture(scope="session")
 def members():
-    return {name: holdings(seed, users=400) for seed, name in enumerate("abcd")}
+    return {name: coded_data(seed, users=400) for seed, name in enumerate("abcd")}
 
 
 @pytest.fixture(scope="session")

@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 
 from ppsr.federation import cheats
-from ppsr.federation.challenges import answer, judge
-from ppsr.federation.checks import check
+from ppsr.federation.checks import answer, check, judge
 from ppsr.federation.codes import Keys
-from ppsr.federation.data import Holdings
+from ppsr.federation.data import CodedData
 from ppsr.federation.upload import Upload
-from tests.federations import TERMS, holdings, invented_member, seeded_upload
+from tests.federations import TERMS, coded_data, invented_member, seeded_upload
 
 RUNS = range(20)
 
@@ -21,7 +20,7 @@ def accepted(upload, own):
 
 @pytest.mark.parametrize("kind", [{"users": 500}, {"users": 50}, {"ages": (0,)}], ids=str)
 def test_honest_members_are_accepted(members, kind):
-    runs = [accepted(seeded_upload(holdings(100 + run, **kind)), members["a"]) for run in RUNS]
+    runs = [accepted(seeded_upload(coded_data(100 + run, **kind)), members["a"]) for run in RUNS]
 
     assert sum(runs) >= 19
 
@@ -29,7 +28,7 @@ def test_honest_members_are_accepted(members, kind):
 @pytest.mark.parametrize("cheat", [cheats.push, cheats.shuffle])
 @pytest.mark.parametrize("users", [100, 400])
 def test_cheats_are_rejected(members, cheat, users):
-    uploads = (seeded_upload(holdings(100 + run, users=users)) for run in RUNS)
+    uploads = (seeded_upload(coded_data(100 + run, users=users)) for run in RUNS)
 
     assert sum(accepted(cheat(upload), members["a"]) for upload in uploads) <= 1
 
@@ -60,14 +59,14 @@ def test_inflating_every_count_does_not_add_up(members, uploads):
 
 @pytest.mark.parametrize("checker", [{"users": 0}, {"shared": False}], ids=str)
 def test_with_nothing_to_compare_a_member_says_so(uploads, checker):
-    verdict = check(uploads["b"], holdings(9, **checker))
+    verdict = check(uploads["b"], coded_data(9, **checker))
 
     assert verdict.accept
     assert "too little in common" in verdict.reason
 
 
 def test_an_upload_under_another_key_is_doubted(members):
-    stranger = Holdings.of(invented_member(9), TERMS, Keys(b"old key", b"secret"))
+    stranger = CodedData.of(invented_member(9), TERMS, Keys(b"old key", b"secret"))
     upload = seeded_upload(stranger)
 
     assert not check(upload, members["a"]).accept
@@ -80,7 +79,7 @@ def test_an_answer_clears_an_audience_that_we_have_few_of():
         likes = data.opinions
         users, items = np.r_[likes.users, np.arange(young)], np.r_[likes.items, [119] * young]
         ones = np.ones(len(users))
-        return Holdings.of(
+        return CodedData.of(
             replace(
                 data,
                 features=[{"age": 10 if user < young else 40} for user in range(1000)],

@@ -5,13 +5,13 @@ import pytest
 
 from ppsr.federation import terms
 from ppsr.federation.codes import Keys
-from ppsr.federation.data import Holdings, Item, MemberData
+from ppsr.federation.data import CodedData, Item, MemberData
 from ppsr.federation.extraction import extract, recode, turnover
 from ppsr.federation.preview import preview
 from ppsr.federation.terms import FederationError
 from ppsr.federation.upload import Upload
 from ppsr.feedback import Opinions
-from tests.federations import TERMS, holdings, invented_member, keys_of, seeded_upload
+from tests.federations import TERMS, coded_data, invented_member, keys_of, seeded_upload
 
 
 def no_noise(size):
@@ -27,7 +27,7 @@ def liking(table, features=None, items=None, facts=(), name="a"):
         Opinions(users, liked, np.ones(len(users)), np.ones(len(users))),
         facts,
     )
-    return Holdings.of(data, TERMS, keys_of(name))
+    return CodedData.of(data, TERMS, keys_of(name))
 
 
 def liked_ids(own, user):
@@ -88,7 +88,7 @@ def test_a_user_contributes_fifty_likes_and_always_the_same():
 
 def test_an_upload_holds_nothing_readable():
     data = invented_member(0)
-    own = Holdings.of(data, TERMS, keys_of("a"))
+    own = CodedData.of(data, TERMS, keys_of("a"))
 
     body = seeded_upload(own).encode()
 
@@ -159,16 +159,16 @@ def test_turnover_counts_those_who_came_and_went():
 def test_a_new_key_changes_every_code_and_no_count(shared):
     data, old = invented_member(0, shared=shared), keys_of(0)
     new = Keys(b"another key", old.secret)
-    upload = extract(Holdings.of(data, TERMS, old), no_noise)
+    upload = extract(CodedData.of(data, TERMS, old), no_noise)
 
     recoded = recode(upload, data, TERMS, old, new)
 
-    assert recoded.encode() == extract(Holdings.of(data, TERMS, new), no_noise).encode()
+    assert recoded.encode() == extract(CodedData.of(data, TERMS, new), no_noise).encode()
     assert not np.isin(recoded.items, upload.items).any()
 
 
 def test_an_upload_can_be_recoded_after_its_data_has_gone():
-    upload, new = seeded_upload(holdings(0)), Keys(b"another key", keys_of(0).secret)
+    upload, new = seeded_upload(coded_data(0)), Keys(b"another key", keys_of(0).secret)
     emptied = replace(invented_member(0), features=[], facts=[])
 
     recoded = Upload.decode(recode(upload, emptied, TERMS, keys_of(0), new).encode())

@@ -3,10 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ppsr.federation import graph as limits
 from ppsr.federation.estimates import Excess, like_rates
-from ppsr.federation.fusion import fuse, member_weights
-from ppsr.federation.graph import UNIT, Graph
+from ppsr.federation.graph import UNIT, Graph, fuse, member_weights
 from ppsr.federation.terms import FederationError
 from ppsr.federation.upload import Upload
 
@@ -65,7 +63,7 @@ def test_uploads_under_different_keys_or_none_are_refused(uploads):
 
 
 def test_the_graph_keeps_the_best_within_its_limits(monkeypatch):
-    monkeypatch.setattr(limits, "MOST_FUSED_CORE", 2)
+    monkeypatch.setattr("ppsr.federation.graph.MOST_FUSED_CORE", 2)
 
     graph = fuse({"a": tiny(400, [1, 2], [100, 10]), "b": tiny(400, [2, 3], [10, 90])})
 

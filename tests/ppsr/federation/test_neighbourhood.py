@@ -1,9 +1,9 @@
 import pytest
 
-from ppsr.federation.fusion import fuse
+from ppsr.federation.graph import fuse
 from ppsr.federation.neighbourhood import around, centres, names_in
 from ppsr.federation.terms import FederationError
-from tests.federations import holdings, seeded_upload
+from tests.federations import coded_data, seeded_upload
 
 
 def edges_of(label, graph, names):
@@ -28,7 +28,7 @@ def test_an_item_leads_to_its_audience_its_companions_and_its_facts(graph, membe
 
 
 def test_a_member_reads_the_titles_of_the_others_and_the_hub_reads_none(members):
-    graph = fuse({"b": seeded_upload(holdings(1, items=range(120, 130), shared=False))})
+    graph = fuse({"b": seeded_upload(coded_data(1, items=range(120, 130), shared=False))})
 
     assert "Title 120" in {node.label for node in centres(graph, names_in(graph, members["a"]))}
     assert all(int(node.label, 16) == node.code for node in centres(graph))

@@ -6,18 +6,19 @@ import numpy as np
 import pytest
 
 from ppsr.federation.codes import CODE, positions
-from ppsr.federation.fusion import fuse
-from ppsr.federation.mukgcn.layers import AGGREGATORS
-from ppsr.federation.mukgcn.network import Network
-from ppsr.federation.mukgcn.training import TrainingConfig, train
+from ppsr.federation.graph import fuse
+from ppsr.federation.mukgcn.network import AGGREGATORS, Network
+from ppsr.federation.mukgcn.training import NetworkConfig, train
 from ppsr.federation.pooled import PooledModel
 from ppsr.federation.scoring import GROUPS, MUKGCN, POOLED, Path, Scoring
 from ppsr.federation.terms import FederationError
 from ppsr.federation.upload import Upload
 from ppsr.feedback import Taste
-from tests.federations import AGES, GENRES, TERMS, holdings, keys_of, seeded_upload
+from tests.federations import AGES, GENRES, TERMS, coded_data, keys_of, seeded_upload
 
-QUICK = TrainingConfig(steps=120)
+pytestmark = pytest.mark.slow
+
+QUICK = NetworkConfig(steps=120)
 FIRST, SECOND, THIRD = range(120), range(120, 240), range(240, 360)
 
 
@@ -48,7 +49,7 @@ class Member:
 
 
 def federation(*members):
-    owns = (holdings(seed, users=900, **options) for seed, options in enumerate(members))
+    owns = (coded_data(seed, users=900, **options) for seed, options in enumerate(members))
     return fuse({str(seed): seeded_upload(own) for seed, own in enumerate(owns)})
 
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from ppsr.federation.checks import check
-from ppsr.federation.fusion import fuse
+from ppsr.federation.graph import fuse
 from ppsr.federation.terms import FederationError
 from ppsr.federation.upload import Upload
-from tests.federations import holdings, seeded_upload
+from tests.federations import coded_data, seeded_upload
 
 FAULTS = {
     "items out of order": lambda u: {"items": u.items[::-1]},
@@ -66,7 +66,7 @@ def test_other_bytes_are_refused(body):
 
 
 def test_damaged_bytes_are_refused_or_can_be_checked_and_fused():
-    own = holdings(0, users=100, items=range(6))
+    own = coded_data(0, users=100, items=range(6))
     body, random = seeded_upload(own).encode(), np.random.default_rng(0)
     survivors = []
     for place in random.integers(len(body), size=300):

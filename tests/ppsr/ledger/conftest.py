@@ -3,8 +3,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from ppsr.ledger import history, rulings, signing
-from ppsr.ledger import statements as said
+from ppsr.ledger import history, rulings, signing, statements
 from ppsr.ledger.signing import Identity
 from ppsr.ledger.statements import HUB, Claim, Entry, Record
 
@@ -21,7 +20,7 @@ class Book:
 
     state: object = field(
         default_factory=lambda: history.begin(
-            said.Genesis(1, "Books", identity(HUB).signing_key, "sex")
+            statements.Genesis(1, "Books", identity(HUB).signing_key, "sex")
         )
     )
     records: list = field(default_factory=list)
@@ -41,29 +40,29 @@ class Book:
         self.records.append(Record(entry, {HUB: identity(HUB).sign(state.head)}))
 
     def invite(self, name, by):
-        self.say(by, said.Invite(name, identity(f"guest {name}").signing_key))
+        self.say(by, statements.Invite(name, identity(f"guest {name}").signing_key))
 
     def join(self, name):
         own = identity(name)
-        self.say(name, said.Join(own.signing_key, own.envelope_key), signer=f"guest {name}")
+        self.say(name, statements.Join(own.signing_key, own.envelope_key), signer=f"guest {name}")
 
-    def share(self, by, names, key=b"k" * 32, epoch=1):
+    def share(self, by, names, key=b"k" * 32, key_version=1):
         envelopes = {name: signing.enclose(key, identity(name).envelope_key) for name in names}
-        self.say(by, said.Share(epoch, signing.commitment_to(key), envelopes))
+        self.say(by, statements.Share(key_version, signing.commitment_to(key), envelopes))
 
     def rule(self):
         self.say(HUB, rulings.next_ruling(self.state))
-        while self.state.owed:
-            self.say(HUB, self.state.owed[0])
+        while self.state.due_rulings:
+            self.say(HUB, self.state.due_rulings[0])
 
     def upload(self, name, content=None):
         digest = signing.digest(content or f"{name} {self.state.rounds}".encode())
-        self.say(name, said.Upload(self.state.rounds, digest))
+        self.say(name, statements.Upload(self.state.rounds, digest))
 
     def vote(self, name, against=""):
         round = self.state.round
-        votes = {s: said.Vote(s not in against, "because", []) for s in round.on_ballot(name)}
-        self.say(name, said.Ballot(round.number, round.phase, votes))
+        votes = {s: statements.Vote(s not in against, "because", []) for s in round.on_ballot(name)}
+        self.say(name, statements.Ballot(round.number, round.phase, votes))
 
     def round(self, against={}, absent=""):  # noqa: B006
         """Plays a round to its end, and returns what became of each upload."""
@@ -76,13 +75,17 @@ class Book:
                     case "vote" | "second vote":
                         self.vote(name, against.get(name, ""))
                     case "endorse":
-                        self.say(name, said.Endorsement(round.number, True, ""))
+                        self.say(name, statements.Endorsement(round.number, True, ""))
             if rulings.next_ruling(self.state):
                 self.rule()
             else:
-                self.say(HUB, said.Fusion(round.number, self.state.standing, GRAPH, GRAPH))
-        filings = self.state.filings.values()
-        return {each.member: each.fate for each in filings if each.round == self.state.rounds}
+                self.say(
+                    HUB, statements.Fusion(round.number, self.state.current_uploads, GRAPH, GRAPH)
+                )
+        upload_records = self.state.upload_records.values()
+        return {
+            each.member: each.fate for each in upload_records if each.round == self.state.rounds
+        }
 
     def cosign(self, names):
         self.records[-1].signatures.update({n: identity(n).sign(self.state.head) for n in names})

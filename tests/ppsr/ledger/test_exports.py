@@ -4,8 +4,8 @@ import msgspec
 import pytest
 
 from ppsr.ledger import exports
-from ppsr.ledger.errors import Violation
 from ppsr.ledger.signing import Identity
+from ppsr.ledger.statements import Violation
 
 
 @pytest.fixture

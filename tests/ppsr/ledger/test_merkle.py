@@ -4,7 +4,7 @@ import pymerkle
 import pytest
 
 from ppsr.ledger import merkle
-from ppsr.ledger.errors import Violation
+from ppsr.ledger.statements import Violation
 
 DATA = [b"entry %d" % number for number in range(35)]
 LEAVES = [merkle.leaf_hash(data) for data in DATA]

@@ -1,10 +1,8 @@
 import pytest
 
-from ppsr.ledger import membership, rulings, signing
-from ppsr.ledger import statements as said
-from ppsr.ledger.errors import Violation
+from ppsr.ledger import rules, rulings, signing, statements
 from ppsr.ledger.signing import Identity
-from ppsr.ledger.statements import HUB, Fate, Phase
+from ppsr.ledger.statements import HUB, Fate, Phase, Violation
 
 DIGEST = signing.digest(b"something")
 
@@ -42,8 +40,8 @@ def test_an_uploads_fate_follows_from_the_votes(founded, members, against, absen
 
 def test_a_member_that_votes_against_everyone_only_causes_challenges(book):
     assert set(book.round({"d": "abc"}).values()) == {"accepted"}
-    statements = [record.entry.claim.statement for record in book.records]
-    assert [each.member for each in statements if isinstance(each, said.Challenge)] == list("abc")
+    said = [record.entry.claim.statement for record in book.records]
+    assert [each.member for each in said if isinstance(each, statements.Challenge)] == list("abc")
     assert book.last.outcome == "fused"
 
 
@@ -58,7 +56,7 @@ def test_second_votes_replace_the_first(book):
     for name in "bc":
         book.vote(name)
     book.rule()
-    assert list(book.state.standing) == ["a"]
+    assert list(book.state.current_uploads) == ["a"]
 
 
 def test_the_quorum_is_of_those_who_were_active_when_the_round_opened(book):
@@ -66,8 +64,8 @@ def test_the_quorum_is_of_those_who_were_active_when_the_round_opened(book):
     book.upload("a")
     book.rule()
     book.vote("b")
-    book.say("c", said.Leave())
-    book.say("d", said.Leave())
+    book.say("c", statements.Leave())
+    book.say("d", statements.Leave())
     book.invite("e", by="a")
     book.join("e")
     with refused("no say"):
@@ -81,11 +79,11 @@ def test_a_second_ballot_and_a_vote_for_oneself_are_refused(book):
     book.upload("a")
     book.upload("b")
     book.rule()
-    yes = said.Vote(True, "", [])
+    yes = statements.Vote(True, "", [])
     with refused("except the voter's own"):
-        book.say("a", said.Ballot(1, Phase.VOTE, {"a": yes, "b": yes}))
+        book.say("a", statements.Ballot(1, Phase.VOTE, {"a": yes, "b": yes}))
     with refused("in its vote phase"):
-        book.say("a", said.Ballot(1, Phase.SECOND_VOTE, {"b": yes}))
+        book.say("a", statements.Ballot(1, Phase.SECOND_VOTE, {"b": yes}))
     book.vote("a")
     with refused("already spoken"):
         book.vote("a", against="b")
@@ -94,12 +92,14 @@ def test_a_second_ballot_and_a_vote_for_oneself_are_refused(book):
 @pytest.mark.parametrize("forger", ["b", HUB, "outsider"])
 def test_no_one_can_sign_for_a_member(book, forger):
     with refused("not a's"):
-        book.say("a", said.Leave(), signer=forger)
+        book.say("a", statements.Leave(), signer=forger)
 
 
 def test_an_old_upload_cannot_be_replayed_by_anyone(book):
     book.round()
-    old = next(r.entry for r in book.records if isinstance(r.entry.claim.statement, said.Upload))
+    old = next(
+        r.entry for r in book.records if isinstance(r.entry.claim.statement, statements.Upload)
+    )
     book.rule()
     with refused("replay"):
         book.enter(old.claim, old.signature)
@@ -110,7 +110,7 @@ def test_an_old_upload_cannot_be_replayed_by_anyone(book):
 
 def test_the_hub_cannot_rule_as_it_likes(book):
     with refused("does not follow"):
-        book.say(HUB, said.Penalty(0, "a", 50))
+        book.say(HUB, statements.Penalty(0, "a", 50))
     book.rule()
     book.upload("a")
     book.rule()
@@ -119,12 +119,12 @@ def test_the_hub_cannot_rule_as_it_likes(book):
     book.say(HUB, rulings.next_ruling(book.state))
     upload = book.state.round.uploads["a"]
     with refused("does not follow"):
-        book.say(HUB, said.Decision(1, "a", upload, Fate.REJECTED, ["a"], ["b", "c"]))
+        book.say(HUB, statements.Decision(1, "a", upload, Fate.REJECTED, ["a"], ["b", "c"]))
     book.rule()
     with refused("exactly the uploads that stand"):
-        book.say(HUB, said.Fusion(1, {"a": upload, "d": DIGEST}, DIGEST, DIGEST))
+        book.say(HUB, statements.Fusion(1, {"a": upload, "d": DIGEST}, DIGEST, DIGEST))
     with refused("Only the hub"):
-        book.say("a", said.Fusion(1, {"a": upload}, DIGEST, DIGEST))
+        book.say("a", statements.Fusion(1, {"a": upload}, DIGEST, DIGEST))
 
 
 def test_only_a_members_fresh_invitation_admits(book):
@@ -136,27 +136,27 @@ def test_only_a_members_fresh_invitation_admits(book):
         book.invite("b", by="a")
     book.invite("e", by="d")
     book.invite("f", by="a")
-    book.say("d", said.Leave())
+    book.say("d", statements.Leave())
     with refused("no open invitation"):
         book.join("e")
     with refused("Nothing can be encrypted"):
-        book.say("f", said.Join(Identity().signing_key, "0" * 64), signer="guest f")
-    book.time += membership.INVITE_SECONDS + 1
+        book.say("f", statements.Join(Identity().signing_key, "0" * 64), signer="guest f")
+    book.time += rules.INVITE_SECONDS + 1
     with refused("expired"):
         book.join("f")
 
 
 def test_after_a_departure_no_round_opens_without_a_new_key(book):
-    book.say("d", said.Leave())
+    book.say("d", statements.Leave())
     assert rulings.next_ruling(book.state) is None
     with refused("to no one else"):
-        book.share("a", "abcd", key=b"n" * 32, epoch=2)
+        book.share("a", "abcd", key=b"n" * 32, key_version=2)
     with refused("used before"):
-        book.share("a", "abc", epoch=2)
+        book.share("a", "abc", key_version=2)
     with refused("not an active member"):
-        book.share("d", "abc", key=b"n" * 32, epoch=2)
-    book.share("a", "abc", key=b"n" * 32, epoch=2)
-    assert rulings.next_ruling(book.state) == said.Opening(1, list("abc"))
+        book.share("d", "abc", key=b"n" * 32, key_version=2)
+    book.share("a", "abc", key=b"n" * 32, key_version=2)
+    assert rulings.next_ruling(book.state) == statements.Opening(1, list("abc"))
 
 
 def test_an_envelope_opens_only_for_its_member_and_the_committed_key():
@@ -169,13 +169,13 @@ def test_an_envelope_opens_only_for_its_member_and_the_committed_key():
 
 def test_a_rollback_takes_two_members_and_restores_the_upload_before(book):
     book.round()
-    earlier = book.state.standing["d"]
+    earlier = book.state.current_uploads["d"]
     book.round()
-    dispute = said.Dispute(book.state.standing["d"], "Bots")
+    dispute = statements.Dispute(book.state.current_uploads["d"], "Bots")
     book.say("a", dispute)
     with refused("already disputed"):
         book.say("a", dispute)
     assert rulings.due_rollback(book.state) is None
     book.say("b", dispute)
     book.rule()
-    assert (book.state.standing["d"], book.state.adopted) == (earlier, None)
+    assert (book.state.current_uploads["d"], book.state.adopted) == (earlier, None)

@@ -11,7 +11,7 @@ from ppsr_tools.study.evaluation.evaluate import evaluate
 from ppsr_tools.study.evaluation.experiment import Subject, newcomers, run_experiment
 from ppsr_tools.study.evaluation.labelled import accuracy, pairwise_f1
 from ppsr_tools.study.evaluation.metrics import Lists, long_tail
-from ppsr_tools.study.evaluation.page import as_html
+from ppsr_tools.study.evaluation.output import as_html
 from ppsr_tools.study.evaluation.report import Estimate, EvaluationError, Report, Section, Table
 from tests.tastes import GENRES, liking, service
 
@@ -66,7 +66,7 @@ def test_nothing_that_a_newcomer_likes_reaches_the_training():
     pairs = [(user, item) for user, item in zip(known.users, known.items, strict=True) if item < 96]
     pairs += [(user, item) for user in new for item in range(96, 100)]
     subject = Subject("leak", replace(data, opinions=liking(pairs)))
-    first = run_experiment(subject, TrainingConfig(), 100, lambda stage, share: None).rounds[0]
+    first = run_experiment(subject, TrainingConfig(), 100, lambda stage, share: None).trials[0]
     assert len(first.has_social_list) == len(new)
     assert not any(lists.precision(10).any() for lists in first.lists.values())
 

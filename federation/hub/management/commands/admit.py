@@ -2,7 +2,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from federation.commands import FederationCommand
-from federation.hub import founding
+from federation.hub import ledger
 
 
 class Command(FederationCommand):
@@ -12,5 +12,5 @@ class Command(FederationCommand):
         parser.add_argument("name")
 
     def handle(self, *args: Any, name: str, **options: Any) -> str:
-        founding.admit(name=name)
+        ledger.admit(name=name)
         return f"A member can now run `ppsr federation invite {name}`."

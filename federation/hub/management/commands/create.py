@@ -2,7 +2,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from federation.commands import FEATURES_HELP, FederationCommand
-from federation.hub import founding
+from federation.hub import ledger
 
 
 class Command(FederationCommand):
@@ -16,4 +16,4 @@ class Command(FederationCommand):
 
     def handle(self, *args: Any, **options: Any) -> str:
         values = {name: options[name] for name in ("name", "features", "url", "founder")}
-        return founding.create(**values).text()
+        return ledger.create(**values).text()

@@ -3,4 +3,4 @@ from federation.hub.models import Federation
 
 
 class Command(ExportCommand):
-    copy = Federation
+    replica = Federation

@@ -10,4 +10,4 @@ class Command(FederationCommand):
 
     def handle(self, *args: Any, **options: Any) -> str:
         federation = Federation.current()
-        return wording.overview(federation.state(), federation.counted)
+        return wording.overview(federation.state(), federation.cosigned_size)

@@ -3,4 +3,4 @@ from federation.member.models import Membership
 
 
 class Command(ExportCommand):
-    copy = Membership
+    replica = Membership

@@ -36,7 +36,7 @@ class Command(FederationCommand):
         )
 
     def handle(self, *args: Any, action: str, **options: Any) -> str:
-        return getattr(self, action)(**options)
+        return str(getattr(self, action)(**options))
 
     def join(self, features: str, **_: Any) -> str:
         text = getpass.getpass("Invitation: ") if sys.stdin.isatty() else sys.stdin.read()
@@ -50,8 +50,9 @@ class Command(FederationCommand):
         own = Membership.current()
         role = "is" if own.poll_at else "was"
         served = f"round {number}" if (number := results.served_round()) else "no result"
-        summary = f"This {role} member {own.name} at {own.url}, and serves {served}. {own.trouble}"
-        return f"{summary.strip()}\n\n{wording.overview(own.state(), own.counted)}"
+        summary = f"This {role} member {own.name} at {own.url}, and serves {served}."
+        summary = f"{summary} {own.last_error}"
+        return f"{summary.strip()}\n\n{wording.overview(own.state(), own.cosigned_size)}"
 
     def key(self, **_: Any) -> str:
         return keys.identity_of(Membership.current()).signing_key

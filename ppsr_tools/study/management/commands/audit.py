@@ -8,11 +8,12 @@ from rich.console import Console
 
 from ppsr.exchange.terms import LIST_LENGTH
 from ppsr.federation.terms import FederationError
-from ppsr_tools.study import federations
 from ppsr_tools.study.audit.report import AuditError, Section, Verdict, as_document, with_verdict
 from ppsr_tools.study.audit.subject import Effort
 from ppsr_tools.study.audit_folder import audit_folder
 from ppsr_tools.study.audit_tables import print_report
+from ppsr_tools.study.federation import members
+from ppsr_tools.study.federation.audit import audit_federation
 
 NOT_AUDITED = 2
 
@@ -38,7 +39,7 @@ class Command(BaseCommand):
             metavar="N",
             help="the list length that the provider allows this partner (default: %(default)s)",
         )
-        parser.add_argument("--features", metavar="A,B", help=federations.FEATURES_HELP)
+        parser.add_argument("--features", metavar="A,B", help=members.FEATURES_HELP)
         parser.add_argument("--seed", type=int, default=0, help="(default: %(default)s)")
         parser.add_argument("--json", action="store_true", help="print JSON instead of tables")
 
@@ -60,6 +61,6 @@ class Command(BaseCommand):
 
     def audit(self, options: dict[str, Any]) -> list[Section]:
         folder, seed = options["folder"], options["seed"]
-        if options["features"] or federations.member_folders(folder):
-            return federations.audit_members(folder, options["features"], seed)
+        if options["features"] or members.member_folders(folder):
+            return audit_federation(folder, options["features"], seed)
         return audit_folder(folder, options["list_length"], Effort(), seed)

@@ -1,5 +1,6 @@
 from argparse import ArgumentParser
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,13 @@ from rich.console import Console
 from ppsr.federation.terms import FederationError
 from ppsr_party.records.files.errors import naming_os_errors
 from ppsr_party.records.progress import progress_bars
-from ppsr_tools.study import federations, subjects
+from ppsr_tools.study import subjects
 from ppsr_tools.study.evaluation.evaluate import evaluate
 from ppsr_tools.study.evaluation.experiment import Progress, Subject
+from ppsr_tools.study.evaluation.output import print_report, save_report
 from ppsr_tools.study.evaluation.report import EvaluationError, Report
+from ppsr_tools.study.federation import members
 from ppsr_tools.study.public_sets import PUBLIC_SETS, from_public_set
-from ppsr_tools.study.quality_output import print_report, save_report
 
 
 class Command(BaseCommand):
@@ -35,7 +37,7 @@ class Command(BaseCommand):
             nargs="?",
             help="holds recommender/ and provider/, or a folder for each member of a federation",
         )
-        add("--features", metavar="A,B", help=federations.FEATURES_HELP)
+        add("--features", metavar="A,B", help=members.FEATURES_HELP)
         add("--ablations", action="store_true", help="of a federation's MuKGCN; takes minutes")
         add("--dataset", choices=PUBLIC_SETS, help="a public set, downloaded from its makers")
         add("--path", type=Path, help="read that set from this zip file or folder instead")
@@ -81,8 +83,12 @@ class Command(BaseCommand):
         folder, features, ablate = options["folder"], options["features"], options["ablations"]
         config = replace(settings.PPSR_TRAINING, seed=options["seed"])
         common = {"most_users": options["users"], "progress": progress}
-        if folder and federations.member_folders(folder):
-            return federations.evaluate_members(folder, features, config, ablate=ablate, **common)
+        if folder and members.member_folders(folder):
+            if not find_spec("optax"):
+                raise CommandError("MuKGCN takes the extra `hub`: pip install 'ppsr[hub]'.")
+            from ppsr_tools.study.federation.evaluation import evaluate_federation
+
+            return evaluate_federation(folder, features, config, ablate=ablate, **common)
         if features or ablate:
             raise CommandError("--features and --ablations need a DIR of members' folders.")
         return evaluate(self.subject(options), config, label=options["labels"], **common)

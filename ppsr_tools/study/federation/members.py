@@ -1,18 +1,19 @@
-"""Each member alone against fused, on the quarter of its users that no model or upload has seen."""
+"""Each member as a study holds it: its files, the users held out, and its lists for them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from ppsr.clustering.views import ClusteringConfig
-from ppsr.federation.catalogue import Catalogue
 from ppsr.federation.codes import CODE, Keys, positions
-from ppsr.federation.data import Holdings, MemberData
+from ppsr.federation.data import CodedData, Item, MemberData
 from ppsr.federation.pooled import PooledModel
-from ppsr.federation.terms import Terms
+from ppsr.federation.scoring import Catalogue
+from ppsr.federation.terms import FederationError, Terms
 from ppsr.feedback import Taste
 from ppsr.ranking.config import TrainingConfig
 from ppsr.ranking.fitting import TrainingData, fit_sources
@@ -20,6 +21,8 @@ from ppsr.ranking.model import LENGTHS
 from ppsr.ranking.validation import HeldOut, Question, Validation
 from ppsr_tools.study.evaluation.experiment import newcomers
 from ppsr_tools.study.evaluation.metrics import Lists, Method
+from ppsr_tools.study.folders import read_service
+from ppsr_tools.study.subjects import from_files
 
 ALONE, FUSED = "Alone", "Fused"
 
@@ -41,7 +44,7 @@ class Service:
 class Participant:
     name: str
     known: TrainingData
-    own: Holdings
+    own: CodedData
     # Of the items, in the catalogue's order.
     codes: np.ndarray
     asked: HeldOut
@@ -57,7 +60,7 @@ class Participant:
         return cls(
             name,
             known,
-            Holdings.of(replace(service.member, opinions=known.opinions), terms, keys),
+            CodedData.of(replace(service.member, opinions=known.opinions), terms, keys),
             np.array([keys.item(item.id, item.shared_id) for item in service.member.items], CODE),
             replace(asked, features=dict(enumerate(service.member.features))),
         )
@@ -74,10 +77,10 @@ class Participant:
 
 
 # By the number of likes known, and then by method.
-Outcome = Mapping[int, Mapping[str, Lists]]
+Results = Mapping[int, Mapping[str, Lists]]
 
 
-def compare(member: Participant, pooled: PooledModel, config: TrainingConfig) -> Outcome:
+def compare(member: Participant, pooled: PooledModel, config: TrainingConfig) -> Results:
     """The blend as `train` weighs it without the federation and with it, and each pooled source."""
     catalogue = member.catalogue(pooled)
     further = catalogue.sources()
@@ -102,7 +105,7 @@ def by_itself(
 
 
 def diversity_and_discovery(
-    member: Participant, outcome: Outcome, method: str, n: int
+    member: Participant, result: Results, method: str, n: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The paper's two measures, for each list that follows another as a user's likes become known.
 
@@ -111,7 +114,7 @@ def diversity_and_discovery(
     """
     shown: dict[int, list[np.ndarray]] = {}
     diversity, discovery = [], []
-    for likes, by_method in outcome.items():
+    for likes, by_method in result.items():
         lists = by_method[method]
         for row, question in enumerate(member.questions(likes)):
             items, earlier = lists.items[row, :n], shown.setdefault(question.user, [])
@@ -120,3 +123,36 @@ def diversity_and_discovery(
                 discovery.append((lists.hits[row, :n] & ~np.isin(items, earlier)).sum() / n)
             earlier.append(items)
     return np.array(diversity), np.array(discovery)
+
+
+FEATURES_HELP = "the user columns that a federation shares (default: those that all members have)"
+_ITEM_FIELDS = ("shared_id", "title", "hidden")
+
+
+def member_folders(folder: Path) -> list[Path]:
+    """None where the folder is that of a recommender and its provider."""
+    found = sorted({file.parent for file in folder.glob("*/users.*")})
+    return [] if (folder / "recommender").is_dir() else found
+
+
+def read_members(folder: Path, features: str | None) -> tuple[Terms, dict[str, Service]]:
+    services = {path.name: _read_member(path) for path in member_folders(folder)}
+    if not services:
+        raise FederationError(f"{folder} must hold a folder for each member, with its users.csv.")
+    columns = [set().union(*service.member.features) for service in services.values()]
+    terms = Terms.parse(features or ",".join(set.intersection(*columns)))
+    if missing := set(terms.columns).difference(*columns):
+        raise FederationError(f"No member's users have the column {min(missing)!r}.")
+    return terms, services
+
+
+def _read_member(folder: Path) -> Service:
+    files = read_service(folder)
+    training = from_files(folder.name, files, None, seed=0).data
+    items = [
+        Item(row["external_id"], **{name: row[name] for name in _ITEM_FIELDS if name in row})
+        for row in files.items
+    ]
+    return Service(
+        MemberData(files.user_ids, files.features, items, training.opinions, files.facts), training
+    )

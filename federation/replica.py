@@ -1,4 +1,4 @@
-"""A copy of the ledger in PostgreSQL. The hub and each member keep one, in tables of their own."""
+"""A replica of the ledger in PostgreSQL. The hub and each member keep one, in their own tables."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -11,12 +11,11 @@ from django.db.models.fields.json import KeyTextTransform
 from django.db.models.functions import Cast
 
 from ppsr.ledger import history, signing
-from ppsr.ledger.errors import Violation
 from ppsr.ledger.state import State
-from ppsr.ledger.statements import NAME_PATTERN, Entry, Record, Statement, decode
+from ppsr.ledger.statements import NAME_PATTERN, Entry, Record, Statement, Violation, decode
 
 
-def _from_statement(key: str, field: models.Field) -> models.GeneratedField:
+def _from_statement(key: str, field: "models.Field[Any, Any]") -> models.GeneratedField:
     claim = models.Func(
         Cast("body", models.JSONField()),
         template="(%(expressions)s #> '{claim,statement}')",
@@ -65,16 +64,16 @@ class StoredEntry(models.Model):
         return record
 
 
-class Copy(models.Model):
+class Replica(models.Model):
     """There is at most one row. Whoever adds entries locks it."""
 
     ENTRIES: ClassVar[type[Any]]
-    ABSENCE: ClassVar[str]
+    IF_MISSING: ClassVar[str]
 
     # The `State` after the last entry, so that no one replays the ledger to add to it.
     snapshot = models.BinaryField()
     # The size of the latest head that more than two thirds have signed.
-    counted = models.IntegerField(default=0)
+    cosigned_size = models.IntegerField(default=0, db_column="counted")
 
     class Meta:
         abstract = True
@@ -86,7 +85,7 @@ class Copy(models.Model):
     def current(cls, *, locked: bool = False) -> Self:
         rows = cls._default_manager.select_for_update() if locked else cls._default_manager.all()
         if (found := rows.first()) is None:
-            raise ValidationError(cls.ABSENCE)
+            raise ValidationError(cls.IF_MISSING)
         return found
 
     def state(self) -> State:
@@ -101,8 +100,8 @@ class Copy(models.Model):
         self.ENTRIES.objects.create(
             index=record.entry.index, body=body, signatures=record.signatures
         )
-        if history.head_counts(state, record.signatures):
-            self.counted = state.size
+        if history.is_cosigned(state, record.signatures):
+            self.cosigned_size = state.size
 
     def cosign(self, state: State, signatures: Mapping[str, str]) -> None:
         """Checks and stores those signatures on the latest head that are new."""
@@ -111,18 +110,18 @@ class Copy(models.Model):
             history.check_signatures(state, new)
             last.signatures |= new
             last.save(update_fields=["signatures"])
-            if history.head_counts(state, last.signatures):
-                self.counted = state.size
-                self.save(update_fields=["counted"])
+            if history.is_cosigned(state, last.signatures):
+                self.cosigned_size = state.size
+                self.save(update_fields=["cosigned_size"])
 
     def records(self, start: int = 0, stop: int = 2**31 - 1) -> Iterator[Record]:
         rows = self.ENTRIES.objects.filter(index__gte=start, index__lt=stop).order_by("index")
         return (row.record() for row in rows)
 
     def cosigned_records(self) -> list[Record]:
-        if not self.counted:
+        if not self.cosigned_size:
             raise ValidationError("The members have not co-signed a head yet.")
-        return list(self.records(stop=self.counted))
+        return list(self.records(stop=self.cosigned_size))
 
 
 def checked_name(name: str) -> str:

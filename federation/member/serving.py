@@ -1,17 +1,21 @@
-"""The served result as each process holds it, kept in step with the catalogue."""
+"""The federation's sources in the blend, kept in step with the catalogue. The hub is not called."""
 
 import threading
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from federation.member import results
-from ppsr.federation.catalogue import Catalogue
 from ppsr.federation.codes import CODE, positions
 from ppsr.federation.pooled import PooledModel
+from ppsr.federation.scoring import POOLED, SOURCES, Catalogue, Path
+from ppsr.federation.terms import describe
+from ppsr.feedback import Taste
 from ppsr.vocabulary import Vocabulary
 from ppsr_party.records import revisions
 from recommender.models import Item
+from recommender.sources import Extension, Loaded, Offer, Reason
 from recommender.tables import CATALOGUE
 
 
@@ -29,7 +33,7 @@ _lock = threading.Lock()
 _kept: _Served | None = None
 
 
-def catalogue(items: Vocabulary) -> Catalogue | None:
+def _catalogue(items: Vocabulary) -> Catalogue | None:
     """None if no result is served."""
     global _kept
     with _lock:
@@ -61,3 +65,31 @@ def _with_changes(served: _Served, revision: int) -> _Served:
     places = served.places | {row[0]: place for row, place in zip(rows, found, strict=True)}
     known = {key: place for key, place in places.items() if place >= 0}
     return replace(served, places=known, catalogue_revision=revision)
+
+
+def _load(items: Vocabulary) -> Loaded | None:
+    if (catalogue := _catalogue(items)) is None:
+        return None
+    return Loaded(
+        catalogue.sources(),
+        lambda source, taste, item: _reason(catalogue.path(source, taste, item)),
+        partial(_elsewhere, catalogue),
+    )
+
+
+def _elsewhere(catalogue: Catalogue, taste: Taste, n: int) -> list[Offer]:
+    return [
+        Offer(member, label.id, label.shared_id, label.title, score, POOLED, _reason(path))
+        for member, label, score, path in catalogue.elsewhere(taste, n)
+    ]
+
+
+def _reason(path: Path) -> Reason:
+    if path.liked is not None:
+        return Reason("Liked by people whose taste is like yours", path.liked)
+    if path.feature:
+        return Reason(f"Liked by people {describe(path.feature)}")
+    return Reason("Popular across the federation")
+
+
+EXTENSION = Extension(SOURCES, results.TOPIC, _load)

@@ -1,14 +1,58 @@
-"""A report as one HTML page that loads nothing and runs no script."""
+"""Where a quality report goes: the terminal, the admin, JSON, and a page that loads nothing."""
 
 import io
+import json
 from base64 import b64encode
 from collections.abc import Iterable
 from html import escape
+from pathlib import Path
 
 import numpy as np
+from django.db import OperationalError
 from matplotlib.figure import Figure
+from rich import box
+from rich.console import Console
+from rich.table import Column
+from rich.table import Table as RichTable
+from rich.text import Text
 
 from ppsr_tools.study.evaluation.report import Cell, Plot, Report, Section, Table, as_text
+from recommender.evaluations import Evaluation
+
+
+def print_report(report: Report, console: Console) -> None:
+    console.print(Text(f"Quality report: {report.title}", "bold"))
+    for name, value in report.facts.items():
+        console.print(Text(f"{name}: {as_text(value)}"))
+    for section in report.sections:
+        console.print(Text(f"\n{section.title}", "bold underline"), Text(section.text), sep="\n")
+        for table in section.tables:
+            if not table.is_detail:
+                first, *rest = map(Text, table.columns)
+                drawn = RichTable(
+                    Column(first, no_wrap=True),
+                    *(Column(name, justify="right") for name in rest),
+                    box=box.SIMPLE_HEAD,
+                    show_edge=False,
+                    padding=0,
+                )
+                for row in table.rows:
+                    drawn.add_row(*(Text(as_text(cell)) for cell in row))
+                console.print(Text(f"\n{table.title}", "bold"), drawn)
+
+
+def save_report(report: Report, folder: Path) -> bool:
+    """Writes report.json and report.html. True if the admin has the report too."""
+    page = as_html(report)
+    document = json.dumps(report.as_document(), indent=1, allow_nan=False)
+    (folder / "report.json").write_text(document, "utf-8")
+    (folder / "report.html").write_text(page, "utf-8")
+    try:
+        Evaluation.keep(report.title, page)
+    except OperationalError:
+        return False
+    return True
+
 
 # The Okabe-Ito palette, which colour-blind readers can tell apart. The last line is the product's.
 COLOURS = ("#999999", "#0072b2", "#e69f00", "#d55e00", "#56b4e9", "#009e73", "#cc79a7")

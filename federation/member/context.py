@@ -1,0 +1,81 @@
+"""What a member's duties work from: its replica of the ledger, its keys and its records."""
+
+from dataclasses import replace
+from functools import cached_property
+
+from workers.jobs import JobFailed
+
+from federation.member import keys
+from federation.member.models import Membership
+from federation.member.replication import HubClient
+from ppsr.federation.data import CodedData, Item, MemberData
+from ppsr.federation.terms import Terms
+from ppsr.federation.upload import Upload
+from ppsr.ledger.state import Round
+from ppsr.vocabulary import Vocabulary
+from ppsr_party.records import revisions
+from recommender import models
+from recommender.selectors import read_opinions
+
+
+def read_data(terms: Terms) -> MemberData:
+    """Of a user's features, only the agreed columns."""
+    with revisions.snapshot():
+        rows = models.User.objects.order_by("pk").values_list("pk", "external_id", "features")
+        users = [
+            (pk, name, {column: features.get(column) for column in terms.columns})
+            for pk, name, features in rows.iterator()
+        ]
+        fields = ("pk", "external_id", "shared_id", "title", "hidden")
+        items = list(models.Item.objects.order_by("pk").values_list(*fields))
+        facts = list(models.Fact.objects.order_by("pk").values_list("head", "relation", "tail"))
+        opinions = read_opinions(models.Feedback.objects.all())
+    return MemberData(
+        user_ids=[name for _, name, _ in users],
+        features=[features for _, _, features in users],
+        items=[Item(*row[1:]) for row in items],
+        opinions=replace(
+            opinions,
+            users=Vocabulary.of([row[0] for row in users]).positions(opinions.users),
+            items=Vocabulary.of([row[0] for row in items]).positions(opinions.items),
+        ),
+        facts=facts,
+    )
+
+
+class Context:
+    def __init__(self, membership: Membership) -> None:
+        self.membership = membership
+        self.name = membership.name
+        self.state = membership.state()
+
+    @property
+    def round(self) -> Round:
+        assert self.state.round is not None
+        return self.state.round
+
+    @cached_property
+    def hub(self) -> HubClient:
+        return HubClient(self.membership, self.state)
+
+    @cached_property
+    def terms(self) -> Terms:
+        return Terms.parse(self.state.genesis.terms)
+
+    @cached_property
+    def data(self) -> MemberData:
+        return read_data(self.terms)
+
+    def members_key(self, key_version: int | None = None) -> bytes | None:
+        """By default the newest."""
+        return keys.members_key(
+            self.membership, self.state, key_version or len(self.state.key_versions)
+        )
+
+    def coded_data(self, key_version: int | None = None) -> CodedData:
+        if (shared := self.members_key(key_version)) is None:
+            raise JobFailed("This member was sent a bad key. It makes a new one after the round.")
+        return CodedData.of(self.data, self.terms, keys.with_own_secret(self.membership, shared))
+
+    def download(self, digest: str) -> Upload:
+        return Upload.decode(self.hub.file(digest, Upload.LIMIT))
