@@ -3,8 +3,6 @@
 from dataclasses import replace
 from functools import cached_property
 
-from workers.jobs import JobFailed
-
 from federation.member import keys
 from federation.member.models import Membership
 from federation.member.replication import HubClient
@@ -16,6 +14,7 @@ from ppsr.vocabulary import Vocabulary
 from ppsr_party.records import revisions
 from recommender import models
 from recommender.selectors import read_opinions
+from workers.jobs import JobFailed
 
 
 def read_data(terms: Terms) -> MemberData:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import xlogy
 from scipy.stats import poisson
 
+from ppsr.arrays import Mask
 from ppsr.federation import noise
 from ppsr.federation.codes import group_positions, positions
 from ppsr.federation.data import CodedData
@@ -30,7 +31,9 @@ def contradictions(upload: Upload, columns: int) -> Iterator[tuple[str, np.ndarr
     groups = upload.group_likes
     best = np.argsort(-likes, kind="stable")
 
-    def broken(rule: str, items: np.ndarray, where: np.ndarray) -> list[tuple[str, np.ndarray]]:
+    def broken(
+        rule: str, items: np.ndarray, where: Mask | np.bool_
+    ) -> list[tuple[str, np.ndarray]]:
         return [(rule, items[where])] if where.any() else []
 
     yield from broken(
@@ -72,7 +75,7 @@ def contradictions(upload: Upload, columns: int) -> Iterator[tuple[str, np.ndarr
 def _most(users: np.ndarray | int, each: float, cells: int) -> np.ndarray:
     """The largest plausible sum of noisy cells, to which each user adds at most `each`."""
     spread = DEVIATIONS * np.sqrt(cells * noise.VARIANCE)
-    return (np.asarray(users) + COUNT_SLACK) * each + cells * EMPTY_CELL + spread
+    return np.asarray((np.asarray(users) + COUNT_SLACK) * each + cells * EMPTY_CELL + spread)
 
 
 LEVELS = (6, 8, 11, 15, 20, 30)
@@ -91,7 +94,7 @@ def surprise(counts: np.ndarray, means: np.ndarray, evidence: np.ndarray) -> np.
     true = np.maximum(counts - noise, means)
     both = true + evidence
     sampling = xlogy(true, true / means) - xlogy(both, both / (means + evidence))
-    return (sampling + noise / NOISE_SCALE).min(axis=0)
+    return np.asarray((sampling + noise / NOISE_SCALE).min(axis=0))
 
 
 def too_surprising(surprises: np.ndarray) -> np.ndarray:

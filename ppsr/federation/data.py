@@ -91,7 +91,7 @@ class CodedData:
 
     @property
     def users(self) -> int:
-        return self.likes.shape[0]
+        return int(self.likes.shape[0])
 
     def only(self, users: Positions) -> Self:
         """As if the member had no other users, for studies."""
@@ -127,7 +127,7 @@ def _mixed(bits: np.ndarray) -> np.ndarray:
     """SplitMix64's finaliser, so that two users' tickets are in unrelated orders."""
     bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
     bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
-    return bits ^ (bits >> 31)
+    return np.asarray(bits ^ (bits >> 31))
 
 
 def _groups(users: list[list[int]]) -> tuple[np.ndarray, sparse.csr_array]:

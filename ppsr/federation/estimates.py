@@ -48,13 +48,13 @@ class Excess:
 
     def rates(self, doubting_users: float) -> np.ndarray:
         """As shares of users, drawn towards none where few stand behind a cell."""
-        return self.likes / (self.users + np.float32(doubting_users))
+        return np.asarray(self.likes / (self.users + np.float32(doubting_users)))
 
 
 def like_rates(graph: Graph) -> np.ndarray:
     """The share of users who like each item, among the members that have it."""
     likes = (graph.weights / graph.users) @ graph.item_likes
-    return likes / (graph.weights @ (graph.holds != ABSENT) + DOUBTING_USERS)
+    return np.asarray(likes / (graph.weights @ (graph.holds != ABSENT) + DOUBTING_USERS))
 
 
 def spreads(graph: Graph) -> np.ndarray:
@@ -64,4 +64,6 @@ def spreads(graph: Graph) -> np.ndarray:
     less the larger the members are.
     """
     noise = VARIANCE * ((graph.weights / graph.users) ** 2).sum() / graph.weights.sum()
-    return np.sqrt(like_rates(graph)[graph.core] + 2 * np.sqrt(noise)).astype(np.float32)
+    return np.asarray(
+        np.sqrt(like_rates(graph)[graph.core] + 2 * np.sqrt(noise)).astype(np.float32)
+    )

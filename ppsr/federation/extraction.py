@@ -99,4 +99,4 @@ def _nearest_facts(facts: np.ndarray, core: np.ndarray, left_out: np.ndarray) ->
     """As many as an upload may hold, those about core items first."""
     facts = np.unique(facts[~np.isin(facts[:, ::2], left_out).any(axis=1)], axis=0)
     is_near = np.isin(facts[:, ::2], core).any(axis=1)
-    return facts[_largest(is_near.astype(int), terms.MOST_FACTS, at_least=0)]
+    return np.asarray(facts[_largest(is_near.astype(int), terms.MOST_FACTS, at_least=0)])

@@ -86,7 +86,9 @@ def member_weights(users: np.ndarray) -> np.ndarray:
     """How many users each member counts for: at most as many as all the others together."""
     sound = users * users // (users + NOISY_USERS)
     others = sound.sum() - sound
-    return np.minimum(sound, np.maximum(others, UNCAPPED_USERS)) if len(users) > 1 else sound
+    return np.asarray(
+        np.minimum(sound, np.maximum(others, UNCAPPED_USERS)) if len(users) > 1 else sound
+    )
 
 
 def fuse(uploads: Mapping[str, Upload]) -> Graph:
@@ -141,7 +143,7 @@ def fuse(uploads: Mapping[str, Upload]) -> Graph:
 
 
 def _weighed(counts: np.ndarray, weight: np.ndarray | int, users: np.ndarray | int) -> np.ndarray:
-    return counts.astype(np.int64) * weight * UNIT // users
+    return np.asarray(counts.astype(np.int64) * weight * UNIT // users)
 
 
 def _heaviest(counts: np.ndarray, weights: np.ndarray, users: np.ndarray, most: int) -> np.ndarray:

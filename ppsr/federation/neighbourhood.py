@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import SupportsInt
 
 import numpy as np
 
@@ -116,5 +117,5 @@ def _edge(node: Node, relation: str, users: float, among: float) -> Edge:
     return Edge(node, relation, float(users / max(among, users, 1)))
 
 
-def _node(code: int, kind: str, names: Mapping[int, str]) -> Node:
+def _node(code: SupportsInt, kind: str, names: Mapping[int, str]) -> Node:
     return Node(int(code), kind, names.get(int(code), f"{int(code):016x}"))

@@ -24,7 +24,7 @@ Randomness = Callable[[int], bytes]
 def noised(counts: np.ndarray, randomness: Randomness) -> np.ndarray:
     """The counts, each with its own draw of noise."""
     draws = np.frombuffer(randomness(8 * counts.size), "<u8").reshape(counts.shape)
-    return counts + np.searchsorted(_cumulative(), draws, side="right") - BOUND
+    return np.asarray(counts + np.searchsorted(_cumulative(), draws, side="right") - BOUND)
 
 
 def without_small(noisy: np.ndarray) -> np.ndarray:
@@ -35,7 +35,7 @@ def without_small(noisy: np.ndarray) -> np.ndarray:
 def expected_cell(mean: np.ndarray) -> np.ndarray:
     """The average uploaded cell, noised and perhaps dropped, of a Poisson count with this mean."""
     means, bias = _bias()
-    return mean + np.interp(mean, means, bias)
+    return np.asarray(mean + np.interp(mean, means, bias))
 
 
 @cache

@@ -41,14 +41,14 @@ def taste_directions(graph: Graph) -> np.ndarray:
     # Two items that no member has together are linked through those that a third has with each.
     for _ in range(FILLING_STEPS):
         directions = _strongest(np.where(pairs.users > 0, covariance, directions @ directions.T))
-    return AMPLIFICATION * directions * spread[:, None]
+    return np.asarray(AMPLIFICATION * directions * spread[:, None])
 
 
 def denoised(effects: np.ndarray, directions: np.ndarray, spread: np.ndarray) -> np.ndarray:
     """Each row, with most of what fits no direction of taste taken out as noise."""
     basis, _ = np.linalg.qr(directions / spread[:, None])
     explained = (effects / spread) @ basis @ basis.T * spread
-    return explained + UNEXPLAINED_SHARE * (effects - explained)
+    return np.asarray(explained + UNEXPLAINED_SHARE * (effects - explained))
 
 
 class Inference:
@@ -66,11 +66,13 @@ class Inference:
 
     def support(self, likes: np.ndarray, direction: np.ndarray) -> np.ndarray:
         """How much each of the likes adds to the rate of the item that lies in this direction."""
-        return likes * (self._evidence @ np.linalg.solve(self._certainty(likes), direction))
+        return np.asarray(
+            likes * (self._evidence @ np.linalg.solve(self._certainty(likes), direction))
+        )
 
     def _certainty(self, likes: np.ndarray) -> np.ndarray:
         identity = np.eye(len(self._information), dtype=np.float32)
-        return identity + likes.sum() / self._total * self._information
+        return np.asarray(identity + likes.sum() / self._total * self._information)
 
 
 def _strongest(covariance: np.ndarray) -> np.ndarray:
@@ -84,7 +86,7 @@ def _strongest(covariance: np.ndarray) -> np.ndarray:
     # The first one left out shows how large noise alone makes a direction.
     values = np.maximum(values, 0)
     strengths = np.sqrt(values**2 - values[0] ** 2)
-    return (vectors * np.sqrt(strengths))[:, strengths > 0]
+    return np.asarray((vectors * np.sqrt(strengths))[:, strengths > 0])
 
 
 DOUBTING_GROUP_USERS = 150
@@ -152,7 +154,9 @@ def _feature_effects(graph: Graph) -> np.ndarray:
     """Where no member has both a feature and an item, other features lead from one to the other."""
     excess = Excess.of_groups(graph)
     direct = excess.rates(DOUBTING_GROUP_USERS)[graph.is_single]
-    return np.where(excess.users[graph.is_single] > 0, direct, _associations(graph) @ direct)
+    return np.asarray(
+        np.where(excess.users[graph.is_single] > 0, direct, _associations(graph) @ direct)
+    )
 
 
 def _associations(graph: Graph) -> np.ndarray:

@@ -57,4 +57,4 @@ def preview(upload: Upload, own: CodedData) -> Preview:
 
 def _largest(counts: np.ndarray, most: int) -> list[int]:
     best = np.argsort(-counts, kind="stable")[:most]
-    return best[counts[best] > 0].tolist()
+    return list(best[counts[best] > 0].tolist())

@@ -39,7 +39,8 @@ class Scoring:
         """`own` marks the items that this member's users can give feedback on."""
         self._model, self._terms, self._keys = model, terms, keys
         self._core_rates = model.rates[model.core]
-        self._in_core = positions(model.core, np.arange(len(model.items)))
+        self._in_core = np.full(len(model.items), -1)
+        self._in_core[model.core] = np.arange(len(model.core))
         self._inference = Inference(model.directions, self._core_rates, own[model.core])
         if model.network:
             self._chances = lru_cache(AUDIENCES_KEPT)(Network.decode(model.network).chances)

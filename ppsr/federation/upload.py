@@ -40,7 +40,7 @@ class Cells(Packed):
     @property
     def is_single(self) -> np.ndarray:
         """Which groups are those of one feature."""
-        return self.groups[:, 0] == self.groups[:, 1]
+        return np.asarray(self.groups[:, 0] == self.groups[:, 1])
 
     def summary(self) -> dict[str, int]:
         """How many of each kind of node and edge there are."""

@@ -63,7 +63,7 @@ class NetworkFiles:
 def read_service(folder: Path) -> ServiceFiles:
     rows = read_folder(folder, tables.TABLES)
     users, feedback = rows["users"], rows["feedback"]
-    user_key = defaultdict(count().__next__)  # type: ignore[var-annotated]
+    user_key: dict[str, int] = defaultdict(count().__next__)
     by_key = {user_key[user["external_id"]]: user for user in users}
     item_key = {item["external_id"]: key for key, item in enumerate(rows["items"])}
     events = [
@@ -93,7 +93,7 @@ def read_service(folder: Path) -> ServiceFiles:
 
 def read_network(folder: Path) -> NetworkFiles:
     rows = read_folder(folder, provider_tables.TABLES)
-    account = defaultdict(count().__next__)  # type: ignore[var-annotated]
+    account: dict[str, int] = defaultdict(count().__next__)
     links = {row["social_id"]: account[row["account_id"]] for row in rows["links"]}
     follows = _pairs(
         [(account[r["follower_id"]], account[r["followee_id"]]) for r in rows["follows"]]

@@ -105,7 +105,9 @@ class Network(Packed):
         learned = {name: getattr(self, name) for name in LEARNED}
         sampled = (self.neighbours, self.neighbour_relations)
         items = np.arange(len(self.bias))
-        return expit(logits(np, learned, sampled, self.aggregator, audience[None], items)[0])
+        return np.asarray(
+            expit(logits(np, learned, sampled, self.aggregator, audience[None], items)[0])
+        )
 
     def validate(self) -> None:
         nodes, size = self.nodes.shape

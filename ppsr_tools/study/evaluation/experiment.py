@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ppsr.arrays import Mask, PrimaryKeys
 from ppsr.clustering.views import ClusteringConfig
 from ppsr.ranking.config import TrainingConfig
 from ppsr.ranking.fitting import TrainingData, fit_sources
@@ -41,7 +42,7 @@ class Trial:
 
     likes: int
     lists: Mapping[str, Lists]
-    has_social_list: np.ndarray
+    has_social_list: Mask
 
 
 @dataclass(frozen=True)
@@ -49,10 +50,10 @@ class Results:
     trials: Sequence[Trial]
     blend: Blend
     # Marks each item of the long tail.
-    tail: np.ndarray
+    tail: Mask
 
 
-def newcomers(users: np.ndarray, seed: int) -> np.ndarray:
+def newcomers(users: PrimaryKeys, seed: int) -> PrimaryKeys:
     """About a quarter of them, in random order. Each one's lot depends on their key alone."""
     return split_into_folds(users, seed)[0]
 

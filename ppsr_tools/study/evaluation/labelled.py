@@ -55,7 +55,7 @@ def clustering_section(
     joined.indices, joined.indptr = joined.indices.astype(np.int32), joined.indptr.astype(np.int32)
 
     def kmeans(points: np.ndarray, seed: int) -> np.ndarray:
-        return KMeans(count, n_init=10, random_state=seed).fit_predict(points)
+        return np.asarray(KMeans(count, n_init=10, random_state=seed).fit_predict(points))
 
     def svd(seed: int) -> np.ndarray:
         left, values, _ = randomized_svd(joined, count, random_state=seed)
@@ -64,7 +64,7 @@ def clustering_section(
     def nmf(seed: int) -> np.ndarray:
         model = NMF(count, init="nndsvda", max_iter=1000, random_state=seed)
         shares = model.fit_transform(joined) * np.linalg.norm(model.components_, axis=1)
-        return shares.argmax(axis=1)
+        return np.asarray(shares.argmax(axis=1))
 
     def multi_view(seed: int) -> np.ndarray:
         return fit_clusters(contents, audience, ClusteringConfig(count, seed)).labels

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from ppsr.arrays import Floats, Integers, Mask, Positions
 from ppsr.feedback import Taste
 from ppsr.ranking.model import Scores, best
 from ppsr.ranking.validation import Question
@@ -18,7 +19,7 @@ NO_ITEM = -1
 Method = Callable[[Taste], Scores]
 
 
-def long_tail(likes: np.ndarray) -> np.ndarray:
+def long_tail(likes: Integers) -> Mask:
     """Marks the items outside the head, given each item's number of likes."""
     order = np.argsort(-likes, kind="stable")
     ahead = np.cumsum(likes[order]) - likes[order]
@@ -32,10 +33,10 @@ class Lists:
     """One method's answers. Each measure but coverage gives a value for every question."""
 
     # Questions × places.
-    items: np.ndarray
-    hits: np.ndarray
+    items: Positions
+    hits: Mask
     # How many items each user goes on to like.
-    wanted: np.ndarray
+    wanted: Integers
 
     @classmethod
     def of(cls, method: Method, questions: Sequence[Question], catalogue: int) -> Self:
@@ -49,22 +50,22 @@ class Lists:
             hits[row] = np.isin(items[row], question.answers)
         return cls(items, hits, np.array([question.wanted for question in questions]))
 
-    def precision(self, n: int) -> np.ndarray:
-        return self.hits[:, :n].sum(axis=1) / n
+    def precision(self, n: int) -> Floats:
+        return np.asarray(self.hits[:, :n].sum(axis=1) / n)
 
-    def recall(self, n: int) -> np.ndarray:
-        return self.hits[:, :n].sum(axis=1) / self.wanted
+    def recall(self, n: int) -> Floats:
+        return np.asarray(self.hits[:, :n].sum(axis=1) / self.wanted)
 
-    def f1(self, n: int) -> np.ndarray:
-        return 2 * self.hits[:, :n].sum(axis=1) / (n + self.wanted)
+    def f1(self, n: int) -> Floats:
+        return np.asarray(2 * self.hits[:, :n].sum(axis=1) / (n + self.wanted))
 
-    def ndcg(self, n: int) -> np.ndarray:
+    def ndcg(self, n: int) -> Floats:
         gains = 1 / np.log2(np.arange(n) + 2)
-        return self.hits[:, :n] @ gains / gains.cumsum()[np.minimum(self.wanted, n) - 1]
+        return np.asarray(self.hits[:, :n] @ gains / gains.cumsum()[np.minimum(self.wanted, n) - 1])
 
-    def long_tail_precision(self, n: int, tail: np.ndarray) -> np.ndarray:
+    def long_tail_precision(self, n: int, tail: Mask) -> Floats:
         """The share of the places that hold a liked item from the tail."""
-        return (self.hits & tail[self.items])[:, :n].sum(axis=1) / n
+        return np.asarray((self.hits & tail[self.items])[:, :n].sum(axis=1) / n)
 
     def coverage(self, n: int, catalogue: int) -> float:
         """The share of the catalogue that is in somebody's list."""

@@ -58,8 +58,8 @@ class Change:
             everybody = upload.item_likes[upload.core]
             cells.append(np.vstack([upload.group_likes[rows], everybody])[:, columns])
             pairs.append((upload.pair_likes + upload.pair_likes.T)[np.ix_(columns, columns)])
-        items, groups = positions(after.items, items), group_positions(after.groups, groups)
-        return cls(items, groups, np.array(sizes), np.array(cells), np.array(pairs), True)
+        found = positions(after.items, items), group_positions(after.groups, groups)
+        return cls(*found, np.array(sizes), np.array(cells), np.array(pairs), True)
 
     @classmethod
     def exact(cls, before: CodedData, after: CodedData) -> Self:
@@ -118,7 +118,7 @@ def recovered(change: Change, newcomers: CodedData) -> np.ndarray:
 def _scaled(chances: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """So that they add up to about the known number of likes."""
     factors = counts / (chances.sum(axis=1) + 1e-9)
-    return np.minimum(chances * factors[:, None], 1).astype(np.float32)
+    return np.asarray(np.minimum(chances * factors[:, None], 1).astype(np.float32))
 
 
 # How many directions of common taste are taken out first. The attacker gets the best of these.

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from ppsr.clustering.views import ClusteringConfig
-from ppsr.federation.codes import CODE, Keys, positions
+from ppsr.federation.codes import CODE, Codes, Keys, positions
 from ppsr.federation.data import CodedData, Item, MemberData
 from ppsr.federation.pooled import PooledModel
 from ppsr.federation.scoring import Catalogue
@@ -46,7 +46,7 @@ class Participant:
     known: TrainingData
     own: CodedData
     # Of the items, in the catalogue's order.
-    codes: np.ndarray
+    codes: Codes
     asked: HeldOut
 
     @classmethod
