@@ -23,7 +23,7 @@ from deployment import Deployment, deployed
 from ppsr_tools.stack import control
 from ppsr_tools.stack.application import application_programs
 from ppsr_tools.stack.parties import RECOMMENDER
-from ppsr_tools.stack.ports import LOOPBACK
+from ppsr_tools.stack.services import LOOPBACK
 
 TARGET = 1.7
 BACKLOG = 40

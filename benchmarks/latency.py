@@ -30,7 +30,7 @@ from rich.table import Table
 from ppsr_tools.stack import control
 from ppsr_tools.stack.application import application_programs
 from ppsr_tools.stack.parties import RECOMMENDER
-from ppsr_tools.stack.ports import LOOPBACK, free_port
+from ppsr_tools.stack.services import LOOPBACK, free_port
 
 ROUTES = ("bare", "recommendations")
 CLIENTS = 8

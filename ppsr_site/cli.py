@@ -5,7 +5,7 @@ import sys
 import warnings
 
 from ppsr_party.home import generated_env_file, home
-from ppsr_tools.stack.errors import StackError
+from ppsr_tools.stack import StackError
 from ppsr_tools.stack.parties import HUB, MEMBER_NAMES, PROVIDER, RECOMMENDER, Party, member
 
 HELP = """\

@@ -10,11 +10,11 @@ from playwright.sync_api import sync_playwright
 
 def find_chromium():
     """Its path. Without one the test is skipped, except in CI, where it fails."""
-    for name in ("chromium", "chromium-browser", "google-chrome"):
-        if path := shutil.which(name):
-            return path
-    stop = pytest.fail if os.environ.get("CI") else pytest.skip
-    stop("No Chromium is on the PATH. On Debian, run `sudo apt-get install chromium`.")
+    names = ("chromium", "chromium-browser", "google-chrome")
+    if not (found := [path for path in map(shutil.which, names) if path]):
+        stop = pytest.fail if os.environ.get("CI") else pytest.skip
+        stop("No Chromium is on the PATH. On Debian, run `sudo apt-get install chromium`.")
+    return found[0]
 
 
 @contextmanager

@@ -7,7 +7,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from ppsr_tools.stack import broker, ports, postgres, runtime
+from ppsr_tools.stack import runtime
+from ppsr_tools.stack.services import Cluster, database_url, free_port, redis_program, redis_url
 
 
 class Server:
@@ -22,7 +23,7 @@ class Server:
     def stop(self):
         if self.process:
             self.process.send_signal(self.program.stop_signal)
-            self.process.wait()
+            self.process.wait(60)
 
     @contextmanager
     def stopped(self):
@@ -64,19 +65,19 @@ def running_services():
             server.start()
             return server
 
-        redis_port = ports.free_port()
-        redis = start(broker.configure("redis", folder, folder / "redis.log", redis_port, password))
+        redis_port = free_port()
+        redis = start(redis_program("redis", folder, folder / "redis.log", redis_port, password))
 
-        cluster = postgres.Cluster(
-            folder / "postgres", folder / "postgres.log", ports.free_port(), password, durable=False
+        cluster = Cluster(
+            folder / "postgres", folder / "postgres.log", free_port(), password, durable=False
         )
         cluster.create_if_missing()
         database = start(cluster.program())
         cluster.ensure_database("ppsr", password, may_create=True)
 
         yield Services(
-            postgres.database_url(cluster.port, "ppsr", password),
-            broker.redis_url(redis_port, password),
+            database_url(cluster.port, "ppsr", password),
+            redis_url(redis_port, password),
             database,
             redis,
         )

@@ -6,8 +6,7 @@ from typing import Any
 
 import httpx
 
-from ppsr_tools.stack import control
-from ppsr_tools.stack.errors import StackError
+from ppsr_tools.stack import StackError, control
 
 # An installed package carries the data, and a checkout has it in `fixtures`.
 _PACKAGED = Path(__file__).parent / "data"

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 
 from ppsr_tools.demo.driving import DATA, get, run
-from ppsr_tools.stack.errors import StackError
+from ppsr_tools.stack import StackError
 from ppsr_tools.stack.status import Status, describe_addresses
 
 SHOWN = 8

@@ -1,73 +1,63 @@
 """The programs that run a party's own code: its web server, workers and beat."""
 
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
 import psutil
 
-from ppsr_tools.stack.environment import party_environment
 from ppsr_tools.stack.files import log_file
 from ppsr_tools.stack.parties import Party
-from ppsr_tools.stack.ports import LOOPBACK
-from ppsr_tools.stack.program import Program, python_module
+from ppsr_tools.stack.program import Program, home_environment, python_module
+from ppsr_tools.stack.services import LOOPBACK
 
+GUNICORN = python_module("gunicorn", "--config=python:ppsr_site.gunicorn_config")
 CELERY = python_module("celery", "--app=workers.celery", "--quiet")
 # The schedule is a fixed tick, so it needs no state file for a crash to damage.
 SCHEDULER = "--scheduler=celery.beat:Scheduler"
 
 
+def party_program(home: Path, party: Party, label: str, argv: list[str], **env: str) -> Program:
+    """A program that runs with `party`'s settings, in its folder."""
+    name = f"{party.name}-{label}"
+    env = home_environment(home) | party.environment | {"PYTHONUNBUFFERED": "1"} | env
+    return Program(name, argv, home / party.name, log_file(home, name), env)
+
+
 def application_programs(home: Path, party: Party, web_port: int) -> list[Program]:
-    folder = home / party.name
-    env = party_environment(home, party)
-
-    def web() -> Program:
-        name = f"{party.name}-web"
-        argv = python_module(
-            "gunicorn",
-            "--config=python:ppsr_site.gunicorn_config",
-            f"--bind={LOOPBACK}:{web_port}",
-            *(["--workers=1"] if party.is_compact else []),
-        )
-        is_ready = partial(_answers_ready, web_port, folder)
-        counts = {"PROMETHEUS_MULTIPROC_DIR": str(folder / "metrics")}
-        return Program(name, argv, folder, log_file(home, name), env | counts, is_ready=is_ready)
-
-    def worker(label: str, queues: list[str], *options: str) -> Program:
-        name = f"{party.name}-{label}"
-        ready_file = folder / f"{label}.ready"
-        argv = [
-            *CELERY,
-            "worker",
-            f"--queues={','.join(queues)}",
-            f"--hostname={label}@{party.name}",
-            "--pool=prefork",
-            f"--concurrency={sum(party.queues[queue] for queue in queues)}",
-            "--include=ppsr_tools.stack.worker_ready",
-            "--without-mingle",
-            "--without-gossip",
-            "--without-heartbeat",
-            *options,
-        ]
-        return Program(
-            name,
-            argv,
-            folder,
-            log_file(home, name),
-            env | {"PPSR_READY_FILE": str(ready_file)},
-            is_ready=ready_file.exists,
-            stale_files=(ready_file,),
-        )
-
-    def beat() -> Program:
-        name = f"{party.name}-beat"
-        argv = [*CELERY, "beat", SCHEDULER]
-        return Program(name, argv, folder, log_file(home, name), env)
-
+    web = _web(home, party, web_port)
     if party.is_compact:
-        return [web(), worker("worker", [*party.queues], "--beat", SCHEDULER)]
-    return [web(), *(worker(f"worker-{queue}", [queue]) for queue in party.queues), beat()]
+        return [web, _worker(home, party, "worker", [*party.queues], "--beat", SCHEDULER)]
+    workers = [_worker(home, party, f"worker-{queue}", [queue]) for queue in party.queues]
+    return [web, *workers, party_program(home, party, "beat", [*CELERY, "beat", SCHEDULER])]
+
+
+def _web(home: Path, party: Party, port: int) -> Program:
+    argv = [*GUNICORN, f"--bind={LOOPBACK}:{port}", *(["--workers=1"] if party.is_compact else [])]
+    metrics = str(home / party.name / "metrics")
+    program = party_program(home, party, "web", argv, PROMETHEUS_MULTIPROC_DIR=metrics)
+    return replace(program, is_ready=partial(_answers_ready, port, program.folder))
+
+
+def _worker(home: Path, party: Party, label: str, queues: list[str], *options: str) -> Program:
+    argv = [
+        *CELERY,
+        "worker",
+        f"--queues={','.join(queues)}",
+        f"--hostname={label}@{party.name}",
+        "--pool=prefork",
+        f"--concurrency={sum(party.queues[queue] for queue in queues)}",
+        "--include=ppsr_tools.stack.worker_ready",
+        "--without-mingle",
+        "--without-gossip",
+        "--without-heartbeat",
+        *options,
+    ]
+    ready_file = home / party.name / f"{label}.ready"
+    program = party_program(home, party, label, argv, PPSR_READY_FILE=str(ready_file))
+    return replace(program, is_ready=ready_file.exists, stale_files=(ready_file,))
 
 
 def _answers_ready(port: int, folder: Path) -> bool:

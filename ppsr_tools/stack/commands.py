@@ -5,10 +5,9 @@ import json
 import sys
 
 from ppsr_party.home import home
-from ppsr_tools.stack import control
-from ppsr_tools.stack.errors import StackError
+from ppsr_tools.stack import StackError, control
 from ppsr_tools.stack.parties import MEMBER_NAMES, member
-from ppsr_tools.stack.roster import running_roster
+from ppsr_tools.stack.processes import running_table
 from ppsr_tools.stack.status import describe_addresses, describe_processes, read_status
 
 
@@ -35,7 +34,7 @@ def main(argv: list[str]) -> int:
 
 
 def _up(detach: bool, members: int | None, features: str | None) -> None:
-    before = running_roster(home())
+    before = running_table(home())
     with control.running_stack(home(), detach=detach, members=members, features=features) as status:
         print(describe_addresses(status), flush=True)
         if before and before.supervisor.pid == status["processes"]["supervisor"]["pid"]:

@@ -3,10 +3,14 @@
 import fcntl
 import os
 import shutil
+import sys
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from ppsr_tools.stack import StackError
 
 LOG_LIMIT = 20 * 2**20
 
@@ -21,11 +25,29 @@ def write_private(path: Path, text: str) -> None:
     Path(draft).replace(path)
 
 
+class LockTimeout(StackError):
+    """Another process kept a lock for longer than the caller would wait."""
+
+
 @contextmanager
-def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
-    """Hold a lock that ends with this process, or raise `BlockingIOError` rather than wait."""
-    with path.open("a") as file:
-        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+def locked(path: Path, holder: str, timeout: float) -> Iterator[None]:
+    """Hold a lock that ends with this process. `holder` is what waiting processes call this one."""
+    deadline, announced = time.monotonic() + timeout, False
+    with path.open("a+b", buffering=0) as file:
+        while True:
+            with suppress(BlockingIOError):
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            other = path.read_text() or "another process"
+            if time.monotonic() >= deadline:
+                raise LockTimeout(f"Gave up waiting for {path}, which {other} still holds.")
+            if not announced:
+                print(f"Waiting up to {timeout:g} s for {other} to release {path}", file=sys.stderr)
+                announced = True
+            time.sleep(0.1)
+        with suppress(OSError):  # a stack must stop on a full disk too
+            file.truncate(0)
+            file.write(f"{holder} (pid {os.getpid()})".encode())
         yield
 
 

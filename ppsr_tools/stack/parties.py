@@ -7,6 +7,7 @@ from string import ascii_lowercase
 # Each worker process holds a database connection and its own copy of the application.
 EXCHANGE_CONCURRENCY = min(max(os.cpu_count() or 1, 2), 8)
 MEMBER_NAMES = tuple(ascii_lowercase)
+ADMIN_USER = "admin"
 OWN_SECRETS = ("PPSR_SECRET_KEY", "PPSR_KEY_SECRET")
 
 

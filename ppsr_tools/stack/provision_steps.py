@@ -12,19 +12,21 @@ import django
 from django.core.exceptions import ImproperlyConfigured, ValidationError
 from django.core.management import call_command
 
+from ppsr_tools.stack.parties import ADMIN_USER
+
 KEY_NAME = "local stack"
 FEDERATION_NAME = "Local federation"
 
 
-def prepare(admin_user: str, admin_password: str, api_key: str | None) -> str:
+def prepare(admin_password: str, api_key: str | None) -> str:
     """Migrate, make sure of the admin, and return a valid API key: the kept one if it still is."""
     from django.contrib.auth.models import User
 
     from ppsr_party.api import keys
 
     call_command("migrate", interactive=False, skip_checks=True)
-    if not User.objects.filter(username=admin_user).exists():
-        User.objects.create_superuser(admin_user, password=admin_password)
+    if not User.objects.filter(username=ADMIN_USER).exists():
+        User.objects.create_superuser(ADMIN_USER, password=admin_password)
     if api_key and keys.find(api_key):
         return api_key
     return keys.issue(name=KEY_NAME, scopes=["read", "write"])

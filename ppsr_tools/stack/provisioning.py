@@ -1,16 +1,17 @@
-"""Making the parties usable at each start: migrated, with a login and a key, and paired."""
+"""Making the parties usable at each start: migrated, with a login and a key, paired, federated."""
 
 import json
 import subprocess
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from ppsr_tools.stack.environment import party_environment
-from ppsr_tools.stack.files import log_file
-from ppsr_tools.stack.parties import PROVIDER, RECOMMENDER, Party
-from ppsr_tools.stack.program import Program, python_module
-from ppsr_tools.stack.state import ADMIN_USER, State
+from ppsr_tools.stack import StackError
+from ppsr_tools.stack.application import party_program
+from ppsr_tools.stack.parties import HUB, MEMBER_NAMES, PROVIDER, RECOMMENDER, Party, member
+from ppsr_tools.stack.program import python_module
+from ppsr_tools.stack.state import State
 
 
 class Provisioner:
@@ -20,17 +21,9 @@ class Provisioner:
     """
 
     def __init__(self, home: Path, party: Party) -> None:
-        name = f"{party.name}-provisioning"
-        self._program = Program(
-            name,
-            python_module("ppsr_tools.stack.provision_steps"),
-            home / party.name,
-            log_file(home, name),
-            party_environment(home, party),
-        )
-        self._process = self._program.spawn(
-            stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
-        )
+        argv, pipe = python_module("ppsr_tools.stack.provision_steps"), subprocess.PIPE
+        self._program = party_program(home, party, "provisioning", argv)
+        self._process = self._program.spawn(stdin=pipe, stdout=pipe, bufsize=0)
 
     def begin(self, step: str, **arguments: str | None) -> None:
         assert self._process.stdin is not None
@@ -52,15 +45,19 @@ class Provisioner:
         self._process.communicate()
 
 
+@contextmanager
+def running_provisioners(home: Path, state: State) -> Iterator[dict[str, Provisioner]]:
+    with ExitStack() as cleanup:
+        yield {
+            name: cleanup.enter_context(closing(Provisioner(home, party)))
+            for name, party in state.wanted_parties.items()
+        }
+
+
 def provision(home: Path, state: State, provisioners: dict[str, Provisioner]) -> None:
     for name, provisioner in provisioners.items():
         kept = state.parties[name]
-        provisioner.begin(
-            "prepare",
-            admin_user=ADMIN_USER,
-            admin_password=kept.admin_password,
-            api_key=kept.api_key,
-        )
+        provisioner.begin("prepare", admin_password=kept.admin_password, api_key=kept.api_key)
     for name, provisioner in provisioners.items():
         state.parties[name].api_key = provisioner.result()
         state.save(home)
@@ -76,3 +73,26 @@ def _pair(state: State, recommender: Provisioner, provider: Provisioner) -> None
     # A pairing that the operator made with another provider pins another fingerprint.
     elif current["url"] != url and current["credential"].endswith(provider.run("fingerprint")):
         recommender.run("pair", url=url, credential=current["credential"])
+
+
+def federate(home: Path, state: State, provisioners: dict[str, Provisioner]) -> None:
+    """Join each member once, as separate companies would. One that has left since stays out."""
+    url, hub = state.parties[HUB.name].url, provisioners[HUB.name]
+    members = {name: provisioners[member(name).name] for name in MEMBER_NAMES[: state.members]}
+    federation = hub.run("federation_id")
+    inside = [
+        name for name, each in members.items() if each.run("find_hub", id=federation, url=url)
+    ]
+    for name, newcomer in members.items():
+        if name not in inside and name not in state.joined:
+            if inside:
+                hub.run("admit", name=name)
+                invitation = members[inside[0]].run("invite", name=name)
+            elif state.joined:
+                raise StackError(f"Every member has left, so no one can invite member {name}.")
+            else:
+                invitation = hub.run("create", features=state.features, url=url, founder=name)
+            newcomer.run("join", invitation=invitation, features=state.features)
+            inside.append(name)
+        state.joined.add(name)
+        state.save(home)

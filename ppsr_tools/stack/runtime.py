@@ -6,9 +6,10 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
-from ppsr_tools.stack.errors import StackError
+from ppsr_tools.stack import StackError
 from ppsr_tools.stack.files import locked
 from ppsr_tools.stack.program import python_module
 
@@ -39,22 +40,17 @@ def ensure_installed() -> None:
         return
     print(f"Installing PostgreSQL and Redis into {cache()} (once)", file=sys.stderr)
     # A process of its own keeps the umask and the installer's threads out of the caller.
-    installer = subprocess.run(
-        python_module(__name__),
-        umask=0o022,
-        stderr=subprocess.PIPE,
-        text=True,
-    )
+    installer = subprocess.run(python_module(__name__), umask=0o022, stdout=subprocess.PIPE)
     if not _complete_marker().exists():
-        reason = installer.stderr.strip() or f"exit status {installer.returncode}"
+        reason = installer.stdout.decode().strip() or f"exit status {installer.returncode}"
         raise StackError(f"Could not install PostgreSQL and Redis from conda-forge: {reason}")
 
 
-def install() -> None:
+def _install() -> None:
     """Install in place, since conda packages cannot be moved, and mark the result complete last."""
     try:
         cache().mkdir(parents=True, exist_ok=True)
-        with locked(cache() / "install.lock"):
+        with locked(cache() / "install.lock", "the installer", timeout=600):
             if _complete_marker().exists():
                 return
             for unfinished in [prefix(), *cache().glob("download-*")]:
@@ -63,7 +59,7 @@ def install() -> None:
                 asyncio.run(_download_and_link(Path(downloads)))
             _complete_marker().touch()
     except Exception as error:  # rattler's errors share no narrower base class
-        sys.exit(str(error))
+        print(error)  # for `ensure_installed` to report
 
 
 async def _download_and_link(downloads: Path) -> None:
@@ -83,4 +79,5 @@ def _complete_marker() -> Path:
 
 
 if __name__ == "__main__":
-    install()
+    with suppress(KeyboardInterrupt):
+        _install()

@@ -1,16 +1,15 @@
-"""The ports and secrets that a home keeps from one start to the next."""
+"""The ports and secrets that a home keeps, and the env files that give each party its own."""
 
 import secrets
 from pathlib import Path
 
 import msgspec
 
-from ppsr_tools.stack import ports
-from ppsr_tools.stack.errors import StackError
+from ppsr_party.home import generated_env_file, operator_env_file
+from ppsr_tools.stack import StackError
 from ppsr_tools.stack.files import write_private
 from ppsr_tools.stack.parties import OWN_SECRETS, Party, parties_with
-
-ADMIN_USER = "admin"
+from ppsr_tools.stack.services import LOOPBACK, database_url, free_port, is_free, redis_url
 
 
 def new_secret() -> str:
@@ -32,7 +31,7 @@ class PartyState(msgspec.Struct):
 
     @property
     def url(self) -> str:
-        return f"http://{ports.LOOPBACK}:{self.web_port}"
+        return f"http://{LOOPBACK}:{self.web_port}"
 
 
 class State(msgspec.Struct):
@@ -60,7 +59,7 @@ def read_state(home: Path) -> State | None:
         raise StackError(f"{_file(home)} is damaged ({error}). Restore it from a copy.") from error
 
 
-def kept_or_new_state(home: Path) -> State:
+def read_or_new_state(home: Path) -> State:
     if state := read_state(home):
         return state
     if (home / "postgres").exists():
@@ -72,13 +71,15 @@ def kept_or_new_state(home: Path) -> State:
 
 
 def prepare_state(home: Path) -> State:
-    """The kept state, with every party present and every port free."""
-    state = kept_or_new_state(home)
+    """The kept state, with every party present, every port free and the env files written."""
+    state = read_or_new_state(home)
     for name in state.wanted_parties:
         if name not in state.parties:
             state.parties[name] = PartyState({key: new_secret() for key in OWN_SECRETS})
     _replace_taken_ports(state)
     state.save(home)
+    for name in state.parties:
+        _write_env_files(home, name, state)
     return state
 
 
@@ -88,8 +89,8 @@ def _replace_taken_ports(state: State) -> None:
     spoken_for = {server.port for server in servers} | {party.web_port for party in parties}
 
     def usable(port: int) -> int:
-        if not (port and ports.is_free(port)):
-            port = ports.free_port(avoid=spoken_for)
+        if not (port and is_free(port)):
+            port = free_port(avoid=spoken_for)
             spoken_for.add(port)
         return port
 
@@ -97,6 +98,30 @@ def _replace_taken_ports(state: State) -> None:
         server.port = usable(server.port)
     for party in parties:
         party.web_port = usable(party.web_port)
+
+
+def _write_env_files(home: Path, party: str, state: State) -> None:
+    kept = state.parties[party]
+    generated = generated_env_file(home, party)
+    operators = operator_env_file(home, party)
+    generated.parent.mkdir(mode=0o700, exist_ok=True)
+    if not operators.exists():
+        write_private(
+            operators,
+            f"# Your settings for this party, as NAME=value lines. They apply after\n"
+            f"# `ppsr stop {party}` and `ppsr start {party}`.\n",
+        )
+    values = {
+        "DATABASE_URL": database_url(state.postgres.port, party, kept.database_password),
+        "REDIS_URL": redis_url(kept.redis.port, kept.redis.password),
+        "PPSR_HTTPS": "false",
+        **kept.own_secrets,
+    }
+    write_private(
+        generated,
+        f"# Rewritten by every `ppsr up`. Your own settings go in {operators.name}.\n"
+        + "".join(f"{name}={value}\n" for name, value in values.items()),
+    )
 
 
 def _file(home: Path) -> Path:

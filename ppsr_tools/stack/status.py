@@ -3,12 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from ppsr_tools.stack import processes
-from ppsr_tools.stack.errors import StackError
-from ppsr_tools.stack.parties import MEMBER_NAMES, member
-from ppsr_tools.stack.processes import Record
-from ppsr_tools.stack.roster import read_roster, running_roster
-from ppsr_tools.stack.state import ADMIN_USER, read_state
+from ppsr_tools.stack import StackError, processes
+from ppsr_tools.stack.parties import ADMIN_USER, MEMBER_NAMES, member
+from ppsr_tools.stack.processes import ProcessRecord, read_table, running_table
+from ppsr_tools.stack.state import read_state
 
 Status = dict[str, Any]
 
@@ -23,14 +21,14 @@ def read_status(home: Path) -> Status:
     state = read_state(home)
     if state is None or not state.parties:
         raise StackError(f"There is no stack in {home}. Start one with `ppsr up`.")
-    roster = read_roster(home)
-    records = [roster.supervisor, *roster.programs.values()] if roster else []
+    table = read_table(home)
+    records = [table.supervisor, *table.programs.values()] if table else []
 
     def processes_of(party: str | None) -> dict[str, Any]:
         return {r.name: _process_status(home, r) for r in records if r.party == party}
 
     shared = processes_of(None)
-    running = running_roster(home) is not None
+    running = running_table(home) is not None
     status: Status = {"home": str(home), "running": running, "processes": shared}
     for name, kept in state.parties.items():
         own = processes_of(name)
@@ -85,7 +83,7 @@ def _parties(status: Status) -> dict[str, Any]:
     return own | others | {f"Member {name}": members[name] for name in [*members][1:]}
 
 
-def _process_status(home: Path, record: Record) -> dict[str, Any]:
+def _process_status(home: Path, record: ProcessRecord) -> dict[str, Any]:
     running = processes.find(home, record) is not None
     return {
         "running": running,

@@ -2,45 +2,60 @@
 
 Its standard input is a pipe from whoever started it. If that closes before a byte has come, the
 starter is gone, however it died, and the stack stops. A byte means "detach".
+
+A general supervisor such as supervisord would not replace this. It leaves a killed program's
+children on their port, leaves everything running if it is killed itself, and cannot start
+PostgreSQL as `nobody` inside a private home.
 """
 
 import copy
 import logging
 import os
 import signal
+import socket
+import subprocess
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NoReturn
 
 import psutil
 
 from ppsr_party.home import home as current_home
-from ppsr_tools.stack import broker, ports, processes
+from ppsr_tools.stack import StackError, processes
 from ppsr_tools.stack.application import application_programs
-from ppsr_tools.stack.child import Child
-from ppsr_tools.stack.environment import write_env_files
-from ppsr_tools.stack.errors import StackError
-from ppsr_tools.stack.federating import federate
 from ppsr_tools.stack.files import locked, log_file, trim_logs
-from ppsr_tools.stack.interrupts import interruptible
-from ppsr_tools.stack.postgres import Cluster
-from ppsr_tools.stack.processes import Record
-from ppsr_tools.stack.program import Program
-from ppsr_tools.stack.provisioning import Provisioner, provision
-from ppsr_tools.stack.roster import (
+from ppsr_tools.stack.processes import (
     Phase,
-    Roster,
-    end_listed_processes,
+    ProcessRecord,
+    ProcessTable,
     stop_request,
     supervisor_lock,
 )
+from ppsr_tools.stack.program import START_TIMEOUT, Program
+from ppsr_tools.stack.provisioning import federate, provision, running_provisioners
+from ppsr_tools.stack.services import LOOPBACK, Cluster, redis_program
 from ppsr_tools.stack.state import State, prepare_state
 
 TICK_SECONDS = 0.2
 MEMBER_CONNECTIONS = 20
+# The delay before a restart doubles between these. A run longer than the longest resets it.
+FIRST_DELAY, LONGEST_DELAY = 0.5, 30.0
 
 logger = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class Child:
+    """A supervised program. While it is down, it has no `process`."""
+
+    program: Program
+    record: ProcessRecord
+    process: subprocess.Popen[bytes] | None = None
+    restart_delay: float = FIRST_DELAY
+    start_at: float = 0.0  # when it last started or, while it is down, when it next may
 
 
 class Supervisor:
@@ -48,35 +63,32 @@ class Supervisor:
         self.home = home
         self.children: list[Child] = []
         started = processes.start_time(psutil.Process())
-        self.roster = Roster(Record("supervisor", os.getpid(), started))
-        self._published: Roster | None = None
+        self.table = ProcessTable(ProcessRecord("supervisor", os.getpid(), started))
+        self._saved: ProcessTable | None = None
+        self._enter(Phase.SERVICES)
 
     def start(self) -> None:
-        self._enter(Phase.SERVICES)
         state = prepare_state(self.home)
-        parties = state.wanted_parties
-        for party in parties.values():
-            write_env_files(self.home, party, state)
-            stop_request(self.home, party.name).unlink(missing_ok=True)
         # Started first, so that Django loads while PostgreSQL comes up.
-        provisioners = {name: Provisioner(self.home, party) for name, party in parties.items()}
-        with ports.reserved(kept.web_port for kept in state.parties.values()):
-            self._start_services(state)
-            self._enter(Phase.PROVISIONING)
-            provision(self.home, state, provisioners)
+        with running_provisioners(self.home, state) as provisioners:
+            with ExitStack() as reserved_ports:  # or another program might take one meanwhile
+                for kept in state.parties.values():
+                    reserved_ports.enter_context(socket.create_server((LOOPBACK, kept.web_port)))
+                self._start_services(state)
+                self._enter(Phase.PROVISIONING)
+                provision(self.home, state, provisioners)
 
-        self._enter(Phase.APPLICATIONS)
-        for name, party in parties.items():
-            for program in application_programs(self.home, party, state.parties[name].web_port):
-                self._add(program, party=name)
-        self._wait_until_ready()
+            self._enter(Phase.APPLICATIONS)
+            for name, party in state.wanted_parties.items():
+                stop_request(self.home, name).unlink(missing_ok=True)
+                for program in application_programs(self.home, party, state.parties[name].web_port):
+                    self._add(program, party=name)
+            self._wait_until_ready()
 
-        if state.members:
-            self._enter(Phase.FEDERATION)
-            federate(self.home, state, provisioners)
-        for provisioner in provisioners.values():
-            provisioner.close()
-        self.roster.supervisor.ready = True
+            if state.members:
+                self._enter(Phase.FEDERATION)
+                federate(self.home, state, provisioners)
+        self.table.supervisor.ready = True
         self._enter(Phase.RUNNING)
 
     def watch(self) -> None:
@@ -89,34 +101,41 @@ class Supervisor:
                 for child in self.children
                 if child.record.party in stopped and not child.record.is_service
             ]
-            if stopped != self.roster.stopped_parties:
-                processes.end(self.home, [child.record for child in unwanted])
-                for child in unwanted:
-                    child.note_stopped()
-                self.roster.stopped_parties = stopped
+            if stopped != self.table.stopped_parties:
+                self._stop_children(unwanted)
+                self.table.stopped_parties = stopped
             for child in self.children:
                 if child not in unwanted:
-                    child.keep_running()
-            try:
-                self._publish()
+                    self._keep_running(child)
+            self._save()
+            with suppress(OSError):  # a full disk
                 trim_logs(self.home)
-            except OSError as error:  # a full disk is no reason to stop serving
-                logger.warning("Could not write in the home: %s", error)
             time.sleep(TICK_SECONDS)
 
-    def stop(self) -> None:
-        with suppress(OSError):
-            self._enter(Phase.STOPPING)
-        processes.kill_family(self.home, self.roster.supervisor)  # initdb and the provisioners
-        processes.end_in_order(self.home, [child.record for child in self.children])
-        for child in self.children:
-            child.note_stopped()
+    def stop(self, *_: object) -> NoReturn:
+        """End the stack and exit.
+
+        This is also the signal handler. It never returns to the code that it interrupted, so it
+        relies on nothing of that code's but the table.
+        """
+        with processes.on_stop_signals(lambda *_: None):
+            try:
+                with suppress(OSError, RuntimeError):  # a full disk, or an interrupted log line
+                    self._enter(Phase.STOPPING)
+                processes.end_all(self.home, self.table)
+                for process in psutil.Process().children():  # zombies, and one still on hold
+                    process.kill()
+                    process.wait(processes.KILL_SECONDS)
+            except Exception:
+                logger.exception("Could not stop everything")
+            finally:
+                os._exit(0)
 
     def _start_services(self, state: State) -> None:
         for party, kept in state.parties.items():
             name = f"{party}-redis"
             folder, log = self.home / party, log_file(self.home, name)
-            program = broker.configure(name, folder, log, kept.redis.port, kept.redis.password)
+            program = redis_program(name, folder, log, kept.redis.port, kept.redis.password)
             self._add(program, party=party, is_service=True)
         cluster = Cluster(
             self.home / "postgres",
@@ -132,25 +151,74 @@ class Supervisor:
             cluster.ensure_database(party, kept.database_password)
 
     def _add(self, program: Program, party: str | None = None, is_service: bool = False) -> None:
-        child = Child(self.home, program, party, is_service)
-        self.children.append(child)
-        child.start()
-        self.roster.programs[program.name] = child.record
-        self._publish()
+        record = ProcessRecord(program.name, 0, 0, program.stop_signal.value, is_service, party)
+        self.children.append(Child(program, record))
+        self._spawn(self.children[-1])
+
+    def _spawn(self, child: Child) -> None:
+        record = child.record
+        with child.program.spawn_on_hold() as process:
+            record.pid = process.pid
+            record.started = processes.start_time(psutil.Process(process.pid))
+            self.table.programs[record.name] = record
+            self._save()
+        child.process, child.start_at = process, time.monotonic()
+        logger.info("Started %s (pid %d)", record.name, record.pid)
 
     def _wait_until_ready(self) -> None:
         for child in self.children:
-            child.wait_until_ready()
+            assert child.process is not None
+            child.program.wait_until_ready(child.process)
+            child.record.ready = True
+
+    def _keep_running(self, child: Child) -> None:
+        """Take the next step towards running and ready, without waiting."""
+        if child.process is None:
+            if time.monotonic() >= child.start_at:
+                try:
+                    self._spawn(child)
+                except StackError as error:
+                    self._restart_later(child, str(error))
+        elif (status := child.process.poll()) is not None:
+            # Its orphans would hold on to its port, or go on taking tasks.
+            processes.kill_family(self.home, child.record)
+            if time.monotonic() - child.start_at > LONGEST_DELAY:
+                child.restart_delay = FIRST_DELAY
+            self._restart_later(child, f"{child.record.name} exited with status {status}")
+        elif not child.record.ready:
+            child.record.ready = child.program.is_ready()
+
+    def _restart_later(self, child: Child, reason: str) -> None:
+        logger.warning("%s; starting it again in %g s", reason, child.restart_delay)
+        child.process, child.record.ready = None, False
+        child.record.exits += 1
+        child.start_at = time.monotonic() + child.restart_delay
+        child.restart_delay = min(2 * child.restart_delay, LONGEST_DELAY)
+
+    def _stop_children(self, children: list[Child]) -> None:
+        processes.end(self.home, [child.record for child in children])
+        for child in children:
+            if child.process:
+                child.process.wait()
+                logger.info("Stopped %s", child.record.name)
+            child.process, child.record.ready = None, False
+            child.restart_delay, child.start_at = FIRST_DELAY, 0.0
 
     def _enter(self, phase: Phase) -> None:
+        self.table.phase = phase
+        self._save()
         logger.info(phase)
-        self.roster.phase = phase
-        self._publish()
 
-    def _publish(self) -> None:
-        if self.roster != self._published:
-            self.roster.save(self.home)
-            self._published = copy.deepcopy(self.roster)
+    def _save(self) -> None:
+        try:
+            if self.table != self._saved:
+                self.table.save(self.home)
+                self._saved = copy.deepcopy(self.table)
+        except OSError as error:
+            if self._saved is None or self._saved.phase is not Phase.RUNNING:
+                raise
+            # A full disk is no reason to stop serving.
+            logger.warning("Could not write in the home: %s", error)
 
 
 def _stop_if_abandoned(main_thread: int) -> None:
@@ -161,22 +229,21 @@ def _stop_if_abandoned(main_thread: int) -> None:
 def main() -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
     home = current_home()
-    with suppress(KeyboardInterrupt), interruptible() as hold_signals:
-        threading.Thread(
-            target=_stop_if_abandoned, args=[threading.get_ident()], daemon=True
-        ).start()
-        with locked(supervisor_lock(home)):
-            end_listed_processes(home)
-            supervisor = Supervisor(home)
+    # Until the handler is set, SIGTERM simply ends this process, which has started nothing yet.
+    threading.Thread(target=_stop_if_abandoned, args=[threading.get_ident()], daemon=True).start()
+    with locked(supervisor_lock(home), "the stack's supervisor", START_TIMEOUT):
+        if earlier := processes.read_table(home):
+            processes.end_all(home, earlier)
+        supervisor = Supervisor(home)
+        with processes.on_stop_signals(supervisor.stop):
             try:
                 supervisor.start()
                 supervisor.watch()
-            except (StackError, OSError) as error:
-                logger.error("%s", error)
-                supervisor.roster.error = str(error)
-            finally:
-                hold_signals()
-                supervisor.stop()
+            except Exception as error:
+                logger.exception("The stack cannot go on")
+                is_expected = isinstance(error, StackError | OSError)
+                supervisor.table.error = str(error) if is_expected else repr(error)
+            supervisor.stop()
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from pathlib import Path
 import psycopg
 import yaml
 
-from ppsr_tools.stack import ports
+from ppsr_tools.stack.services import free_port
 
 DOCKER = Path(__file__).parents[2] / "docker"
 _VARIABLE = re.compile(r"\$\$|\$\{(\w+):([-?])([^}]*)\}")
@@ -30,7 +30,7 @@ def services_of(party):
 class Deployment:
     def __init__(self, party, folder, servers, redis_database):
         self.party, self.folder, self.services = party, folder, services_of(party)
-        self.address = f"127.0.0.1:{ports.free_port()}"
+        self.address = f"127.0.0.1:{free_port()}"
         self.url = f"http://{self.address}"
         self.processes = {}
         subprocess.run([DOCKER / "new-env", f"{party}.example"], cwd=folder, check=True)

@@ -4,7 +4,7 @@ import psutil
 import pytest
 
 from ppsr_tools.stack import processes
-from ppsr_tools.stack.processes import Record
+from ppsr_tools.stack.processes import ProcessRecord
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def launch(tmp_path):
         launched.append(process)
         started = processes.start_time(psutil.Process(process.pid))
         assert process.stdout.readline()
-        return process, Record("script", process.pid, started)
+        return process, ProcessRecord("script", process.pid, started)
 
     yield launch
     for process in launched:

@@ -7,7 +7,7 @@ from django.core.management.base import BaseCommand
 
 from ppsr_party.backups import archive, refusals, restoring
 from ppsr_party.home import home
-from ppsr_tools.stack.pausing import paused
+from ppsr_tools.stack.control import party_stopped
 
 
 class Command(BaseCommand):
@@ -26,7 +26,7 @@ class Command(BaseCommand):
             secret = refusals.secret_of(manifest)
             if not replace:
                 refusals.require_empty()
-            with paused(home(), settings.PPSR_PARTY):
+            with party_stopped(home(), settings.PPSR_PARTY):
                 refusals.require_alone()
                 undone = restoring.restore(backup, manifest, secret)
                 self.stdout.write(

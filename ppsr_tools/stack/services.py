@@ -1,23 +1,68 @@
-"""One PostgreSQL cluster, with a database and a role for each party."""
+"""The servers that the parties rely on: one PostgreSQL cluster, and a Redis for each party."""
 
 import os
 import pwd
+import secrets
 import shutil
 import signal
+import socket
 import tempfile
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import psycopg
+import redis
 from psycopg import sql
 
-from ppsr_tools.stack import runtime
-from ppsr_tools.stack.errors import StackError
-from ppsr_tools.stack.ports import LOOPBACK
+from ppsr_tools.stack import StackError, runtime
+from ppsr_tools.stack.files import write_private
 from ppsr_tools.stack.program import Program
 
+LOOPBACK = "127.0.0.1"
+# Below the range used for outgoing connections, which could take a kept port at any moment.
+PORTS = range(20_000, 32_000)
 SUPERUSER = "postgres"
-OWN_FOLDER = Path("/proc/self/cwd")
+# A child changes directory before it drops privileges, so this reaches the data even where
+# `nobody` may not enter the folders above it, and however long their names are.
+OWN_FOLDER = "/proc/self/cwd"
+
+
+def is_free(port: int) -> bool:
+    try:
+        socket.create_server((LOOPBACK, port)).close()
+    except OSError:
+        return False
+    return True
+
+
+def free_port(avoid: Collection[int] = ()) -> int:
+    for _ in range(1000):
+        port = secrets.choice(PORTS)
+        if port not in avoid and is_free(port):
+            return port
+    raise StackError(f"Found no free port on {LOOPBACK}.")
+
+
+def redis_url(port: int, password: str) -> str:
+    return f"redis://:{password}@{LOOPBACK}:{port}/0"
+
+
+def redis_program(name: str, folder: Path, log: Path, port: int, password: str) -> Program:
+    """Write the server's configuration into `folder`, and return the program that reads it."""
+    # Nothing is saved: jobs are rows in PostgreSQL, and lost messages are sent again.
+    settings = f'bind {LOOPBACK}\nport {port}\nrequirepass {password}\nsave ""\n'
+    write_private(folder / "redis.conf", settings)
+
+    def is_ready() -> bool:
+        try:
+            with redis.Redis.from_url(redis_url(port, password), socket_timeout=2) as client:
+                return bool(client.ping())
+        except redis.RedisError:
+            return False
+
+    argv = [runtime.executable("redis-server"), "redis.conf"]
+    return Program(name, argv, folder, log, is_ready=is_ready)
 
 
 def database_url(port: int, name: str, password: str) -> str:
@@ -27,6 +72,8 @@ def database_url(port: int, name: str, password: str) -> str:
 
 @dataclass(frozen=True)
 class Cluster:
+    """A PostgreSQL cluster, with a database and a role for each party."""
+
     folder: Path
     log: Path
     port: int
@@ -45,7 +92,7 @@ class Cluster:
         _hand_over(draft)
         argv = [
             runtime.executable("initdb"),
-            f"--pgdata={_as_seen_from_inside(draft)}",
+            f"--pgdata={OWN_FOLDER}",
             f"--username={SUPERUSER}",
             "--pwfile=/dev/stdin",
             "--auth=scram-sha-256",
@@ -80,7 +127,7 @@ class Cluster:
             "log_error_verbosity": "terse",
             "fsync": "on" if self.durable else "off",
         }
-        argv = [runtime.executable("postgres"), "-D", str(_as_seen_from_inside(self.folder))]
+        argv = [runtime.executable("postgres"), "-D", OWN_FOLDER]
         return Program(
             "postgres",
             argv + [f"--{name}={value}" for name, value in settings.items()],
@@ -135,12 +182,3 @@ def _hand_over(folder: Path) -> None:
     if (user := _server_user()) and folder.stat().st_uid == 0:
         for path in [*folder.rglob("*"), folder]:
             os.chown(path, user.pw_uid, user.pw_gid, follow_symlinks=False)
-
-
-def _as_seen_from_inside(folder: Path) -> Path:
-    """A path to `folder` for a process that was started in it.
-
-    A child changes directory before it drops privileges, so this reaches the data even where
-    `nobody` may not enter the folders above it, and however long their names are.
-    """
-    return OWN_FOLDER if OWN_FOLDER.exists() else folder
