@@ -27,7 +27,7 @@ from deployment import deployed, settings_of
 from faults_clients import Clients
 from faults_proxy import DroppingProxy
 
-from ppsr_tools.demo.driving import DATA
+from ppsr_tools.demo.client import DATA
 from ppsr_tools.stack import control
 from ppsr_tools.stack.status import read_status
 

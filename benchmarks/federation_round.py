@@ -19,7 +19,7 @@ import psutil
 import psycopg
 from deployment import settings_of
 
-from ppsr_tools.demo.driving import run
+from ppsr_tools.demo.client import run
 from ppsr_tools.demo.federation import make_cheat
 from ppsr_tools.stack import control
 from ppsr_tools.stack.parties import member

@@ -79,13 +79,14 @@ def main(argv: list[str] | None = None) -> int:
     try:
         return _dispatch(sys.argv[1:] if argv is None else argv)
     except StackError as error:
-        return _fail(str(error))
+        print(f"ppsr: {error}", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         return 130
 
 
 def _dispatch(argv: list[str]) -> int:
-    party, arguments = _addressee(argv)
+    party, arguments = _split_party(argv)
     if not arguments or arguments == ["help"] or arguments[0] in HELP_FLAGS:
         print(HELP)
         return 0
@@ -109,7 +110,8 @@ def _dispatch(argv: list[str]) -> int:
     return _manage(party, arguments[0], arguments[1:])
 
 
-def _addressee(argv: list[str]) -> tuple[Party, list[str]]:
+def _split_party(argv: list[str]) -> tuple[Party, list[str]]:
+    """The party that the command line names, and the rest of it."""
     match argv:
         case ["provider", *arguments]:
             return PROVIDER, arguments
@@ -148,23 +150,18 @@ def _manage(party: Party, command: str, arguments: list[str]) -> int:
     try:
         django.setup()
         if name != "help" and name not in get_commands():
-            return _fail(f"The {party.name} has no command {command!r}. See `ppsr --help`.")
+            raise StackError(f"The {party.name} has no command {command!r}. See `ppsr --help`.")
         ManagementUtility([program, name, *arguments]).execute()
     except ImproperlyConfigured as error:
-        return _fail(str(error))
+        raise StackError(str(error)) from error
     except OperationalError as error:
         if "--traceback" in arguments:
             raise
         reason = str(error).partition("\n")[0]
         if getattr(error.__cause__, "sqlstate", None):  # the server itself answered
-            return _fail(f"The {party.name}'s database reported an error: {reason}")
-        return _fail(
+            raise StackError(f"The {party.name}'s database reported an error: {reason}") from error
+        raise StackError(
             f"Cannot reach the {party.name}'s database. "
             f"Start it with `ppsr up`, or check DATABASE_URL ({reason})."
-        )
+        ) from error
     return 0
-
-
-def _fail(message: str) -> int:
-    print(f"ppsr: {message}", file=sys.stderr)
-    return 1

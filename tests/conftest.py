@@ -1,21 +1,22 @@
 """Fixtures for tests that run in this process, on a real PostgreSQL and Redis."""
 
-from functools import partial
+from contextlib import contextmanager
 
 import environ
 import pytest
 from django.conf import settings as django_settings
 from django.utils.module_loading import autodiscover_modules
+from playwright.sync_api import sync_playwright
 
-from tests import browser
 from tests.api import Api
+from tests.programs import find_program
 from tests.services import running_services
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
-    """The slow files start first, so that no worker is left with one of them at the end."""
-    items.sort(key=lambda item: "stack" not in item.path.parts and "browser" not in item.path.name)
+    """Files that are slow throughout start first, so that no worker ends on one of them."""
+    items.sort(key=lambda item: not item.getparent(pytest.Module).get_closest_marker("slow"))
 
 
 @pytest.fixture(scope="session")
@@ -27,7 +28,14 @@ def services():
 @pytest.fixture(scope="session")
 def chromium():
     """Use it as `with chromium() as browser`. Django refuses queries inside that block."""
-    return partial(browser.launched, browser.find_chromium())
+    path = find_program("chromium", "chromium-browser", "google-chrome")
+
+    @contextmanager
+    def launched():
+        with sync_playwright() as playwright:
+            yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
+
+    return launched
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from tests.browser import find_chromium
+from tests.programs import find_program
 
 
 @pytest.mark.parametrize(("ci", "outcome"), [("", pytest.skip), ("true", pytest.fail)])
@@ -12,7 +12,7 @@ def test_a_missing_browser_skips_except_in_ci(monkeypatch, tmp_path, ci, outcome
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("CI", ci)
     with pytest.raises(BaseException, match="apt-get install chromium") as raised:
-        find_chromium()
+        find_program("chromium")
     assert raised.type is outcome.Exception
 
 

@@ -7,7 +7,7 @@ from federation.member.context import Context
 from ppsr.federation import cheats, extraction
 
 
-def cook_statistics() -> None:
+def falsify_statistics() -> None:
     """Its next upload has its 20 least liked books in the places of its 20 best liked."""
     while (context := Context(replication.sync())).members_key() is None:
         time.sleep(0.5)

@@ -1,9 +1,11 @@
+"""The options of `ppsr demo`, and the stack that it runs on."""
+
 import argparse
 import shutil
 import sys
 
 from ppsr_party.home import home
-from ppsr_tools.demo import bookshops, federation, newcomer
+from ppsr_tools.demo import federation, newcomer
 from ppsr_tools.stack import control
 from ppsr_tools.stack.state import read_state
 
@@ -26,7 +28,7 @@ def main(argv: list[str]) -> int:
         shutil.rmtree(demo_home)
     members, features, show = None, None, newcomer.show
     if options.federation:
-        members, features, show = len(federation.READERS), bookshops.FEATURES, federation.show
+        members, features, show = len(federation.READERS), federation.FEATURES, federation.show
     with control.running_stack(demo_home, members=members, features=features) as status:
         show(demo_home, status)
         if not options.exit:

@@ -1,19 +1,18 @@
 """The main job: a reader with no history gets a personal list."""
 
-import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from ppsr_tools.demo.driving import DATA, get, run
+from ppsr_tools.demo.client import DATA, get, new_table, run
 from ppsr_tools.stack import StackError
+from ppsr_tools.stack.program import comes_true
 from ppsr_tools.stack.status import Status, describe_addresses
 
 SHOWN = 8
-PATIENCE_SECONDS = 180
 _MEANINGS = {
     "Open": "a pseudonym that only these two parties share",
     "Weights": "how alike each panel member is, unreadable without the key",
@@ -30,13 +29,11 @@ def show(home: Path, status: Status) -> None:
     run(home, "train")
 
     reader, next_reader = (DATA / "newcomers.txt").read_text().split()[:2]
-    before = after = get(shop, "recommendations", user_id=reader, n=SHOWN)
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while after["social"] != "ready":
-        if time.monotonic() > deadline:
-            raise StackError(f"The exchange did not finish. The logs are in {home / 'logs'}.")
-        time.sleep(0.3)
-        after = get(shop, "recommendations", user_id=reader, n=SHOWN)
+    ask = partial(get, shop, "recommendations", user_id=reader, n=SHOWN)
+    before = ask()
+    if not comes_true(lambda: ask()["social"] == "ready", interval=0.3):
+        raise StackError(f"The exchange did not finish. The logs are in {home / 'logs'}.")
+    after = ask()
 
     user = get(shop, "users/export", user_id=reader)
     account = _account_of(network, user["users"][0]["social_id"])
@@ -46,10 +43,12 @@ def show(home: Path, status: Status) -> None:
         f"them. They have linked their account at the social network, where they follow "
         f"{len(account['follows'])} people and have reacted to {len(account['reactions'])} posts."
     )
-    console.print(_list(shop, f"Before the exchange (social: {before['social']})", before))
-    console.print(_list(shop, f"After the exchange (social: {after['social']})", after))
-    console.print(_seen("The social network saw no book and no rating", account["audit_log"]))
-    console.print(_seen("The bookshop saw no follow, post or similarity", user["audit_log"]))
+    console.print(_list_table(shop, f"Before the exchange (social: {before['social']})", before))
+    console.print(_list_table(shop, f"After the exchange (social: {after['social']})", after))
+    console.print(
+        _audit_table("The social network saw no book and no rating", account["audit_log"])
+    )
+    console.print(_audit_table("The bookshop saw no follow, post or similarity", user["audit_log"]))
     console.rule("Look around")
     print(describe_addresses(status))
     print("\nAnother newcomer. Ask twice: the first answer starts their exchange.")
@@ -66,20 +65,16 @@ def _account_of(network: dict[str, Any], social_id: str) -> dict[str, Any]:
     return get(network, "accounts/export", account_id=account_id)
 
 
-def _table(title: str, *columns: str) -> Table:
-    return Table(*columns, title=title, title_justify="left", title_style="bold", box=box.SIMPLE)
-
-
-def _list(shop: dict[str, Any], title: str, answer: dict[str, Any]) -> Table:
-    table = _table(title, "Book", "Genre", "Source")
+def _list_table(shop: dict[str, Any], title: str, answer: dict[str, Any]) -> Table:
+    table = new_table(title, "Book", "Genre", "Source")
     for entry in answer["items"]:
         (item,) = get(shop, "items", item_id=entry["item_id"])["results"]
         table.add_row(entry["title"], ", ".join(item["categories"]), entry["source"])
     return table
 
 
-def _seen(title: str, log: list[dict[str, Any]]) -> Table:
-    table = _table(title, "Its audit log", "Bytes", "Which held")
+def _audit_table(title: str, log: list[dict[str, Any]]) -> Table:
+    table = new_table(title, "Its audit log", "Bytes", "Which held")
     for entry in log:
         if entry["event"].startswith("received"):
             meaning = _MEANINGS.get(entry["event"].split()[1], "")

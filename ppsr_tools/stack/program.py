@@ -23,11 +23,13 @@ WITHHELD_NAMES = {"DATABASE_URL", "REDIS_URL", "PPSR_PARTY", *OWN_SECRETS}
 WITHHELD_PREFIXES = ("PG", "CELERY_", "GUNICORN_", "DJANGO_")
 
 
-def comes_true(condition: Callable[[], object], timeout: float = START_TIMEOUT) -> bool:
+def comes_true(
+    condition: Callable[[], object], timeout: float = START_TIMEOUT, interval: float = POLL_INTERVAL
+) -> bool:
     """Poll `condition`, and say whether it held within `timeout` seconds."""
     deadline = time.monotonic() + timeout
     while not (holds := condition()) and time.monotonic() < deadline:
-        time.sleep(POLL_INTERVAL)
+        time.sleep(interval)
     return bool(holds)
 
 

@@ -9,6 +9,8 @@ from playwright.sync_api import expect
 
 from tests.stack.conftest import Home, home  # noqa: F401
 
+pytestmark = pytest.mark.slow
+
 DEMO = Path(__file__).parents[2] / "fixtures" / "demo"
 MARKUP = "<script>alert(1)</script>"
 PATIENCE_MS = 120_000

@@ -1,15 +1,22 @@
 import json
+import re
+import shlex
 import subprocess
-import time
+import textwrap
 from contextlib import suppress
 from pathlib import Path
 
 import httpx
 import psutil
+import psycopg
 import pytest
 
 from ppsr_party.home import generated_env_file
 from ppsr_tools.stack import control
+from ppsr_tools.stack.program import comes_true
+from tests.programs import find_program
+
+CHECKOUT = Path(__file__).parents[2]
 
 
 class Home:
@@ -32,6 +39,28 @@ class Home:
         result = self.attempt(*arguments, **extra_env)
         assert result.returncode == 0, result.stderr
         return result.stdout
+
+    def run_page(self, page):
+        """Run the shell examples of a page in docs/. Returns them, and what they printed."""
+        find_program("curl")
+        blocks = re.findall(r"```sh\n(.*?)```", (CHECKOUT / "docs" / page).read_text(), re.DOTALL)
+        argv, env = control.ppsr_command(self.path)
+        script = "\n".join(
+            [f'ppsr() {{ {shlex.join(argv)} "$@"; }}', *map(textwrap.dedent, blocks)]
+        )
+        argv = [find_program("bash"), "-euo", "pipefail", "-c", script]
+        env |= {"no_proxy": "127.0.0.1"}
+        done = subprocess.run(argv, cwd=CHECKOUT, env=env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return script, done.stdout
+
+    def database(self, party="recommender", **options):
+        return psycopg.connect(self.settings(party)["DATABASE_URL"], autocommit=True, **options)
+
+    def query(self, statement, *values, party="recommender"):
+        with self.database(party) as connection:
+            cursor = connection.execute(statement, values)
+            return cursor.fetchall() if cursor.description else None
 
     def status(self):
         return json.loads(self.run("status", "--json"))
@@ -58,10 +87,7 @@ class Home:
 
     @staticmethod
     def eventually(condition):
-        deadline = time.monotonic() + 120
-        while not condition():
-            assert time.monotonic() < deadline, "it never happened"
-            time.sleep(0.1)
+        assert comes_true(condition, timeout=120, interval=0.1), "it never happened"
 
 
 @pytest.fixture(scope="module")

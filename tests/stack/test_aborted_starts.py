@@ -2,6 +2,37 @@ import signal
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
+# Python runs this as it starts. It signals a process that has just spawned a certain child.
+SIGNAL_AFTER_SPAWN = """
+import os, subprocess
+class Popen(subprocess.Popen):
+    def __init__(self, argv, **options):
+        super().__init__(argv, **options)
+        if argv[-1].endswith({child!r}):
+            os.kill(os.getpid(), {number:d})
+subprocess.Popen = Popen
+"""
+
+
+@pytest.mark.parametrize(
+    ("child", "number", "status"),
+    [
+        ("redis.conf", signal.SIGTERM, 1),
+        ("redis.conf", signal.SIGKILL, 1),
+        ("supervisor", signal.SIGINT, 130),
+    ],
+)
+def test_a_signal_between_a_spawn_and_its_record_leaves_nothing(
+    home, tmp_path, child, number, status
+):
+    (tmp_path / "sitecustomize.py").write_text(
+        SIGNAL_AFTER_SPAWN.format(child=child, number=number)
+    )
+    assert home.attempt("up", "--detach", PYTHONPATH=str(tmp_path)).returncode == status
+    assert home.processes() == []
+
 
 @pytest.mark.parametrize(
     ("number", "phase"),

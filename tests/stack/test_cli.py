@@ -10,11 +10,13 @@ def test_help_describes_the_product(home, arguments):
     assert "provider add-partner" in home.run(*arguments)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["load", "provider create-key"])
 def test_a_commands_help_needs_no_stack(home, command):
     assert home.run(*command.split(), "--help").startswith("usage: ppsr")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["train", "provider migrate", "status", "stop provider"])
 def test_a_command_without_a_stack_gives_one_line(home, command):
     result = home.attempt(*command.split())

@@ -7,9 +7,11 @@ import socket
 import httpx
 import pytest
 
-from ppsr_tools.demo.driving import DATA
+from ppsr_tools.demo.client import DATA
 from tests.services import running_services
 from tests.stack.compose import DOCKER, Deployment, services_of
+
+pytestmark = pytest.mark.slow
 
 PARTIES = ["recommender", "provider", "hub"]
 NEWCOMERS = (DATA / "newcomers.txt").read_text().split()

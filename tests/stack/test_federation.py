@@ -7,17 +7,14 @@ import psutil
 import psycopg
 import pytest
 
-from ppsr_tools.demo import bookshops
-from ppsr_tools.demo.driving import get
+from ppsr_tools.demo.client import get
+from ppsr_tools.demo.federation import FEATURES, books, write_shop
 
-
-def on_pairing(home, statement, *values):
-    with psycopg.connect(home.settings("recommender")["DATABASE_URL"]) as connection:
-        return connection.execute(statement, values).fetchone()[0]
+pytestmark = pytest.mark.slow
 
 
 def test_a_federation_is_made_runs_a_round_and_is_remembered(home, tmp_path):
-    home.run("up", "--detach", "--members", "2", "--features", bookshops.FEATURES)
+    home.run("up", "--detach", "--members", "2", "--features", FEATURES)
     status = home.status()
     assert status["members"]["a"] == status["recommender"]
     assert set(status["members"]["b"]["processes"]) == {
@@ -26,25 +23,21 @@ def test_a_federation_is_made_runs_a_round_and_is_remembered(home, tmp_path):
     settings = [home.settings(party) for party in ["recommender", "hub", "member-b"]]
     assert len({each["PPSR_KEY_SECRET"] for each in settings}) == 3
     with pytest.raises(psycopg.OperationalError, match="permission denied for database"):
-        psycopg.connect(home.settings("hub")["DATABASE_URL"], dbname="member-b")
+        home.database("hub", dbname="member-b")
     assert "shares age:" in home.attempt("up", "--features", "region").stderr
 
     for name, readers in {"a": 0, "b": 500}.items():
-        bookshops.write_shop(tmp_path / name, readers=readers, seed=0)
+        write_shop(tmp_path / name, readers=readers, seed=0)
         home.run("member", name, "load", tmp_path / name)
     assert home.run("hub", "round").endswith("serve the latest result: a, b.\n")
     # Member a has no users at all, so what it knows of this visitor came from b.
-    genres = {book["item_id"]: book["categories"] for book in bookshops.books()}
+    genres = {book["item_id"]: book["categories"] for book in books()}
     answer = get(status["recommender"], "recommendations", feature=["age=70", "region=hills"], n=5)
     assert {genres[item["item_id"]] for item in answer["items"]} == {"Gardening", "Poetry"}
 
     # A start must leave a pairing that the operator made. Member b stands in for their provider.
     elsewhere = status["members"]["b"]["url"]
-    on_pairing(
-        home,
-        "UPDATE recommender_provider SET url = %s, fingerprint = repeat('0', 64) RETURNING url",
-        elsewhere,
-    )
+    home.query("UPDATE recommender_provider SET url = %s, fingerprint = repeat('0', 64)", elsewhere)
     psutil.Process(status["processes"]["supervisor"]["pid"]).kill()
     assert home.processes()
     home.run("down")
@@ -53,6 +46,6 @@ def test_a_federation_is_made_runs_a_round_and_is_remembered(home, tmp_path):
     with socket.create_server(("127.0.0.1", urlsplit(status["hub"]["url"]).port)):
         home.run("up", "--detach")
     assert home.status()["hub"]["url"] != status["hub"]["url"]
-    assert on_pairing(home, "SELECT url FROM recommender_provider") == elsewhere
+    assert home.query("SELECT url FROM recommender_provider") == [(elsewhere,)]
     assert "Round 2 closes: unchanged." in home.run("hub", "round")
     assert home.run("hub", "verify").startswith("The ledger holds")

@@ -15,6 +15,8 @@ import redis
 
 from ppsr_tools.stack.status import read_status
 
+pytestmark = pytest.mark.slow
+
 PARTIES = ["recommender", "provider"]
 SHELL_SECRET = "a-secret-from-the-callers-shell"
 PRINT_PAIRING = (
@@ -36,12 +38,6 @@ def pairing(home):
 def lasting(status):
     fields = ["url", "api_key", "admin_password"]
     return {party: [status[party][field] for field in fields] for party in PARTIES}
-
-
-def query(home, statement):
-    with psycopg.connect(home.settings("recommender")["DATABASE_URL"]) as connection:
-        cursor = connection.execute(statement)
-        return cursor.fetchall() if cursor.description else None
 
 
 def test_up_returns_with_both_parties_ready_and_paired(home, status):
@@ -76,11 +72,11 @@ def test_a_second_up_changes_nothing(home, status):
 @pytest.mark.parametrize(("party", "other"), [PARTIES, PARTIES[::-1]])
 def test_a_party_cannot_open_the_others_database_or_broker(home, status, party, other):
     own, others = home.settings(party), home.settings(other)
-    psycopg.connect(own["DATABASE_URL"]).close()
+    home.database(party).close()
     with pytest.raises(psycopg.OperationalError, match="permission denied for database"):
-        psycopg.connect(own["DATABASE_URL"], dbname=other)
+        home.database(party, dbname=other)
     with pytest.raises(psycopg.OperationalError, match="password authentication failed"):
-        psycopg.connect(own["DATABASE_URL"], dbname=other, user=other)
+        home.database(party, dbname=other, user=other)
     port, password = urlsplit(others["REDIS_URL"]).port, urlsplit(own["REDIS_URL"]).password
     with pytest.raises(redis.AuthenticationError):
         redis.Redis("127.0.0.1", port, password=password, retry=None).ping()
@@ -132,7 +128,7 @@ def test_a_killed_web_server_comes_back_without_its_orphans(home, status):
 
 
 def test_data_keys_and_settings_outlive_a_kill_of_everything_and_a_taken_port(home, status):
-    query(home, "CREATE TABLE kept AS SELECT 'é' AS letter")
+    home.query("CREATE TABLE kept AS SELECT 'é' AS letter")
     credential = pairing(home)[1]
     settings = home.path / "recommender/settings.env"
     settings.write_text("PPSR_JOB_DAYS=3\n")
@@ -151,7 +147,7 @@ def test_data_keys_and_settings_outlive_a_kill_of_everything_and_a_taken_port(ho
     assert after["provider"]["api_key"] == status["provider"]["api_key"]
     assert lasting(after)["recommender"] == lasting(status)["recommender"]
     assert pairing(home) == [after["provider"]["url"], credential]
-    assert query(home, "SELECT letter FROM kept") == [("é",)]
+    assert home.query("SELECT letter FROM kept") == [("é",)]
     assert settings.read_text() == "PPSR_JOB_DAYS=3\n"
 
     up.send_signal(signal.SIGINT)

@@ -8,19 +8,19 @@ import secrets
 import shlex
 import signal
 import subprocess
-import textwrap
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import httpx
-import psycopg
 import pytest
 import redis
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from ppsr_tools.stack import control
+from tests.programs import find_program
+
+pytestmark = pytest.mark.slow
 
 KEY = {"modulus", "signer", "signature"}
 # By the shape of the route: the fields of the request, and those that a reply may have.
@@ -72,20 +72,15 @@ def apis(demo):
         yield shop, network
 
 
-def database(demo, party):
-    return psycopg.connect(demo.settings(party)["DATABASE_URL"], autocommit=True)
-
-
 def social(shop, user_id):
     return shop.get("recommendations", params={"user_id": user_id}).json()["social"]
 
 
 def new_epoch(demo, method):
-    with database(demo, "provider") as provider, database(demo, "recommender") as recommender:
-        provider.execute("UPDATE osn_provider_partner SET method = %s", [method])
-        demo.run("new-epoch")
-        states = "SELECT state, method FROM recommender_epoch"
-        demo.eventually(lambda: recommender.execute(states).fetchall() == [("serving", method)])
+    demo.query("UPDATE osn_provider_partner SET method = %s", method, party="provider")
+    demo.run("new-epoch")
+    states = "SELECT state, method FROM recommender_epoch"
+    demo.eventually(lambda: demo.query(states) == [("serving", method)])
 
 
 def plant_person(shop, network):
@@ -115,6 +110,7 @@ def test_the_demo_shows_a_personal_list_and_a_curl_line_that_works(demo):
     )[1:3]
     assert "Poetry" not in before
     assert after.count("Poetry") >= 6
+    find_program("curl")
     line = shlex.split(demo.shown.splitlines()[-1])
     answer = subprocess.run([*line, "--noproxy", "*"], capture_output=True, check=True).stdout
     assert len(json.loads(answer)["items"]) == 3
@@ -136,16 +132,7 @@ def test_recommend_writes_the_lists_that_the_api_gives(demo, apis, tmp_path):
 
 
 def test_the_consent_walkthrough_works(demo, apis):
-    page = (Path(__file__).parents[2] / "docs/consent.md").read_text()
-    blocks = map(textwrap.dedent, re.findall(r"```sh\n(.*?)```", page, re.DOTALL))
-    argv, env = control.ppsr_command(demo.path)
-    script = "\n".join([f'ppsr() {{ {shlex.join(argv)} "$@"; }}', *blocks])
-    env |= {"no_proxy": "127.0.0.1"}
-    done = subprocess.run(
-        ["bash", "-euc", script], env=env, capture_output=True, text=True, timeout=300
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert '"source":"social"' in done.stdout
+    assert '"source":"social"' in demo.run_page("consent.md")[1]
     apis[0].post("users", json=[{"user_id": "reader-001", "social_id": "any call brings the news"}])
     demo.eventually(lambda: social(apis[0], "shopper-1") == "not_linked")
 
@@ -185,16 +172,12 @@ def traffic(demo):
             self.end_headers()
             self.wfile.write(reply.content)
 
-    with (
-        ThreadingHTTPServer(("127.0.0.1", 0), Recorder) as proxy,
-        database(demo, "recommender") as db,
-    ):
+    pair_with = "UPDATE recommender_provider SET url = %s"
+    with ThreadingHTTPServer(("127.0.0.1", 0), Recorder) as proxy:
         threading.Thread(target=proxy.serve_forever, daemon=True).start()
-        db.execute(
-            "UPDATE recommender_provider SET url = %s", [f"http://127.0.0.1:{proxy.server_port}"]
-        )
+        demo.query(pair_with, f"http://127.0.0.1:{proxy.server_port}")
         yield calls
-        db.execute("UPDATE recommender_provider SET url = %s", [provider_url])
+        demo.query(pair_with, provider_url)
         proxy.shutdown()
 
 
@@ -238,14 +221,11 @@ def test_the_traffic_has_exactly_the_protocols_fields_and_nothing_private(demo, 
 def everything_stored(demo, party):
     """All of a party's tables and Redis, and every file of the home but PostgreSQL's own."""
     parts = []
-    with database(demo, party) as db:
-        for (table,) in db.execute(
-            "SELECT tablename FROM pg_tables WHERE schemaname = 'public'"
-        ).fetchall():
+    tables = "SELECT tablename FROM pg_tables WHERE schemaname = 'public'"
+    with demo.database(party) as db:
+        for (table,) in db.execute(tables).fetchall():
             for row in db.execute(f"SELECT * FROM {table}"):
-                parts += [
-                    value if isinstance(value, bytes) else str(value).encode() for value in row
-                ]
+                parts += [cell if isinstance(cell, bytes) else str(cell).encode() for cell in row]
     with redis.Redis.from_url(demo.settings(party)["REDIS_URL"]) as store:
         store.config_set("rdbcompression", "no")
         parts += [key + (store.dump(key) or b"") for key in store.scan_iter()]
@@ -281,8 +261,7 @@ def test_a_private_key_is_stored_only_sealed_and_is_in_no_export(demo, party, tm
     demo.run(*["provider"][: party == "provider"], "export", tmp_path)
     stored = everything_stored(demo, party) + b"".join(map(Path.read_bytes, tmp_path.iterdir()))
     cipher = AESGCM(hashlib.sha256(demo.settings(party)["PPSR_KEY_SECRET"].encode()).digest())
-    with database(demo, party) as db:
-        keys = db.execute("SELECT fingerprint, sealed FROM ppsr_privacy_key").fetchall()
+    keys = demo.query("SELECT fingerprint, sealed FROM ppsr_privacy_key", party=party)
     assert keys
     for fingerprint, sealed in keys:
         body = sealed.partition(b"\0")[2]

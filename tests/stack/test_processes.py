@@ -1,9 +1,11 @@
+import os
 import subprocess
 
 import psutil
 import pytest
 
 from ppsr_tools.stack import processes
+from ppsr_tools.stack.files import LockTimeout, locked
 from ppsr_tools.stack.processes import ProcessRecord
 
 
@@ -26,6 +28,14 @@ def launch(tmp_path):
         process.kill()
         process.stdout.close()
         process.wait()
+
+
+def test_a_wait_for_a_lock_names_its_holder_and_gives_up(tmp_path, capsys):
+    lock, holder = tmp_path / "lock", f"the first (pid {os.getpid()})"
+    with locked(lock, "the first", 0), pytest.raises(LockTimeout) as gave_up:
+        locked(lock, "the second", timeout=0.5).__enter__()
+    assert holder in capsys.readouterr().err
+    assert holder in str(gave_up.value)
 
 
 def test_a_reused_pid_is_not_signalled(tmp_path, launch):

@@ -1,29 +1,13 @@
 import json
-import re
-import shlex
-import subprocess
-from pathlib import Path
 
-from ppsr_tools.stack import control
+import pytest
 
-CHECKOUT = Path(__file__).parents[2]
+pytestmark = pytest.mark.slow
 
 
 def test_the_tutorials_commands_do_what_it_says(home):
-    blocks = re.findall(r"```sh\n(.*?)```", (CHECKOUT / "docs/tutorial.md").read_text(), re.DOTALL)
-    argv, env = control.ppsr_command(home.path)
-    script = "\n".join([f'ppsr() {{ {shlex.join(argv)} "$@"; }}', *blocks])
-    result = subprocess.run(
-        ["bash", "-euo", "pipefail", "-c", script],
-        cwd=CHECKOUT,
-        env=env | {"no_proxy": "127.0.0.1"},
-        capture_output=True,
-        text=True,
-        timeout=600,
-    )
-    assert result.returncode == 0, result.stdout + result.stderr
-
-    lines = result.stdout.splitlines()
+    script, printed = home.run_page("tutorial.md")
+    lines = printed.splitlines()
     answers = [json.loads(line) for line in lines if line.startswith('{"answer_id"')]
     assert [len(answer["items"]) for answer in answers] == [3] * script.count("\napi '")
     assert answers[-1]["social"] == "ready"

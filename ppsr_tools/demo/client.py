@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 
 import httpx
+from rich import box
+from rich.table import Table
 
 from ppsr_tools.stack import StackError, control
 
@@ -34,3 +36,7 @@ def get(party: dict[str, Any], route: str, **query: Any) -> Any:
     if not response.is_success:
         raise StackError(f"GET {route} failed: {response.text}")
     return response.json()
+
+
+def new_table(title: str, *columns: str) -> Table:
+    return Table(*columns, title=title, title_justify="left", title_style="bold", box=box.SIMPLE)
