@@ -59,7 +59,7 @@ def show(home: Path, status: Status) -> None:
     )
 
 
-def _account_of(network: dict[str, Any], social_id: str) -> dict[str, Any]:
+def _account_of(network: dict[str, Any], social_id: str) -> Any:
     links = get(network, "links", n=1000)["results"]
     (account_id,) = (link["account_id"] for link in links if link["social_id"] == social_id)
     return get(network, "accounts/export", account_id=account_id)

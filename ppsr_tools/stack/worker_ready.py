@@ -6,6 +6,8 @@ from pathlib import Path
 from celery.signals import worker_ready
 
 
-@worker_ready.connect
 def announce(**_: object) -> None:
     Path(os.environ["PPSR_READY_FILE"]).touch()
+
+
+worker_ready.connect(announce)
