@@ -78,7 +78,9 @@ def main() -> int:
     parser.add_argument("--starts", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # under nohup, `up` would ignore it too
+    # A background job ignores SIGINT, and one under nohup SIGHUP. `up` would inherit that.
+    for ignored in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(ignored, signal.default_int_handler)
     folder = Path(tempfile.mkdtemp(prefix="ppsr-starts-")).resolve()
     used_home = folder / "used"
     whole_start(used_home)
