@@ -88,7 +88,7 @@ def fill(home, source, files):
     federated_lists = home.lists([READER], "mukgcn")
 
     _wait_for_jobs(home)
-    home.stop_parties()
+    home.switch_parties("stop")
     home.run_together(
         *([*words, "backup", files / f"{party}.zip"] for party, words in PARTIES.items()),
         ["export", files / "recommender"],

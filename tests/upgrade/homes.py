@@ -18,7 +18,6 @@ import pytest
 RELEASE = "393ba2d"
 CHECKOUT = Path(__file__).parents[2]
 # Each party's folder in the home, and the words that address a command to it.
-# The order is the one that backups are restored in.
 PARTIES = {
     "provider": ["provider"],
     "hub": ["hub"],
@@ -77,9 +76,9 @@ class Home:
         with ThreadPoolExecutor() as pool:
             return list(pool.map(lambda arguments: self.run(*arguments), commands))
 
-    def stop_parties(self):
-        """The databases stay up, and nothing writes to them."""
-        self.run_together(*(["stop", party] for party in PARTIES))
+    def switch_parties(self, verb):
+        """`start` or `stop`. The databases stay up, and nothing writes to a stopped party's."""
+        self.run_together(*([verb, party.removeprefix("member-")] for party in PARTIES))
 
     def status(self):
         """Each party's entry in `status --json`, under its name in PARTIES."""

@@ -219,15 +219,20 @@ def test_a_further_round_fuses_a_new_upload_and_extends_the_ledger(
 
 
 def test_the_old_backups_restore_whole_and_serve(released, home, status):
-    home.stop_parties()
-    for party, words in PARTIES.items():
+    home.switch_parties("stop")
+    for party in PARTIES:
         # Or a restore that did nothing would pass.
         home.query(party, "UPDATE auth_user SET email = 'since@example.com' RETURNING id")
-        home.run(*words, "restore", released.files / f"{party}.zip", "--replace")
     try:
+        home.run_together(
+            *(
+                [*words, "restore", released.files / f"{party}.zip", "--replace"]
+                for party, words in PARTIES.items()
+            )
+        )
         require_whole(released, home, AFTER_RESTORE)
     finally:
-        home.run("up", "--detach")
+        home.switch_parties("start")
 
     shop = status["recommender"]
     similar = call(shop, "GET", "similar-items", key=released.app_key, item_id=filling.ITEM)
