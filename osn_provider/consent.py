@@ -23,7 +23,7 @@ def grant(*, partner: Partner, account_id: str) -> str:
     if created:
         audit_log.record("consent granted", counterpart=partner.name, subject=account.pk)
         revisions.advance(tables.LINKS.topic)
-    return link.social_id
+    return str(link.social_id)
 
 
 @transaction.atomic

@@ -53,8 +53,8 @@ class Reaction(models.Model):
         return f"{self.type} by {self.account} on {self.post}"
 
 
-def _limit(default: int, smallest: int, largest: int, help_text: str) -> models.IntegerField:
-    validators = [MinValueValidator(smallest), MaxValueValidator(largest)]
+def _limit(default: int, least: int, most: int, help_text: str) -> "models.IntegerField[int, int]":
+    validators = [MinValueValidator(least), MaxValueValidator(most)]
     return models.IntegerField(default=default, validators=validators, help_text=help_text)
 
 

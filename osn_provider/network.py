@@ -9,6 +9,7 @@ from django.db.models import Q
 
 from osn_provider.models import Account, Follow, Post, Reaction
 from osn_provider.tables import SOCIAL
+from ppsr.arrays import Floats, Integers, PrimaryKeys
 from ppsr.similarity.graph import SocialData, SocialGraph
 from ppsr.vocabulary import Vocabulary
 from ppsr_party.records import revisions
@@ -36,7 +37,7 @@ class _Network:
 _kept: _Network | None = None
 
 
-def similarities(target: int, accounts: np.ndarray) -> np.ndarray:
+def similarities(target: int, accounts: PrimaryKeys) -> Floats:
     """Between one account and many, all by key. An unknown account is like nobody."""
     global _kept
     if _kept is None or not _kept.serves(target):
@@ -54,7 +55,7 @@ def _read() -> _Network:
         accounts = Vocabulary.of(read_array(Account.objects.values_list("pk", flat=True), np.int64))
         position = {pk: index for index, pk in enumerate(accounts.pks.tolist())}
 
-        def reactions(kind: str, positive: Q) -> np.ndarray:
+        def reactions(kind: str, positive: Q) -> Integers:
             chosen = Reaction.objects.filter(positive, type=kind)
             pairs = read_array(chosen.values_list("account", "post"), _PAIR)
             pairs[:, 0] = accounts.positions(pairs[:, 0])

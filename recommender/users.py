@@ -10,7 +10,7 @@ from django.dispatch import Signal
 from ppsr_party.privacy import people
 from ppsr_party.records import revisions, store
 from ppsr_party.records.tables import BadField
-from recommender.exchange import notices, social_lists
+from recommender.exchange import epochs, social_lists
 from recommender.models import Answer, Erasure, Exchange, Fact, Item, Member, User
 from recommender.tables import FACTS, PEOPLE, TABLES, USERS
 from workers.models import Priority
@@ -26,7 +26,7 @@ def sign_up(records: list[Any]) -> store.Outcome:
     old_links = list(relinked.exclude(social_id="").values_list("social_id", flat=True))
     outcome = store.write_records(USERS, records)
     if old_links:
-        notices.note_unlinked(old_links)
+        epochs.note_unlinked(old_links)
     # One person signing up is waiting. A large batch is an import.
     priority = Priority.USER_WAITING if len(records) <= 10 else Priority.BACKLOG
     social_lists.request(relinked, priority, insist=True)
@@ -46,7 +46,7 @@ def erase(users: QuerySet[User]) -> int:
     links = dict(users.values_list("external_id", "social_id"))
     if count := people.erase(USERS, users):
         # A member that another user shares holds both users' preferences, so it goes too.
-        notices.remove_members(Member.objects.filter(social_id__in=links.values()))
+        epochs.remove_members(Member.objects.filter(social_id__in=links.values()))
         store.delete(FACTS, _facts_about(links.keys()))
         erased.send(User, user_ids=links.keys())
         Erasure.objects.create(feedback_revision=revisions.current()[PEOPLE])

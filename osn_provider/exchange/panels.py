@@ -1,5 +1,9 @@
-"""Step 0: taking in a partner's epoch. Any message may come again, and then changes nothing."""
+"""Step 0: taking in a partner's epoch, and the notices of who has left since.
 
+Any message may come again, and then changes nothing.
+"""
+
+from collections import defaultdict
 from datetime import timedelta
 from uuid import UUID
 
@@ -7,12 +11,15 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
-from osn_provider.models import Epoch, Link, Member, Partner
+from osn_provider.models import Epoch, Exchange, Link, Member, Partner
 from ppsr.exchange import messages
 from ppsr.exchange.packing import ciphertexts_needed
 from ppsr.exchange.paillier import PublicKey
 from ppsr.exchange.terms import ROW_SLOT_BITS, Method
 from ppsr_party.api.problems import Problem
+from ppsr_party.privacy import keyring
+from ppsr_party.privacy.audit_log import Conversation
+from ppsr_party.privacy.models import Key
 from workers import jobs
 from workers.jobs import Lease
 from workers.models import Queue
@@ -106,7 +113,7 @@ def serving(partner: Partner, reference: UUID) -> Epoch:
     return epoch
 
 
-def keep_only(partner: Partner, references: list[UUID]) -> None:
+def _keep_only(partner: Partner, references: list[UUID]) -> None:
     # A list that was drawn up just before an epoch was offered may arrive just after.
     settled = Epoch.objects.filter(partner=partner, created_at__lt=Now() - timedelta(minutes=1))
     _replace(settled.exclude(reference__in=references))
@@ -162,3 +169,29 @@ def _replace_others(epoch: Epoch, state: Epoch.State) -> None:
 def _replace(epochs: QuerySet[Epoch]) -> None:
     if epochs.exclude(state=Epoch.State.REPLACED).update(state=Epoch.State.REPLACED):
         jobs.enqueue(DISCARD_JOB, queue=Queue.EXCHANGE)
+
+
+@transaction.atomic
+def answer_notices(*, partner: Partner, notices: messages.Notices) -> messages.Withdrawals:
+    """Positions and references are sent, never ids."""
+    _keep_only(partner, notices.epochs)
+    positions = defaultdict(list)
+    for epoch, position in notices.departed:
+        positions[epoch].append(position)
+    for epoch, departed in positions.items():
+        members = Member.objects.filter(epoch__partner=partner, epoch__reference=epoch)
+        members.filter(position__in=departed).delete()
+
+    withdrawn = Exchange.objects.filter(partner=partner, link=None, withdrawal_acknowledged=False)
+    withdrawn.filter(reference__in=notices.dropped).update(withdrawal_acknowledged=True)
+    reply = messages.Withdrawals(
+        version=1,
+        signer=bytes(keyring.current(Key.Purpose.IDENTITY).public),
+        exchanges=list(withdrawn.values_list("reference", flat=True)[: messages.MOST_NOTICES]),
+    )
+    # Empty ones say nothing, and would fill the log.
+    if notices.departed or notices.dropped:
+        Conversation(partner.name).received(notices)
+    if reply.exchanges:
+        Conversation(partner.name).sent(reply)
+    return reply

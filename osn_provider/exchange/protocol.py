@@ -3,21 +3,26 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from functools import lru_cache
 
 import numpy as np
 from django.db.models.functions import Now
 
-from osn_provider.exchange import intake, neighbours, panels
-from osn_provider.models import Epoch, Exchange
+from osn_provider import network
+from osn_provider.exchange import intake, panels
+from osn_provider.models import Epoch, Exchange, Member
+from ppsr.arrays import Integers, PrimaryKeys
 from ppsr.exchange import messages
 from ppsr.exchange.identity import certify
 from ppsr.exchange.paillier import PublicKey
 from ppsr.exchange.provider_rows import sum_rows
 from ppsr.exchange.provider_side import encrypt_weights, rank
 from ppsr.exchange.terms import ExchangeError, Method
+from ppsr.exchange.weights import weigh
 from ppsr_party.api.problems import Problem
 from ppsr_party.privacy import keyring
 from ppsr_party.privacy.models import Key
+from ppsr_party.records.arrays import read_array
 from workers.jobs import JobFailed, Lease
 
 
@@ -25,7 +30,7 @@ def weigh_panel(lease: Lease, exchange_id: int) -> None:
     """Step 2: the target's neighbours, in a form that only gives their sum."""
     with _answering(exchange_id) as (exchange, target):
         epoch = panels.serving(exchange.partner, exchange.epoch_reference)
-        weights = neighbours.weights_for(target, epoch, exchange.partner.smallest_panel)
+        weights = weights_for(target, epoch, exchange.partner.smallest_panel)
         key = keyring.current(Key.Purpose.WEIGHTS)
         reply = _encrypt(key, epoch, weights)
         with lease.finishing():
@@ -33,13 +38,13 @@ def weigh_panel(lease: Lease, exchange_id: int) -> None:
             intake.conversation(exchange).sent(reply)
 
 
-def _encrypt(key: Key, epoch: Epoch, weights: np.ndarray) -> messages.Message:
+def _encrypt(key: Key, epoch: Epoch, weights: Integers) -> messages.Message:
     private = keyring.open_paillier(key.fingerprint)
     certified = certify(keyring.open_identity(), bytes(key.public))
     if epoch.method == Method.DIRECT:
         ciphertexts = encrypt_weights(private, weights)
         return messages.Weights(version=1, key=certified, ciphertexts=ciphertexts)
-    rows = neighbours.stored_rows(epoch, np.flatnonzero(weights).tolist())
+    rows = stored_rows(epoch, np.flatnonzero(weights).tolist())
     row_key = PublicKey.from_bytes(epoch.modulus)
     masked = sum_rows(private, row_key, list(rows.values()), weights[list(rows)], epoch.slots)
     return messages.MaskedSums(version=1, key=certified, sums=masked.sums, masks=masked.masks)
@@ -75,3 +80,34 @@ def _answering(exchange_id: int) -> Iterator[tuple[Exchange, int]]:
         code = error.code if isinstance(error, Problem) else "bad_message"
         row.update(refusal=code, refusal_detail=str(error), slots=None, key=None)
         raise JobFailed(error) from None
+
+
+_ABSENT = -1
+
+
+def weights_for(target: int, epoch: Epoch, smallest_panel: int) -> Integers:
+    """`target` is an account's key. A member who has not consented, or has left, weighs 0."""
+    accounts = _accounts(epoch.pk, epoch.panel_size, epoch.member_set.count())
+    eligible = (accounts != _ABSENT) & (accounts != target)
+    if eligible.sum() < smallest_panel:
+        raise Problem(422, "panel_too_small", "Too few members of the panel still consent.")
+    return weigh(network.similarities(target, accounts), eligible)
+
+
+def stored_rows(epoch: Epoch, positions: list[int]) -> dict[int, bytes]:
+    members = epoch.member_set.filter(position__in=positions).values_list("position", "row")
+    rows = {position: bytes(row) for position, row in members}
+    if len(rows) < len(positions):
+        # A member has just left, or the epoch has just been replaced.
+        raise Problem(410, "expired", "The panel changed during the exchange.")
+    return rows
+
+
+# A serving epoch only ever loses members, so their number tells one state of it from the next.
+@lru_cache(maxsize=8)
+def _accounts(epoch_id: int, panel_size: int, members: int) -> PrimaryKeys:
+    pairs = Member.objects.filter(epoch=epoch_id).values_list("position", "link__account")
+    positions, keys = read_array(pairs, np.dtype((np.int64, 2))).T
+    accounts = np.full(panel_size, _ABSENT)
+    accounts[positions] = keys
+    return accounts

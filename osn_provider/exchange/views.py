@@ -1,15 +1,17 @@
 """The routes that partners call. A step that takes long is answered 202, and asked again."""
 
-from typing import Any, cast
+from typing import cast
 from uuid import UUID
 
 from django.http import HttpResponse
 from django.urls import path
 from django.utils import timezone
+from rest_framework.permissions import BasePermission
 from rest_framework.request import Request
+from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from osn_provider.exchange import intake, notices, panels
+from osn_provider.exchange import intake, panels
 from osn_provider.models import Exchange, Partner
 from ppsr.exchange import messages
 from ppsr.exchange.terms import ExchangeError, Method
@@ -28,7 +30,7 @@ class PartnerAuthentication(BearerAuthentication):
 
 class PartnerView(APIView):
     authentication_classes = [PartnerAuthentication]
-    permission_classes: list[Any] = []
+    permission_classes: list[type[BasePermission]] = []
     schema = None
 
     @property
@@ -46,7 +48,7 @@ class PartnerView(APIView):
     def read(self, kind: type[messages.AnyMessage]) -> messages.AnyMessage:
         return messages.decode(kind, read_body(self.request, kind.LIMIT))
 
-    def handle_exception(self, exc: Exception) -> Any:
+    def handle_exception(self, exc: Exception) -> Response:
         if isinstance(exc, ExchangeError):
             exc = Problem(400, "bad_message", str(exc))
         if isinstance(exc, Problem) and exc.status < 500:
@@ -105,7 +107,7 @@ class NoticesView(PartnerView):
 
     def put(self, request: Request) -> HttpResponse:
         message = self.read(messages.Notices)
-        return _respond(notices.answer(partner=self.partner, notices=message).encode())
+        return _respond(panels.answer_notices(partner=self.partner, notices=message).encode())
 
 
 def _stored_reply(exchange: Exchange, column: str) -> HttpResponse:

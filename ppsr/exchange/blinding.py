@@ -57,6 +57,7 @@ class Blinding:
 
 
 def draw_blinding(candidates: int, config: BlindingConfig, source: Random) -> Blinding:
+    """A uniform shuffle of the candidates among the slots, and Laplace noise for each slot."""
     if candidates > config.slots:
         raise ExchangeError(f"There are more candidates than the {config.slots} slots.")
     shuffle = [*range(candidates), *[DUMMY] * (config.slots - candidates)]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csc_array, csr_array
 
+from ppsr.arrays import Integers, Positions
 from ppsr.exchange.terms import ExchangeError
 from ppsr.feedback import Opinions
 from ppsr.vocabulary import Vocabulary
@@ -67,8 +68,8 @@ def member_preferences(
     return members, items, preferences
 
 
-def choose_candidates(preferences: csr_array, config: EpochConfig) -> np.ndarray:
+def choose_candidates(preferences: csr_array, config: EpochConfig) -> Positions:
     """Columns of `preferences` (panel × items), most liked first; ties go to the earlier one."""
-    likes = (preferences > 0).sum(axis=0)
+    likes: Integers = (preferences > 0).sum(axis=0)
     most_liked = np.argsort(-likes, kind="stable")[: config.candidates]
     return most_liked[likes[most_liked] >= config.min_likes]

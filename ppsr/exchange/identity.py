@@ -17,16 +17,19 @@ _CONTEXT = b"PPSR Paillier key, version 1\0"
 
 
 def certify(identity: Ed25519PrivateKey, modulus: bytes) -> CertifiedKey:
+    """The public key `modulus`, signed by the provider's identity."""
     signer = identity.public_key().public_bytes_raw()
     return CertifiedKey(modulus, signer, identity.sign(_CONTEXT + modulus))
 
 
 def require_pinned(signer: bytes, fingerprint: str) -> None:
+    """Raises unless the SHA-256 of the identity key `signer` is the pinned fingerprint."""
     if hashlib.sha256(signer).hexdigest() != fingerprint:
         raise ExchangeError("The provider's key does not have the fingerprint pinned at pairing.")
 
 
 def verified(key: CertifiedKey, fingerprint: str) -> PublicKey:
+    """The Paillier key in `key`, if the pinned identity signed it."""
     require_pinned(key.signer, fingerprint)
     try:
         Ed25519PublicKey.from_public_bytes(key.signer).verify(key.signature, _CONTEXT + key.modulus)

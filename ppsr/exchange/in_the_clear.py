@@ -6,13 +6,12 @@ Only someone who holds both parties' data can do this. No server imports it.
 from dataclasses import dataclass
 from random import Random
 
-import numpy as np
 from scipy.sparse import csc_array
 
+from ppsr.arrays import Integers
 from ppsr.exchange.blinding import DUMMY, Blinding, BlindingConfig, draw_blinding
 from ppsr.exchange.provider_side import best_positions
-from ppsr.exchange.recommender_side import unshuffle
-from ppsr.exchange.reordering import best_first
+from ppsr.exchange.recommender_side import best_first, unshuffle
 from ppsr.exchange.terms import LIST_LENGTH
 
 
@@ -29,12 +28,13 @@ class Transcript:
 
 
 def exchange_in_the_clear(
-    weights: np.ndarray,
+    weights: Integers,
     preferences: csc_array,
     config: BlindingConfig,
     source: Random,
     list_length: int = LIST_LENGTH,
 ) -> Transcript:
+    """Equation 17 for one target's weights, blinded and ranked as the parties would."""
     degrees = (weights @ preferences).tolist()
     blinding, offset = draw_blinding(len(degrees), config, source), config.offset
     slots = [

@@ -31,6 +31,7 @@ class Message(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     version: Literal[1]
 
     def encode(self) -> bytes:
+        """The JSON that is sent."""
         return msgspec.json.encode(self)
 
 
@@ -147,6 +148,7 @@ def limit_for(ciphertexts: int) -> int:
 
 
 def decode(kind: type[AnyMessage], body: bytes) -> AnyMessage:
+    """The message of that kind in `body`. The error for any other body is safe to log."""
     try:
         return msgspec.json.decode(body, type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:

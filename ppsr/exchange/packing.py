@@ -15,15 +15,18 @@ T = TypeVar("T")
 
 
 def slots_per_ciphertext(key: PublicKey, bits: int = SLOT_BITS) -> int:
+    """How many values of so many bits one plaintext holds."""
     # The top bit stays clear, so a full plaintext is below the modulus.
     return (key.bits - 1) // bits
 
 
 def ciphertexts_needed(key: PublicKey, slots: int, bits: int = SLOT_BITS) -> int:
+    """How many plaintexts hold `slots` values of so many bits."""
     return -(-slots // slots_per_ciphertext(key, bits))
 
 
 def pack_plaintexts(key: PublicKey, values: Sequence[int], bits: int = SLOT_BITS) -> list[int]:
+    """Σ valueᵢ · 2^(i · bits) for each group of values that fills a plaintext."""
     if min(values, default=0) < 0 or int(max(values, default=0)) >> bits:
         raise ExchangeError("A value does not fit its slot.")
     return [

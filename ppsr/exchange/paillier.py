@@ -14,8 +14,7 @@ from typing import Self, SupportsIndex
 from gmpy2 import gcd, mpz
 from phe import PaillierPrivateKey, PaillierPublicKey
 
-from ppsr.exchange.primes import FactoredPrime
-from ppsr.exchange.randomness import RandomFactors
+from ppsr.exchange.randomness import FactoredPrime, RandomFactors
 from ppsr.exchange.terms import MAX_KEY_BITS, MIN_KEY_BITS, ExchangeError
 
 
@@ -33,18 +32,22 @@ class PublicKey:
 
     @classmethod
     def from_bytes(cls, modulus: bytes | memoryview) -> Self:
+        """Read a big-endian modulus."""
         return cls(mpz.from_bytes(bytes(modulus), "big"))
 
     def to_bytes(self) -> bytes:
+        """The modulus, big-endian."""
         return _join([self.modulus], _byte_length(self.modulus))
 
     @property
     def fingerprint(self) -> str:
+        """The SHA-256 of the modulus, in hexadecimal."""
         return hashlib.sha256(self.to_bytes()).hexdigest()
 
     @property
     def bits(self) -> int:
-        return self.modulus.bit_length()
+        """The length of the modulus."""
+        return int(self.modulus.bit_length())
 
     @property
     def ciphertext_size(self) -> int:
@@ -69,6 +72,7 @@ class PublicKey:
         return self.add(ciphertext, 1 + plaintext * self.modulus)
 
     def encode_ciphertexts(self, ciphertexts: Iterable[mpz]) -> bytes:
+        """The ciphertexts one after another, each big-endian and of the same length."""
         return _join(ciphertexts, self.ciphertext_size)
 
     def split_ciphertexts(self, encoded: bytes, count: int) -> list[mpz]:
@@ -131,7 +135,8 @@ class PrivateKey:
         return [message * factor % square for message, factor in zip(bare, factors, strict=True)]
 
     def decrypt(self, ciphertext: mpz) -> int:
-        return self._phe_key.raw_decrypt(int(ciphertext))
+        """The plaintext, from 0 to n − 1."""
+        return int(self._phe_key.raw_decrypt(int(ciphertext)))
 
     @cached_property
     def _random_factors(self) -> RandomFactors:
@@ -152,7 +157,7 @@ def _check_key_size(bits: int) -> None:
 
 
 def _byte_length(number: mpz) -> int:
-    return (number.bit_length() + 7) // 8
+    return (int(number.bit_length()) + 7) // 8
 
 
 def _join(numbers: Iterable[mpz], width: int) -> bytes:

@@ -4,18 +4,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ppsr.arrays import Integers
 from ppsr.exchange.packing import ciphertexts_needed, unpack
 from ppsr.exchange.paillier import PrivateKey
 from ppsr.exchange.terms import LARGEST_WEIGHT, LIST_LENGTH, NEIGHBOURS, ExchangeError
 
 
-def encrypt_weights(key: PrivateKey, weights: np.ndarray) -> bytes:
+def encrypt_weights(key: PrivateKey, weights: Integers) -> bytes:
     """Step 2: one fresh ciphertext for each panel member, whether or not their weight is zero."""
     check_weights(weights)
     return key.public.encode_ciphertexts(key.encrypt_all(weights))
 
 
-def check_weights(weights: np.ndarray) -> None:
+def check_weights(weights: Integers) -> None:
+    """Raises unless the weights are such as `weigh` gives."""
     if weights.ndim != 1 or not np.issubdtype(weights.dtype, np.integer):
         raise ExchangeError("Weights must be a vector of integers.")
     # Together these limits keep the total within the budget, on which the slots' size rests.
@@ -39,6 +41,7 @@ def rank(
 
 
 def best_positions(slots: Sequence[int], list_length: int) -> list[int]:
+    """The positions of the highest values, best first, and the earlier first among equals."""
     return sorted(range(len(slots)), key=lambda position: -slots[position])[:list_length]
 
 

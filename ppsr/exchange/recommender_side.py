@@ -1,5 +1,6 @@
 """The recommender's steps of the exchange. It works on ciphertexts, and never sees a weight."""
 
+import math
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,11 +10,13 @@ import numpy as np
 from gmpy2 import mpz
 from scipy.sparse import csc_array
 
+from ppsr.arrays import Integers
 from ppsr.exchange.blinding import DUMMY, Blinding, BlindingConfig, draw_blinding
 from ppsr.exchange.packing import pack_ciphertexts, pack_plaintexts
 from ppsr.exchange.paillier import PublicKey
 from ppsr.exchange.products import multiply_all, split_all
 from ppsr.exchange.terms import LARGEST_SLOT_VALUE, WEIGHT_BUDGET, ExchangeError
+from ppsr.exchange.weights import TOTAL_WEIGHT
 
 _ENCRYPTED_ZERO = mpz(1)
 
@@ -28,6 +31,7 @@ class Blinded:
 
     @property
     def shuffle(self) -> list[int]:
+        """The candidate's column, or `DUMMY`, at each slot."""
         return self.blinding.shuffle
 
 
@@ -47,7 +51,8 @@ def sum_degrees(key: PublicKey, encrypted_weights: bytes, preferences: csc_array
     return degrees
 
 
-def check_preferences(grades: np.ndarray) -> None:
+def check_preferences(grades: Integers) -> None:
+    """Raises unless the preferences are whole, and small enough for a degree to fit its slot."""
     if not np.can_cast(grades.dtype, np.int64) or np.any(grades < 0):
         raise ExchangeError("Preferences must be non-negative integers.")
     if WEIGHT_BUDGET * int(grades.max(initial=0)) > LARGEST_SLOT_VALUE:
@@ -86,7 +91,25 @@ def unshuffle(shuffle: Sequence[int], positions: Sequence[int]) -> list[int]:
 
 
 def check_positions(positions: Sequence[int], slots: int) -> None:
+    """Raises unless the provider's ranking names different slots that exist."""
     if not all(0 <= position < slots for position in positions):
         raise ExchangeError("A ranked position is out of range.")
     if len(set(positions)) != len(positions):
         raise ExchangeError("A ranked position is repeated.")
+
+
+# Slots fall by about this share of the largest possible degree for each e-fold of their place. The
+# panel's popularity is no guide to that: a target's neighbours agree far more than the panel does,
+# and assuming too gentle a fall would sort the list by its noise alone.
+FALL = 0.08
+
+
+def best_first(blinding: Blinding, largest_preference: int, positions: Sequence[int]) -> list[int]:
+    """The ranked candidates, by the value that their place suggests, less their own noise."""
+    check_positions(positions, len(blinding.shuffle))
+    fall = FALL * TOTAL_WEIGHT * largest_preference
+    degree = {
+        position: -fall * math.log(place) - blinding.noise[position]
+        for place, position in enumerate(positions, 1)
+    }
+    return unshuffle(blinding.shuffle, sorted(positions, key=degree.__getitem__, reverse=True))

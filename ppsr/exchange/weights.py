@@ -4,8 +4,8 @@ import random
 import secrets
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ppsr.arrays import Floats, Integers, Mask
 from ppsr.exchange.terms import LARGEST_WEIGHT, NEIGHBOURS
 
 # This many neighbours share the largest weight, so that none of them stands out in the result.
@@ -19,11 +19,7 @@ _WEIGHT_BY_RANK = np.rint(LARGEST_WEIGHT * np.minimum(1, CLOSEST / _RANKS) ** FA
 TOTAL_WEIGHT = int(_WEIGHT_BY_RANK.sum())
 
 
-def weigh(
-    similarities: NDArray[np.floating],
-    eligible: NDArray[np.bool_],
-    rng: random.Random | None = None,
-) -> NDArray[np.int64]:
+def weigh(similarities: Floats, eligible: Mask, rng: random.Random | None = None) -> Integers:
     """One weight for each panel member, from `LARGEST_WEIGHT` for the nearest down to 0.
 
     Only the nearest `NEIGHBOURS` eligible members get any weight, which keeps the total within

@@ -8,14 +8,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_array, diags_array
 
+from ppsr.arrays import Floats, Integers, Positions
 from ppsr.similarity.config import SimilarityConfig
 from ppsr.similarity.keywords import keyword_vectors
-
-Pairs = NDArray[np.integer]
-Row = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -26,15 +23,15 @@ class SocialData:
     """
 
     accounts: int
-    follows: Pairs
+    follows: Integers
     """(follower, followee). Following oneself is ignored."""
     posts: Iterable[tuple[int, str]]
     """(author, text), iterated once."""
-    likes: Pairs
+    likes: Integers
     """(account, post). A post's id is any integer."""
-    comments: Pairs
+    comments: Integers
     """(account, post), the positive ones only."""
-    reposts: Pairs
+    reposts: Integers
     """(account, post), the positive ones only."""
 
 
@@ -56,7 +53,7 @@ class SocialGraph:
         self._reposts = _Overlaps(_reaction_matrix(data.reposts, data.accounts))
         self._ties = _degree_normalised(follows.maximum(follows.T))
 
-    def similarities(self, target: int) -> Row:
+    def similarities(self, target: int) -> Floats:
         """Equation 16 plus the diffusion. The target is not its own neighbour, so it gets 0."""
         if not 0 <= target < self._accounts:
             raise IndexError(f"no account at position {target} of {self._accounts}")
@@ -65,17 +62,17 @@ class SocialGraph:
         row[target] = 0
         return row
 
-    def publication_similarity(self, target: int) -> Row:
+    def publication_similarity(self, target: int) -> Floats:
         """Equation 12: the cosine between TF-IDF vectors of posts."""
         return self._keywords.dot(target)
 
-    def connection_similarity(self, target: int) -> Row:
+    def connection_similarity(self, target: int) -> Floats:
         """Equation 14: the cosines between sets of followees, and between sets of friends."""
         config = self._config
         followees, friends = self._followees.dot(target), self._friends.dot(target)
         return config.follow_weight * followees + config.friend_weight * friends
 
-    def interaction_similarity(self, target: int) -> Row:
+    def interaction_similarity(self, target: int) -> Floats:
         """Equation 15: how much of what the target reacted to each account also reacted to."""
         config = self._config
         return (
@@ -84,7 +81,7 @@ class SocialGraph:
             + config.repost_weight * self._reposts.share(target)
         )
 
-    def profile_similarity(self, target: int) -> Row:
+    def profile_similarity(self, target: int) -> Floats:
         """Equation 16: the weighted sum of equations 12, 14 and 15."""
         config = self._config
         return (
@@ -93,7 +90,7 @@ class SocialGraph:
             + config.interaction_weight * self.interaction_similarity(target)
         )
 
-    def diffusion(self, target: int) -> Row:
+    def diffusion(self, target: int) -> Floats:
         """Closeness in the follow graph. This term is not in the paper.
 
         Equation 14 is blind to a follow between the two accounts themselves. This sums
@@ -107,9 +104,9 @@ class SocialGraph:
             closeness += self._config.diffusion_damping**step * reached
         return closeness
 
-    def tied_to(self, target: int) -> NDArray[np.integer]:
+    def tied_to(self, target: int) -> Positions:
         """The positions of the accounts that follow the target, or that it follows."""
-        return self._ties.indices[self._ties.indptr[target] : self._ties.indptr[target + 1]]
+        return np.asarray(self._ties[[target]].indices, np.intp)
 
 
 class _Overlaps:
@@ -119,29 +116,27 @@ class _Overlaps:
         self._by_account = matrix
         self._by_column = matrix.T.tocsr()
 
-    def dot(self, target: int) -> Row:
-        return (self._by_account[[target]] @ self._by_column).toarray()[0]
+    def dot(self, target: int) -> Floats:
+        return np.ravel((self._by_account[[target]] @ self._by_column).toarray())
 
-    def share(self, target: int) -> Row:
+    def share(self, target: int) -> Floats:
         """The row over its diagonal entry, with 0/0 as 0."""
         row = self.dot(target)
         return row / (row[target] or 1)
 
 
-def _follow_matrix(follows: Pairs, accounts: int) -> csr_array:
+def _follow_matrix(follows: Integers, accounts: int) -> csr_array:
     """Equation 13: R[i, j] is 1 if i follows j."""
     follower, followee = follows[follows[:, 0] != follows[:, 1]].T
     return _indicator(follower, followee, (accounts, accounts))
 
 
-def _reaction_matrix(reactions: Pairs, accounts: int) -> csr_array:
+def _reaction_matrix(reactions: Integers, accounts: int) -> csr_array:
     posts, columns = np.unique(reactions[:, 1], return_inverse=True)
     return _indicator(reactions[:, 0], columns, (accounts, len(posts)))
 
 
-def _indicator(
-    rows: NDArray[np.integer], columns: NDArray[np.integer], shape: tuple[int, int]
-) -> csr_array:
+def _indicator(rows: Integers, columns: Integers, shape: tuple[int, int]) -> csr_array:
     return csr_array((np.ones(len(rows)), (rows, columns)), shape=shape).sign()
 
 

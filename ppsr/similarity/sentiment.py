@@ -15,7 +15,7 @@ CHARACTERS_READ = 500
 
 def is_positive(text: str) -> bool:
     """Judge a text by its opening `CHARACTERS_READ` characters."""
-    return _analyser().polarity_scores(text[:CHARACTERS_READ])["compound"] >= POSITIVE_FROM
+    return bool(_analyser().polarity_scores(text[:CHARACTERS_READ])["compound"] >= POSITIVE_FROM)
 
 
 @cache

@@ -1,16 +1,26 @@
 """Calls to the provider. Each can be repeated without harm, and each goes in the audit log."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
 from uuid import UUID
 
 import msgspec
+from django.db import transaction
+from django.db.models import QuerySet
+from django.db.models.functions import Now
 
-from ppsr.exchange import messages
+from ppsr.exchange import identity, messages
 from ppsr.exchange.messages import AnyMessage, Message
 from ppsr.exchange.terms import ExchangeError
 from ppsr_party.api import sealing
 from ppsr_party.calls import Refused, Unavailable, call
 from ppsr_party.privacy.audit_log import Conversation
-from recommender.models import Provider
+from ppsr_party.records import revisions
+from recommender.exchange import epochs
+from recommender.models import Epoch, Exchange, Member, Provider, User
+from recommender.tables import PEOPLE
+from workers.jobs import JobFailed, RetryLater
 
 SECRET_LABEL = "provider credential"
 LONGEST_REPLY_SECONDS = 300
@@ -122,3 +132,94 @@ def _error(status: int, body: bytes) -> Exception:
 
 def _printable(text: str) -> str:
     return "".join(filter(str.isprintable, text))
+
+
+# How long social lists outlive a credential that the provider refuses.
+KEPT_WHILE_REFUSED = timedelta(days=1)
+
+
+@contextmanager
+def calling(subject: int | None = None) -> Iterator[ProviderClient]:
+    """Raises RetryLater if the provider is away, and Refused if it refuses or talks nonsense.
+
+    The notices check the pinned fingerprint before any id is sent, and keep anyone who has left out
+    of what follows.
+    """
+    if (provider := Provider.objects.first()) is None:
+        raise JobFailed("No provider is paired.")
+    client = ProviderClient(provider, subject)
+    try:
+        _swap_notices(client)
+        yield client
+        _record_error(provider, "")
+    except Unavailable as reason:
+        _record_error(provider, str(reason))
+        raise RetryLater(reason) from None
+    except Busy as reason:
+        _record_error(provider, "")
+        raise RetryLater(reason) from None
+    except Refused:
+        _record_error(provider, "")
+        raise
+    except ExchangeError as error:
+        raise Refused("bad_reply", str(error)) from None
+
+
+def poll_notices() -> None:
+    """Erasures and withdrawals cross within a minute, also while no exchange runs."""
+    epochs.note_unlinked()
+    try:
+        with calling():
+            pass
+    except Refused as refusal:
+        Provider.objects.update(trouble=str(refusal))
+        # No withdrawal can reach these lists any more.
+        end = Now() + KEPT_WHILE_REFUSED
+        Exchange.objects.filter(expires_at__gt=end).update(expires_at=end)
+    except (JobFailed, RetryLater):
+        pass
+
+
+def _record_error(provider: Provider, trouble: str) -> None:
+    if provider.trouble != trouble:
+        provider.trouble = trouble
+        Provider.objects.filter(pk=provider.pk).update(trouble=trouble)
+
+
+# A provider that never stopped sending withdrawals would otherwise hold a worker for ever.
+MOST_CALLS = 1000
+
+
+def notices(departed: list[tuple[UUID, int]], dropped: list[UUID]) -> messages.Notices:
+    held = Epoch.objects.exclude(state=Epoch.State.REFUSED).values_list("reference", flat=True)
+    return messages.Notices(version=1, epochs=list(held), departed=departed, dropped=dropped)
+
+
+def _swap_notices(client: ProviderClient) -> None:
+    """Tells the provider which members have left, and hears which targets have withdrawn."""
+    departed = Member.objects.filter(social_id="").order_by("pk")
+    columns = departed.values_list("pk", "epoch__reference", "position", "epoch__state")
+    last, dropped = 0, list[UUID]()
+    for _ in range(MOST_CALLS):
+        rows = list(columns.filter(pk__gt=last)[: messages.MOST_NOTICES])
+        places = [(epoch, position) for _, epoch, position, _ in rows]
+        reply = client.notify(notices(places, dropped))
+        identity.require_pinned(reply.signer, client.provider.fingerprint)
+        # While an epoch is uploading, a chunk with the row may still be on its way.
+        if told := [pk for pk, _, _, state in rows if state == Epoch.State.SERVING]:
+            Member.objects.filter(pk__in=told).delete()
+        if dropped := reply.exchanges:
+            _unlink(Exchange.objects.filter(reference__in=dropped))
+        elif len(rows) < messages.MOST_NOTICES:
+            return
+        last = rows[-1][0] if rows else last
+
+
+@transaction.atomic
+def _unlink(withdrawn: QuerySet[Exchange]) -> None:
+    """Their ids are forgotten too, or later panels and requests would still tell the provider."""
+    social_ids = list(withdrawn.values_list("social_id", flat=True))
+    User.objects.filter(social_id__in=social_ids).update(social_id="")
+    Exchange.objects.filter(social_id__in=social_ids).delete()
+    epochs.note_unlinked(social_ids)
+    revisions.advance(PEOPLE)

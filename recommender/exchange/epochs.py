@@ -1,16 +1,17 @@
-"""Step 0: freezes the panel, the candidates and their preferences. `upload` sends them."""
+"""Step 0: freezes the panel, and tracks each epoch until it serves. `upload` sends it."""
 
 import hashlib
 import secrets
-from collections.abc import Mapping
-from datetime import timedelta
+import uuid
+from collections.abc import Collection, Mapping
+from datetime import datetime, timedelta
 from functools import lru_cache
 from itertools import islice
 
 import numpy as np
 from django.conf import settings
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Exists, F, OuterRef, QuerySet
 from django.utils import timezone
 from scipy.sparse import csc_array, csr_array
 
@@ -20,12 +21,80 @@ from ppsr.feedback import Opinions
 from ppsr_party.privacy import keyring
 from ppsr_party.privacy.models import Key
 from ppsr_party.records import revisions
-from recommender.exchange import notices, offers
 from recommender.models import Epoch, Exchange, Feedback, Member, Provider, User
 from recommender.selectors import read_opinions
 from workers import jobs
 from workers.jobs import Lease
-from workers.models import Job, Queue
+from workers.models import Job, Priority, Queue
+
+OFFER_JOB = "offer epoch"
+CHUNK_JOB = "upload chunk"
+ACTIVATE_JOB = "activate epoch"
+
+
+def methods(panel_size: int) -> list[Method]:
+    """Those that this recommender allows, the cheaper for such a panel first."""
+    if settings.PPSR_EXCHANGE_METHOD:
+        return [settings.PPSR_EXCHANGE_METHOD]
+    both = [Method.DIRECT, Method.STORED_ROWS]
+    return both if panel_size <= settings.PPSR_STORED_ROWS_ABOVE else both[::-1]
+
+
+def lock() -> None:
+    """Changes to the epochs' states wait for each other, until the transaction ends."""
+    revisions.reserve("epoch")
+
+
+def serving() -> Epoch | None:
+    return Epoch.objects.filter(state=Epoch.State.SERVING).select_related("key").first()
+
+
+def start(epoch: Epoch) -> None:
+    """Under a new reference, so that the jobs of an earlier offer find nothing left to do."""
+    epoch.reference, epoch.state = uuid.uuid4(), Epoch.State.OFFERED
+    epoch.offered_at, epoch.method, epoch.uploaded, epoch.refusal = timezone.now(), "", 0, ""
+    epoch.save(update_fields=["reference", "state", "offered_at", "method", "uploaded", "refusal"])
+    if Provider.objects.exists():
+        enqueue_step(OFFER_JOB, str(epoch.reference))
+
+
+def enqueue_step(kind: str, reference: str) -> None:
+    jobs.enqueue(kind, queue=Queue.EXCHANGE, priority=Priority.BLOCKING, reference=reference)
+
+
+@transaction.atomic
+def start_over(lost: uuid.UUID | None = None) -> None:
+    """The provider does not have the epoch with that reference or, without one, any epoch."""
+    lock()
+    epochs = Epoch.objects.order_by("pk")
+    if (newest := epochs.last()) is None or (lost and not epochs.filter(reference=lost).exists()):
+        return
+    epochs.exclude(pk=newest.pk).delete()
+    # If an older one is lost, it is most likely because the newest has just replaced it.
+    if lost in (None, newest.reference):
+        start(newest)
+
+
+@transaction.atomic
+def try_again(*, refused_before: datetime) -> Epoch | None:
+    """Offers the newest epoch again if it has stalled, or if its refusal is old. Returns it."""
+    lock()
+    epoch = Epoch.objects.order_by("pk").last()
+    if epoch is None or epoch.state == Epoch.State.SERVING:
+        return epoch
+    if epoch.state == Epoch.State.REFUSED:
+        is_stuck = epoch.offered_at < refused_before
+    else:
+        unfinished = Job.objects.filter(queue=Queue.EXCHANGE, finished_at=None)
+        is_stuck = not unfinished.filter(arguments__reference=str(epoch.reference)).exists()
+        if is_stuck and epoch.offered_at >= refused_before:
+            epoch.state, epoch.refusal = Epoch.State.REFUSED, "A job of the epoch's upload failed."
+            epoch.save(update_fields=["state", "refusal"])
+            return epoch
+    if is_stuck:
+        start(epoch)
+    return epoch
+
 
 FREEZE_JOB = "freeze epoch"
 # Stored rows are uploaded before they are due if the panel has grown by this factor.
@@ -41,7 +110,7 @@ def freeze(opinions: Opinions, social_ids: Mapping[int, str], *, force: bool = F
         return
     key, digest = keyring.current(Key.Purpose.ROWS), _digest(panel)
     with transaction.atomic():
-        offers.lock()
+        lock()
         newest = Epoch.objects.order_by("pk").last()
         if newest and not force and _is_good_enough(newest, panel, digest):
             return
@@ -56,10 +125,10 @@ def freeze(opinions: Opinions, social_ids: Mapping[int, str], *, force: bool = F
             digest=digest,
         )
         _store_members(epoch, panel.social_ids, csr_array(panel.preferences[:, order]))
-        notices.note_unlinked()
+        note_unlinked()
         # The provider may well accept this panel.
         Exchange.objects.exclude(refusal="").delete()
-        offers.start(epoch)
+        start(epoch)
 
 
 def _digest(panel: Panel) -> str:
@@ -71,12 +140,12 @@ def _digest(panel: Panel) -> str:
 
 def _is_good_enough(epoch: Epoch, panel: Panel, digest: str) -> bool:
     config = settings.PPSR_BLINDING
-    methods = offers.methods(len(panel.social_ids))
-    method = epoch.method or methods[0]
+    allowed = methods(len(panel.social_ids))
+    method = epoch.method or allowed[0]
     if (
         _is_due(epoch)
         or epoch.state == Epoch.State.REFUSED
-        or method not in methods
+        or method not in allowed
         or (epoch.slots, epoch.largest_preference) != (config.slots, config.largest_preference)
     ):
         return False
@@ -111,7 +180,7 @@ def renew_if_due() -> None:
     if newest and _is_due(newest) and Provider.objects.exists():
         renew()
     else:
-        offers.try_again(refused_before=timezone.now() - timedelta(days=1))
+        try_again(refused_before=timezone.now() - timedelta(days=1))
 
 
 def rotate_key() -> Key:
@@ -152,3 +221,15 @@ def preferences(epoch: Epoch) -> csc_array:
 def _preferences(epoch_id: int, panel_size: int, candidates: int, departures: int) -> csc_array:
     members = Member.objects.filter(epoch=epoch_id)
     return csc_array(read_members(members, range(panel_size), candidates)[1])
+
+
+def note_unlinked(social_ids: Collection[str] | None = None) -> None:
+    """Empties the rows of members whom no user links to any more, among those ids or all."""
+    unlinked = Member.objects.filter(~Exists(User.objects.filter(social_id=OuterRef("social_id"))))
+    remove_members(unlinked if social_ids is None else unlinked.filter(social_id__in=social_ids))
+
+
+@transaction.atomic
+def remove_members(members: QuerySet[Member]) -> None:
+    if members.exclude(social_id="").update(social_id="", columns=[]):
+        Epoch.objects.update(departures=F("departures") + 1)

@@ -13,8 +13,8 @@ from ppsr_party.api import sealing
 from ppsr_party.api.addresses import secure_url
 from ppsr_party.calls import Refused, Unavailable
 from ppsr_party.privacy import audit_log
-from recommender.exchange import notices, offers
-from recommender.exchange.client import SECRET_LABEL, Busy, ProviderClient
+from recommender.exchange import epochs
+from recommender.exchange.client import SECRET_LABEL, Busy, ProviderClient, notices
 from recommender.models import Exchange, Provider
 
 _CREDENTIAL = re.compile(r"([\w-]{1,100}):([0-9a-f]{64})", re.ASCII)
@@ -43,10 +43,10 @@ def pair(*, url: str, credential: str, check: bool = True) -> Provider:
         if before and before.fingerprint == provider.fingerprint:
             # Whatever the last credential was refused may succeed under this one.
             Exchange.objects.exclude(refusal="").delete()
-            offers.try_again(refused_before=timezone.now())
+            epochs.try_again(refused_before=timezone.now())
         else:
             Exchange.objects.all().delete()
-            offers.start_over()
+            epochs.start_over()
     return provider
 
 
@@ -77,7 +77,7 @@ def _address(text: str) -> str:
 
 def _try_out(provider: Provider) -> None:
     try:
-        reply = ProviderClient(provider).notify(notices.message(departed=[], dropped=[]))
+        reply = ProviderClient(provider).notify(notices(departed=[], dropped=[]))
         identity.require_pinned(reply.signer, provider.fingerprint)
     except (Unavailable, Busy) as reason:
         raise ValidationError({"url": str(reason)}) from None

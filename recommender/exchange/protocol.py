@@ -2,7 +2,7 @@
 
 import uuid
 from datetime import timedelta
-from typing import Any
+from typing import TypedDict
 
 from django.conf import settings
 from django.db.models import F
@@ -13,13 +13,12 @@ from ppsr.exchange import identity, messages
 from ppsr.exchange.blinding import DUMMY, Blinding, BlindingConfig
 from ppsr.exchange.paillier import PublicKey
 from ppsr.exchange.recommender_rows import unmask_degrees
-from ppsr.exchange.recommender_side import blind, sum_degrees
-from ppsr.exchange.reordering import best_first
+from ppsr.exchange.recommender_side import best_first, blind, sum_degrees
 from ppsr.exchange.terms import Method
 from ppsr_party.calls import Refused
 from ppsr_party.privacy import audit_log, keyring
-from recommender.exchange import budget, contact, epochs, offers, social_lists
-from recommender.exchange.client import ProviderClient
+from recommender.exchange import budget, epochs, social_lists
+from recommender.exchange.client import ProviderClient, calling
 from recommender.models import Epoch, Exchange
 from workers.jobs import JobFailed, Lease, RetryLater
 
@@ -29,14 +28,23 @@ RESTARTABLE = {"expired", "unknown_exchange", "unknown_epoch"}
 MOST_RESTARTS = 3
 
 
+class KeptBlinding(TypedDict):
+    """The secret state between steps 4 and 6. By slot: the item's primary key, and the noise."""
+
+    items: list[int]
+    noise: list[int]
+    largest: int
+
+
 def run_exchange(lease: Lease, exchange_id: str) -> None:
     row = Exchange.objects.filter(pk=exchange_id, refusal="")
     exchange = row.filter(expires_at__gt=Now()).select_related("user").first()
     if exchange is None or exchange.social_id != exchange.user.social_id:
         raise JobFailed("The exchange has expired, or its user is gone or has changed their link.")
+    kept: KeptBlinding
     try:
-        with contact.calling(exchange.user_id) as client:
-            if exchange.reference and exchange.slots:
+        with calling(exchange.user_id) as client:
+            if exchange.reference and exchange.slots and exchange.blinding:
                 reference, slots, kept = exchange.reference, exchange.slots, exchange.blinding
             else:
                 reference, slots, kept = _sum_and_blind(lease, client, exchange)
@@ -59,7 +67,7 @@ def run_exchange(lease: Lease, exchange_id: str) -> None:
 
 def _sum_and_blind(
     lease: Lease, client: ProviderClient, exchange: Exchange
-) -> tuple[uuid.UUID, bytes, Any]:
+) -> tuple[uuid.UUID, bytes, KeptBlinding]:
     """Steps 1 to 4. Returns the exchange's reference, its Slots message and what step 6 needs."""
     epoch = _serving_epoch(exchange)
     config = BlindingConfig(settings.PPSR_BLINDING.epsilon, epoch.largest_preference, epoch.slots)
@@ -70,7 +78,7 @@ def _sum_and_blind(
         key, degrees = _encrypted_degrees(client, reference, epoch, exchange.social_id)
     except Refused as refusal:
         if refusal.code == "unknown_epoch":
-            offers.start_over(lost=epoch.reference)
+            epochs.start_over(lost=epoch.reference)
         raise
     if not Epoch.objects.filter(pk=epoch.pk).exists():
         raise RetryLater("The epoch was replaced during the exchange.")
@@ -78,7 +86,7 @@ def _sum_and_blind(
     blinded = blind(key, degrees, config)
     slots = messages.Slots(version=1, count=blinded.slots, ciphertexts=blinded.ciphertexts).encode()
     items = [DUMMY if column == DUMMY else epoch.candidates[column] for column in blinded.shuffle]
-    kept = {"items": items, "noise": blinded.blinding.noise, "largest": epoch.largest_preference}
+    kept = KeptBlinding(items=items, noise=blinded.blinding.noise, largest=epoch.largest_preference)
     # Saved before they are sent, so that a retry sends the same noise.
     with lease.held():
         budget.spend(config.epsilon)
@@ -105,11 +113,11 @@ def _encrypted_degrees(
 
 
 def _serving_epoch(exchange: Exchange) -> Epoch:
-    if epoch := offers.serving():
-        if epoch.method in offers.methods(epoch.panel_size):
+    if epoch := epochs.serving():
+        if epoch.method in epochs.methods(epoch.panel_size):
             return epoch
-        offers.start_over(lost=epoch.reference)
-    newest = offers.try_again(refused_before=exchange.created_at)
+        epochs.start_over(lost=epoch.reference)
+    newest = epochs.try_again(refused_before=exchange.created_at)
     if newest is None:
         raise Refused("no_epoch", "Too few linked users like the same items to form an epoch.")
     if newest.state == Epoch.State.REFUSED:

@@ -1,5 +1,7 @@
 """Each user's social list: starting the exchange that makes it."""
 
+import time
+from collections.abc import Callable
 from datetime import timedelta
 
 from django.db import transaction
@@ -14,7 +16,7 @@ from workers.models import Job, Priority, Queue
 JOB = "exchange"
 
 # How long an exchange keeps trying to reach the provider.
-PATIENCE = timedelta(days=1)
+GIVE_UP_AFTER = timedelta(days=1)
 # How long after a refusal or a failure a request starts another.
 PAUSE = timedelta(minutes=5)
 
@@ -26,7 +28,7 @@ def _outdated(insist: bool) -> Q:
     return Q(expires_at__lte=Now()) | ~Q(social_id=F("user__social_id")) | failed
 
 
-def possible() -> Provider | None:
+def provider_with_epoch() -> Provider | None:
     """The provider, if there is one and there is an epoch to ask it about."""
     return Provider.objects.filter(Exists(Epoch.objects.all())).first()
 
@@ -42,12 +44,12 @@ def request(users: QuerySet[User], priority: Priority, *, insist: bool = False) 
     links = dict(rows.values_list("pk", "social_id"))
     theirs = Exchange.objects.filter(user__in=list(links))
     theirs.filter(_outdated(insist)).delete()
-    if not possible():
+    if not provider_with_epoch():
         return
     under_way = theirs.filter(items=None).values("job")
     Job.objects.filter(pk__in=under_way, priority__gt=priority).update(priority=priority)
     served = set(theirs.values_list("user", flat=True))
-    expiry = timezone.now() + PATIENCE
+    expiry = timezone.now() + GIVE_UP_AFTER
     exchanges = [
         Exchange(user_id=user, social_id=social_id, expires_at=expiry)
         for user, social_id in links.items()
@@ -65,8 +67,45 @@ def refuse(exchanges: QuerySet[Exchange], code: str) -> None:
     exchanges.update(refusal=code, items=None, slots=None, blinding=None, expires_at=Now() + PAUSE)
 
 
-def hurry() -> None:
+def resume_postponed() -> None:
     """Starts the exchanges that were put off, because what they waited for has happened."""
     queued = Job.objects.filter(queue=Queue.EXCHANGE, finished_at=None, state=Job.State.QUEUED)
     if queued.filter(kind=JOB, due_at__gt=Now()).update(due_at=Now()):
         transaction.on_commit(lambda: jobs.wake(Queue.EXCHANGE))
+
+
+POLL_SECONDS = 0.5
+
+
+class Stalled(Exception):
+    """No exchange is getting through. They stay queued."""
+
+
+def run_missing(
+    users: QuerySet[User], *, patience: float, progress: Callable[[int, int], None]
+) -> None:
+    """Returns when each user has a list or a refusal. `progress` is told (done, total).
+
+    Raises Stalled once the provider or the workers have been away for `patience` seconds.
+    """
+    request(users, Priority.BACKLOG, insist=True)
+    unfinished = Exchange.objects.filter(user__in=users, job__isnull=False, job__finished_at=None)
+    total = left = unfinished.count()
+    last_progress = time.monotonic()
+    while left:
+        progress(total - left, total)
+        time.sleep(POLL_SECONDS)
+        before, left = left, unfinished.count()
+        if left >= before:
+            if time.monotonic() - last_progress < patience:
+                continue
+            _raise_if_stalled()
+        last_progress = time.monotonic()
+    progress(total, total)
+
+
+def _raise_if_stalled() -> None:
+    if (provider := Provider.objects.first()) and provider.trouble:
+        raise Stalled(provider.trouble)
+    if not jobs.is_served(Queue.EXCHANGE):
+        raise Stalled("No worker is serving the exchange queue. Run `ppsr up`.")

@@ -11,8 +11,8 @@ from ppsr.exchange.recommender_rows import encrypt_rows
 from ppsr.exchange.terms import ExchangeError, Method
 from ppsr_party.calls import Refused
 from ppsr_party.privacy import keyring
-from recommender.exchange import contact, epochs, offers, social_lists
-from recommender.exchange.client import ProviderClient
+from recommender.exchange import epochs, social_lists
+from recommender.exchange.client import ProviderClient, calling
 from recommender.models import Epoch
 from workers import jobs
 from workers.jobs import JobFailed, Lease
@@ -26,7 +26,7 @@ def offer(lease: Lease, reference: str) -> None:
     if (epoch := _epoch(reference, Epoch.State.OFFERED)) is None:
         lease.finish()
         return
-    methods = offers.methods(epoch.panel_size)
+    methods = epochs.methods(epoch.panel_size)
     with _calling(epoch) as client:
         message = messages.Offer(
             version=1,
@@ -44,11 +44,11 @@ def offer(lease: Lease, reference: str) -> None:
         for chunk in range(count)
     ]
     # Until some epoch serves, every user is waiting for this one.
-    priority = Priority.BACKLOG if offers.serving() else Priority.BLOCKING
+    priority = Priority.BACKLOG if epochs.serving() else Priority.BLOCKING
     with lease.finishing():
         row = Epoch.objects.filter(reference=reference)
         if row.update(state=Epoch.State.UPLOADING, method=accepted.method):
-            jobs.enqueue_many(offers.CHUNK_JOB, chunks, queue=Queue.EXCHANGE, priority=priority)
+            jobs.enqueue_many(epochs.CHUNK_JOB, chunks, queue=Queue.EXCHANGE, priority=priority)
 
 
 def send_chunk(lease: Lease, reference: str, chunk: int, size: int) -> None:
@@ -62,7 +62,7 @@ def send_chunk(lease: Lease, reference: str, chunk: int, size: int) -> None:
         row = Epoch.objects.filter(reference=reference)
         row.update(uploaded=F("uploaded") + len(positions))
         if row.filter(uploaded=F("panel_size")).exists():
-            offers.enqueue_step(offers.ACTIVATE_JOB, reference)
+            epochs.enqueue_step(epochs.ACTIVATE_JOB, reference)
 
 
 def _members(epoch: Epoch, positions: range) -> messages.Members:
@@ -80,10 +80,10 @@ def activate(lease: Lease, reference: str) -> None:
     with _calling(epoch) as client:
         client.activate(epoch.reference)
     with lease.finishing():
-        offers.lock()
+        epochs.lock()
         if Epoch.objects.filter(reference=reference).update(state=Epoch.State.SERVING):
             Epoch.objects.filter(pk__lt=epoch.pk).delete()
-            social_lists.hurry()
+            social_lists.resume_postponed()
 
 
 def _epoch(reference: str, state: Epoch.State) -> Epoch | None:
@@ -96,10 +96,10 @@ def _epoch(reference: str, state: Epoch.State) -> Epoch | None:
 @contextmanager
 def _calling(epoch: Epoch) -> Iterator[ProviderClient]:
     try:
-        with contact.calling() as client:
+        with calling() as client:
             yield client
     except Refused as refusal:
         row = Epoch.objects.filter(reference=epoch.reference)
         row.update(state=Epoch.State.REFUSED, refusal=str(refusal))
-        social_lists.hurry()
+        social_lists.resume_postponed()
         raise JobFailed(refusal) from None

@@ -91,7 +91,7 @@ def _social(user: User, start_exchange: bool) -> tuple[SocialStatus, Sequence[in
         return SocialStatus.READY, items
     if refusal == SocialStatus.NOT_LINKED:
         return SocialStatus.NOT_LINKED, ()
-    if refusal or has_failed or (provider := social_lists.possible()) is None:
+    if refusal or has_failed or (provider := social_lists.provider_with_epoch()) is None:
         return SocialStatus.UNAVAILABLE, ()
     if start_exchange and not (is_under_way and priority == Priority.USER_WAITING):
         social_lists.request(User.objects.filter(pk=user.pk), Priority.USER_WAITING)

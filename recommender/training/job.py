@@ -16,7 +16,7 @@ from ppsr.ranking.model import Model, UnknownFormat
 from ppsr.ranking.validation import HeldOut, Precision, Validation
 from ppsr_party.records import revisions
 from recommender import sources
-from recommender.exchange import epochs, social_lists, waiting
+from recommender.exchange import epochs, social_lists
 from recommender.models import Epoch, Exchange, Feedback, Item, ModelVersion, User
 from recommender.selectors import read_contents, read_opinions
 from recommender.tables import CATALOGUE, LIVE_MODEL, PEOPLE
@@ -147,20 +147,20 @@ def _refuse_if_worse(validation: Validation, today: Precision) -> None:
 
 def _run_exchanges(users: Collection[int], progress: Callable[[float], None]) -> str:
     """Runs the held-out users' missing exchanges. Returns why some gave no list, or nothing."""
-    if not users or not social_lists.possible():
+    if not users or not social_lists.provider_with_epoch():
         return ""
     deadline = time.monotonic() + LONGEST_WAIT_SECONDS
 
     def report(done: int, total: int) -> None:
         progress(done / (total or 1))
         if done < total and time.monotonic() > deadline:
-            raise waiting.Stalled("The held-out users' exchanges are taking too long.")
+            raise social_lists.Stalled("The held-out users' exchanges are taking too long.")
 
     try:
-        waiting.run_missing(
+        social_lists.run_missing(
             User.objects.filter(pk__in=users), patience=PATIENCE_SECONDS, progress=report
         )
-    except waiting.Stalled as reason:
+    except social_lists.Stalled as reason:
         return str(reason)
     failed = Exchange.objects.filter(user__in=users, items=None).exclude(refusal="not_linked")
     return failed.values_list("job__error", flat=True).first() or ""

@@ -9,10 +9,10 @@ from django.db.models.functions import Now
 from osn_provider import consent, partners
 from osn_provider import models as provider
 from osn_provider import retention as provider_retention
-from osn_provider.exchange import neighbours
+from osn_provider.exchange import protocol
 from ppsr_party.privacy.models import AuditEntry
 from recommender import retention
-from recommender.exchange import contact, epochs
+from recommender.exchange import client, epochs
 from recommender.models import Epoch, Erasure, Exchange, Feedback, Member, ModelVersion
 from tests.exchange.conftest import provider_request
 
@@ -29,7 +29,7 @@ def network(api):
 
 def weight_of(position):
     target = provider.Link.objects.get(social_id="s:new-jazz").account_id
-    return neighbours.weights_for(target, provider.Epoch.objects.get(), 10)[position]
+    return protocol.weights_for(target, provider.Epoch.objects.get(), 10)[position]
 
 
 def test_each_partner_gets_its_own_lasting_id(unstarted, network):
@@ -67,7 +67,7 @@ def test_the_recommender_drops_the_list_at_the_next_contact(world, network, api,
     world.exchange("new-jazz")
     network("DELETE", "links?account_id=a:new-jazz")
     if next_contact == "beat":
-        contact.keep_in_touch()
+        client.poll_notices()
     else:
         assert world.exchange("new-folk").items
     assert not Exchange.objects.filter(user__external_id="new-jazz").exists()
@@ -111,7 +111,7 @@ def test_a_user_who_is_erased_while_their_chunk_travels_is_removed_too(unstarted
     def erase_first(step, body, deliver):
         if step == "chunks":
             api.delete("users", user_id="jazz-3")
-            contact.keep_in_touch()
+            client.poll_notices()
         return deliver()
 
     unstarted.wire.meddle = erase_first
@@ -172,14 +172,14 @@ def test_withdrawals_still_cross_after_the_agreement_ends_or_its_limits_shrink(w
     provider.Exchange.objects.update(created_at=Now() - timedelta(days=10))
     provider_retention.prune()
     consent.withdraw(provider.Link.objects.filter(social_id="s:new-jazz"))
-    contact.keep_in_touch()
+    client.poll_notices()
     assert not Exchange.objects.exists()
 
 
 def test_lists_outlive_a_revoked_credential_by_a_day_at_most(world):
     world.exchange("new-jazz")
     partners.revoke(provider.Partner.objects.all())
-    contact.keep_in_touch()
+    client.poll_notices()
     assert Exchange.objects.filter(expires_at__lte=Now() + timedelta(days=1)).exists()
 
 
@@ -194,10 +194,10 @@ def test_erasure_reaches_a_shared_link_and_facts(world, api):
 
 def test_the_provider_discards_an_epoch_that_the_recommender_no_longer_holds(world):
     provider.Epoch.objects.update(created_at=Now() - timedelta(hours=1))
-    contact.keep_in_touch()
+    client.poll_notices()
     assert provider.Epoch.objects.get().state == "serving"
     Feedback.objects.all().delete()
     world.freeze()
-    contact.keep_in_touch()
+    client.poll_notices()
     world.settle()
     assert not provider.Member.objects.exists()

@@ -8,7 +8,7 @@ from django.core.management import CommandError, call_command
 
 from ppsr.exchange.blinding import BlindingConfig
 from ppsr.exchange.epoch import EpochConfig
-from ppsr_tools.study.audit.subject import Effort
+from ppsr_tools.study.audit.simulation import Effort
 from ppsr_tools.study.management.commands import audit
 
 DEMO = Path(__file__).parents[2] / "fixtures" / "demo"

@@ -7,15 +7,15 @@ import numpy as np
 from ppsr_tools.study.audit.curious_provider import provider_findings
 from ppsr_tools.study.audit.curious_recommender import recommender_findings
 from ppsr_tools.study.audit.encrypted import encrypted_findings
-from ppsr_tools.study.audit.paper import play_paper
 from ppsr_tools.study.audit.protections import protection_findings
 from ppsr_tools.study.audit.report import Section
-from ppsr_tools.study.audit.subject import (
+from ppsr_tools.study.audit.simulation import (
     FEWEST_MEMBERS_TO_JUDGE,
     Effort,
     Parties,
     Settings,
-    Subject,
+    Simulation,
+    play_paper,
     prepare,
 )
 
@@ -30,16 +30,16 @@ def audit_exchange(
 ) -> list[Section]:
     source = Random(seed)
     rng = np.random.default_rng(source.getrandbits(64))
-    subject = prepare(parties, settings, effort.targets, source)
-    played = subject.play(subject.weights, source)
-    affordable = max(_FEWEST_RANKINGS, _MOST_RANKED // subject.all_preferences.shape[1])
+    run = prepare(parties, settings, effort.targets, source)
+    played = run.play(run.weights, source)
+    affordable = max(_FEWEST_RANKINGS, _MOST_RANKED // run.all_preferences.shape[1])
     paper = [
-        play_paper(similarities, subject.all_preferences, rng)
-        for similarities in subject.similarities[: min(effort.sampled_targets, affordable)]
+        play_paper(similarities, run.all_preferences, rng)
+        for similarities in run.similarities[: min(effort.sampled_targets, affordable)]
     ]
     caveats = (
         []
-        if subject.can_be_judged
+        if run.can_be_judged
         else [
             f"The bars are for a panel of {FEWEST_MEMBERS_TO_JUDGE:,} or more. The figures are "
             "real all the same: a smaller panel hides its members less well."
@@ -49,28 +49,28 @@ def audit_exchange(
         Section(
             "Protections",
             _BASELINE,
-            protection_findings(subject, played, paper)
-            + encrypted_findings(subject, effort.encrypted_exchanges, source),
-            [_scope(subject)],
+            protection_findings(run, played, paper)
+            + encrypted_findings(run, effort.encrypted_exchanges, source),
+            [_scope(run)],
         ),
         Section(
             "What a curious provider learns",
             _BASELINE,
-            provider_findings(subject, played, paper, effort, rng),
+            provider_findings(run, played, paper, effort, rng),
             ["An AUC of 0.5 is chance.", *caveats],
         ),
         Section(
             "What a curious recommender learns",
             _BASELINE,
-            recommender_findings(subject, played, paper, effort, source),
+            recommender_findings(run, played, paper, effort, source),
             caveats,
         ),
     ]
 
 
-def _scope(subject: Subject) -> str:
-    (members, candidates), settings = subject.preferences.shape, subject.settings
+def _scope(run: Simulation) -> str:
+    (members, candidates), settings = run.preferences.shape, run.settings
     return (
-        f"{members:,} panel members, {candidates:,} candidates, {len(subject.weights):,} targets, "
+        f"{members:,} panel members, {candidates:,} candidates, {len(run.weights):,} targets, "
         f"ε = {settings.blinding.epsilon:g}, lists of {settings.list_length}."
     )

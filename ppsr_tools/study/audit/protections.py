@@ -7,10 +7,10 @@ import math
 
 import numpy as np
 
+from ppsr.arrays import Integers, Positions
 from ppsr.exchange.blinding import DUMMY
-from ppsr_tools.study.audit.paper import PaperExchange
 from ppsr_tools.study.audit.report import Finding
-from ppsr_tools.study.audit.subject import Exchanges, Subject
+from ppsr_tools.study.audit.simulation import Exchanges, PaperExchange, Simulation
 
 LARGEST_EPSILON = 2
 LONGEST_LIST = 20
@@ -20,11 +20,11 @@ _STANDARD_ERRORS = 6
 
 
 def protection_findings(
-    subject: Subject, played: Exchanges, paper: list[PaperExchange]
+    run: Simulation, played: Exchanges, paper: list[PaperExchange]
 ) -> list[Finding]:
-    everything = subject.all_preferences
+    everything = run.all_preferences
     return [
-        _noise(subject, played, paper),
+        _noise(run, played, paper),
         _shuffle(played),
         Finding(
             "list_length",
@@ -37,21 +37,21 @@ def protection_findings(
             "fewest_likes",
             "Fewest members who like an item in the exchange",
             int((everything > 0).sum(axis=0).min()),
-            int((subject.preferences > 0).sum(axis=0).min()),
+            int((run.preferences > 0).sum(axis=0).min()),
             at_least=FEWEST_LIKES,
         ),
     ]
 
 
-def added_noise(slots: np.ndarray, shuffles: np.ndarray, degrees: np.ndarray) -> np.ndarray:
+def added_noise(slots: Integers, shuffles: Positions, degrees: Integers) -> Integers:
     """What really separates each slot from its degree, whatever the recommender meant to add."""
-    return slots - np.take_along_axis(degrees, shuffles, axis=1) * (shuffles != DUMMY)
+    return slots - np.where(shuffles == DUMMY, 0, np.take_along_axis(degrees, shuffles, axis=1))
 
 
-def _noise(subject: Subject, played: Exchanges, paper: list[PaperExchange]) -> Finding:
-    noise = added_noise(played.slots, played.shuffles, subject.weights @ subject.preferences)
-    largest_step = subject.weights.max() * subject.preferences.max()
-    masks = np.array([s.slots - s.similarities @ subject.all_preferences for s in paper[:2]])
+def _noise(run: Simulation, played: Exchanges, paper: list[PaperExchange]) -> Finding:
+    noise = added_noise(played.slots, played.shuffles, run.weights @ run.preferences)
+    largest_step = run.weights.max() * run.preferences.max()
+    masks = np.array([s.slots - s.similarities @ run.all_preferences for s in paper[:2]])
     # Laplace noise has a standard deviation of √2 scales, and a kurtosis of 6.
     error = math.sqrt(5 / 4 / noise.size)
     return Finding(
@@ -64,7 +64,7 @@ def _noise(subject: Subject, played: Exchanges, paper: list[PaperExchange]) -> F
     )
 
 
-def _fresh_spread(noise: np.ndarray) -> float:
+def _fresh_spread(noise: Integers) -> float:
     """Differences cancel what is shared by an exchange's slots, or kept between exchanges."""
     differences = np.diff(np.diff(noise, axis=0), axis=1)
     return float(differences.std() / 2) if differences.size else 0

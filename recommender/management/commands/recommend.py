@@ -10,7 +10,7 @@ from ppsr.ranking.model import SOCIAL
 from ppsr_party.records.files import read_ids, write_csv
 from ppsr_party.records.progress import progress_bars
 from recommender import sources
-from recommender.exchange import waiting
+from recommender.exchange import social_lists
 from recommender.models import Exchange, User
 from recommender.serving import lists, live_model, visitors
 
@@ -47,14 +47,14 @@ class Command(BaseCommand):
         with progress_bars() as bars:
             bar = bars.add_task("Exchanges")
             try:
-                waiting.run_missing(
+                social_lists.run_missing(
                     users,
                     patience=PATIENCE_SECONDS,
                     progress=lambda done, total: bars.update(
                         bar, completed=done or not total, total=total or 1
                     ),
                 )
-            except waiting.Stalled as reason:
+            except social_lists.Stalled as reason:
                 advice = "The exchanges stay queued. Add --no-exchange to write lists without them."
                 raise CommandError(f"{reason} {advice}") from None
         failed = Exchange.objects.filter(user__in=users, items=None)

@@ -1,7 +1,7 @@
 import pytest
 from gmpy2 import is_prime, mpz
 
-from ppsr.exchange.primes import FactoredPrime
+from ppsr.exchange.randomness import FactoredPrime
 
 
 def test_a_prime_has_its_top_bits_set_and_a_large_known_factor():

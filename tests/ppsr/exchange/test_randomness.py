@@ -7,8 +7,7 @@ import pytest
 from gmpy2 import mpz
 from scipy.stats import chisquare
 
-from ppsr.exchange.primes import FactoredPrime
-from ppsr.exchange.randomness import RandomFactors, SubgroupTable
+from ppsr.exchange.randomness import FactoredPrime, RandomFactors, SubgroupTable
 
 
 @pytest.mark.parametrize("bits", [100, 128])

@@ -6,7 +6,7 @@ from scipy.sparse import csc_array
 
 from ppsr.exchange.blinding import DUMMY, Blinding, BlindingConfig
 from ppsr.exchange.in_the_clear import exchange_in_the_clear
-from ppsr.exchange.reordering import best_first
+from ppsr.exchange.recommender_side import best_first
 from ppsr.exchange.terms import ExchangeError
 from ppsr.exchange.weights import weigh
 

@@ -11,7 +11,7 @@ from django.db.models.functions import Now
 
 from ppsr.ranking import fitting, model
 from ppsr.ranking.config import TrainingConfig
-from recommender.exchange import social_lists, waiting
+from recommender.exchange import social_lists
 from recommender.models import Exchange, ModelVersion, Schedule, User
 from recommender.training import schedule
 from recommender.training.job import make_live
@@ -171,12 +171,12 @@ def test_a_provider_that_is_away_leaves_the_prior_weights(
     api, genres, train, settings, monkeypatch
 ):
     def stall(users, **options):
-        raise waiting.Stalled(f"Away for {users.count()}.")
+        raise social_lists.Stalled(f"Away for {users.count()}.")
 
     settings.PPSR_TRAINING = TrainingConfig()
     User.objects.update(social_id="linked")
-    monkeypatch.setattr(social_lists, "possible", lambda: True)
-    monkeypatch.setattr(waiting, "run_missing", stall)
+    monkeypatch.setattr(social_lists, "provider_with_epoch", lambda: True)
+    monkeypatch.setattr(social_lists, "run_missing", stall)
     assert train().result["warning"] == "Away for 8."
     assert live().summary["weights_with_a_social_list"]["likes_0"]["social"] == 0.95
 

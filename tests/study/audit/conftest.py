@@ -4,7 +4,7 @@ import pytest
 from ppsr.feedback import Opinions
 from ppsr.similarity.config import SimilarityConfig
 from ppsr.similarity.graph import SocialData, SocialGraph
-from ppsr_tools.study.audit.subject import Parties
+from ppsr_tools.study.audit.simulation import Parties
 
 COMMON_ITEMS = 256
 

@@ -13,10 +13,10 @@ from ppsr.exchange.epoch import EpochConfig
 from ppsr.exchange.paillier import PublicKey, generate_key
 from ppsr.similarity.config import SimilarityConfig
 from ppsr.similarity.graph import SocialData, SocialGraph
-from ppsr_tools.study.audit import encrypted, stored_rows
+from ppsr_tools.study.audit import encrypted
 from ppsr_tools.study.audit.exchange import audit_exchange
 from ppsr_tools.study.audit.report import AuditError, Verdict, as_document
-from ppsr_tools.study.audit.subject import Effort, Settings
+from ppsr_tools.study.audit.simulation import Effort, Settings
 
 SETTINGS = Settings(EpochConfig(candidates=256), BlindingConfig(slots=256))
 FEW_SLOTS = Settings(EpochConfig(candidates=64), BlindingConfig(slots=64))
@@ -152,7 +152,7 @@ def test_stored_rows_that_sum_wrongly_fail(village, monkeypatch):
     def with_less_weight(key, row_key, rows, weights, slots):
         return provider_rows.sum_rows(key, row_key, rows, weights - 1, slots)
 
-    monkeypatch.setattr(stored_rows, "sum_rows", with_less_weight)
+    monkeypatch.setattr(encrypted, "sum_rows", with_less_weight)
     assert named(audit(village)) == {"rows_match_clear"}
 
 

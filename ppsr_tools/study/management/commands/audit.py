@@ -3,17 +3,26 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
+from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError
 from rich.console import Console
 
 from ppsr.exchange.terms import LIST_LENGTH
 from ppsr.federation.terms import FederationError
-from ppsr_tools.study.audit.report import AuditError, Section, Verdict, as_document, with_verdict
-from ppsr_tools.study.audit.subject import Effort
-from ppsr_tools.study.audit_folder import audit_folder
-from ppsr_tools.study.audit_tables import print_report
+from ppsr.feedback import opinions
 from ppsr_tools.study.federation import members
 from ppsr_tools.study.federation.audit import audit_federation
+from ppsr_tools.study.audit.exchange import audit_exchange
+from ppsr_tools.study.audit.report import (
+    AuditError,
+    Section,
+    Verdict,
+    as_document,
+    print_report,
+    with_verdict,
+)
+from ppsr_tools.study.audit.simulation import Effort, Parties, Settings
+from ppsr_tools.study.folders import read_network, read_service
 
 NOT_AUDITED = 2
 
@@ -63,4 +72,10 @@ class Command(BaseCommand):
         folder, seed = options["folder"], options["seed"]
         if options["features"] or members.member_folders(folder):
             return audit_federation(folder, options["features"], seed)
-        return audit_folder(folder, options["list_length"], Effort(), seed)
+        if not all((folder / party).is_dir() for party in ("recommender", "provider")):
+            raise AuditError(f"{folder} must hold the folders `recommender` and `provider`.")
+        service, network = read_service(folder / "recommender"), read_network(folder / "provider")
+        likes = opinions(service.events, settings.PPSR_FEEDBACK)
+        parties = Parties(likes, service.social_ids, network.graph, network.links)
+        terms = Settings(settings.PPSR_EPOCH, settings.PPSR_BLINDING, options["list_length"])
+        return audit_exchange(parties, terms, Effort(), seed)

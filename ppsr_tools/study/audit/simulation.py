@@ -7,6 +7,7 @@ from random import Random
 import numpy as np
 from scipy.sparse import csc_array, csr_array
 
+from ppsr.arrays import Floats, Integers, Mask, Positions
 from ppsr.exchange.blinding import BlindingConfig
 from ppsr.exchange.epoch import EpochConfig, freeze_panel, member_preferences
 from ppsr.exchange.in_the_clear import exchange_in_the_clear
@@ -61,31 +62,31 @@ class Exchanges:
     """A row for each exchange. The first three have a column for each slot."""
 
     # What the provider decrypts, less the public offset.
-    slots: np.ndarray
-    shuffles: np.ndarray
-    noise: np.ndarray
+    slots: Integers
+    shuffles: Positions
+    noise: Integers
     lists: list[list[int]]
 
 
 @dataclass(frozen=True)
-class Subject:
+class Simulation:
     settings: Settings
     # Members × candidates, as the epoch freezes them.
     preferences: csc_array
     # Members × every item that a member likes, which is what Algorithm 2 sums over.
     all_preferences: csr_array
     # The rest have a row for each target, in random order, and a column for each member.
-    eligible: np.ndarray
-    is_target: np.ndarray
-    friends: np.ndarray
-    similarities: np.ndarray
-    weights: np.ndarray
+    eligible: Mask
+    is_target: Mask
+    friends: Mask
+    similarities: Floats
+    weights: Integers
 
     @property
     def can_be_judged(self) -> bool:
-        return self.preferences.shape[0] >= FEWEST_MEMBERS_TO_JUDGE
+        return bool(self.preferences.shape[0] >= FEWEST_MEMBERS_TO_JUDGE)
 
-    def play(self, weights: np.ndarray, source: Random) -> Exchanges:
+    def play(self, weights: Integers, source: Random) -> Exchanges:
         """One exchange for each row of `weights`."""
         blinding = self.settings.blinding
         slots, shuffles, noise = np.empty((3, len(weights), blinding.slots), dtype=np.int64)
@@ -100,7 +101,7 @@ class Subject:
         return Exchanges(slots - blinding.offset, shuffles, noise, lists)
 
 
-def prepare(parties: Parties, settings: Settings, most_targets: int, source: Random) -> Subject:
+def prepare(parties: Parties, settings: Settings, most_targets: int, source: Random) -> Simulation:
     """Freezes an epoch, and weighs its panel for a sample of the users whom both parties know."""
     opinions, social_ids, graph = parties.opinions, parties.social_ids, parties.graph
     largest = settings.blinding.largest_preference
@@ -123,7 +124,7 @@ def prepare(parties: Parties, settings: Settings, most_targets: int, source: Ran
     is_target = members == np.array(targets)[:, None]
     eligible = (members >= 0) & ~is_target
     similarities = np.array([graph.similarities(target)[members] for target in targets]) * eligible
-    return Subject(
+    return Simulation(
         settings=settings,
         preferences=panel.preferences,
         all_preferences=member_preferences(opinions, social_ids, largest)[2],
@@ -135,3 +136,25 @@ def prepare(parties: Parties, settings: Settings, most_targets: int, source: Ran
             [weigh(row, may, source) for row, may in zip(similarities, eligible, strict=True)]
         ),
     )
+
+
+# Similarities are encrypted as fixed-point numbers, whose sums are exact.
+_UNIT = 2**36
+
+
+@dataclass(frozen=True)
+class PaperExchange:
+    # What the provider encrypts, by member.
+    similarities: Integers
+    # What it decrypts, by item: every degree, plus one mask.
+    slots: Integers
+    # What the recommender gets back: every item, best first.
+    ranking: Positions
+
+
+def play_paper(
+    similarities: Floats, preferences: csr_array, rng: np.random.Generator
+) -> PaperExchange:
+    fixed = np.rint(similarities / (similarities.max() or 1) * _UNIT).astype(np.int64)
+    slots = fixed @ preferences + rng.integers(2**60)
+    return PaperExchange(fixed, slots, np.argsort(-slots, kind="stable"))
