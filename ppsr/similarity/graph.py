@@ -70,12 +70,12 @@ class SocialGraph:
         """Equation 14: the cosines between sets of followees, and between sets of friends."""
         config = self._config
         followees, friends = self._followees.dot(target), self._friends.dot(target)
-        return config.follow_weight * followees + config.friend_weight * friends
+        return np.asarray(config.follow_weight * followees + config.friend_weight * friends)
 
     def interaction_similarity(self, target: int) -> Floats:
         """Equation 15: how much of what the target reacted to each account also reacted to."""
         config = self._config
-        return (
+        return np.asarray(
             config.like_weight * self._likes.share(target)
             + config.comment_weight * self._comments.share(target)
             + config.repost_weight * self._reposts.share(target)
