@@ -97,6 +97,7 @@ def test_rotating_the_recommenders_key_keeps_the_old_until_its_epoch_is_gone(uns
     assert Epoch.objects.get().key == Key.objects.get(purpose="rows") == new
 
 
+@pytest.mark.slow
 def test_a_larger_key_is_a_setting(unstarted, settings, monkeypatch):
     unstarted.limit(method="stored_rows")
     unstarted.freeze()

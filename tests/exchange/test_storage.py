@@ -3,6 +3,7 @@
 from dataclasses import replace
 from datetime import timedelta
 
+import pytest
 from django.apps import apps
 from django.db import models
 from django.db.models import F
@@ -82,6 +83,7 @@ def test_beat_deletes_what_is_old_and_only_that(world, admin_client):
     assert filled() == set()
 
 
+@pytest.mark.slow
 def test_models_and_epochs_displace_older_ones(world, train, settings):
     settings.PPSR_KEPT_MODELS = 2
     settings.PPSR_TRAINING = replace(settings.PPSR_TRAINING, exchanges=0)

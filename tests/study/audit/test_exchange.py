@@ -43,6 +43,7 @@ def named(findings, verdict=Verdict.FAIL):
     return {name for name, finding in findings.items() if finding.verdict is verdict}
 
 
+@pytest.mark.slow
 def test_the_product_passes_where_the_papers_protocol_gives_everything_away(town):
     found = audit(town, SETTINGS, THOROUGH)
     assert not named(found)
