@@ -84,7 +84,7 @@ class SocialGraph:
     def profile_similarity(self, target: int) -> Floats:
         """Equation 16: the weighted sum of equations 12, 14 and 15."""
         config = self._config
-        return (
+        return np.asarray(
             config.publication_weight * self.publication_similarity(target)
             + config.connection_weight * self.connection_similarity(target)
             + config.interaction_weight * self.interaction_similarity(target)

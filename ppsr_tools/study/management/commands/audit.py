@@ -10,8 +10,6 @@ from rich.console import Console
 from ppsr.exchange.terms import LIST_LENGTH
 from ppsr.federation.terms import FederationError
 from ppsr.feedback import opinions
-from ppsr_tools.study.federation import members
-from ppsr_tools.study.federation.audit import audit_federation
 from ppsr_tools.study.audit.exchange import audit_exchange
 from ppsr_tools.study.audit.report import (
     AuditError,
@@ -22,6 +20,8 @@ from ppsr_tools.study.audit.report import (
     with_verdict,
 )
 from ppsr_tools.study.audit.simulation import Effort, Parties, Settings
+from ppsr_tools.study.federation import members
+from ppsr_tools.study.federation.audit import audit_federation
 from ppsr_tools.study.folders import read_network, read_service
 
 NOT_AUDITED = 2
