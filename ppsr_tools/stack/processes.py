@@ -165,7 +165,7 @@ def _works_in(process: psutil.Process, home: Path) -> bool:
         return Path(process.cwd()).is_relative_to(home)
     except psutil.AccessDenied:
         # In a container, root may signal `nobody`'s processes but not look into them.
-        return os.geteuid() == 0
+        return os.geteuid() == 0 and process.username() == "nobody"
 
 
 def _send(process: psutil.Process, number: int) -> None:

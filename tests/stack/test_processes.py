@@ -1,5 +1,6 @@
 import os
 import subprocess
+from unittest import mock
 
 import psutil
 import pytest
@@ -48,6 +49,13 @@ def test_a_reused_pid_is_not_signalled(tmp_path, launch):
 def test_a_copied_home_does_not_end_the_originals_processes(tmp_path, launch):
     process, record = launch("echo; exec sleep 60")
     processes.end(tmp_path / "copy", [record])
+    assert process.poll() is None
+
+
+def test_a_process_that_cannot_be_inspected_is_not_signalled(tmp_path, launch):
+    process, record = launch("echo; exec sleep 60")
+    with mock.patch("psutil.Process.cwd", side_effect=psutil.AccessDenied):
+        processes.end(tmp_path, [record])
     assert process.poll() is None
 
 
