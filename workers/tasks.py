@@ -1,4 +1,4 @@
-"""How an app's `tasks.py` gives the workers its kinds of job and its periodic duties."""
+"""How an app's `tasks.py` gives the workers its kinds of job and its periodic tasks."""
 
 from collections.abc import Callable, Mapping
 
@@ -19,18 +19,18 @@ def register(queue: Queue, handlers: Mapping[str, jobs.Handler]) -> None:
     app.add_periodic_task(SWEEP_SECONDS, sweep, name=f"sweep {queue}")
 
 
-def every(seconds: int, *duties: Callable[[], None]) -> None:
-    """Beat calls each duty that often. A call that no worker takes in that time is dropped."""
-    for duty in duties:
-        name = f"{duty.__module__}.{duty.__name__}"
-        task = app.task(_with_good_connection(duty), name=name)
+def every(seconds: int, *functions: Callable[[], None]) -> None:
+    """Beat calls each function that often. A call that no worker takes in that time is dropped."""
+    for function in functions:
+        name = f"{function.__module__}.{function.__name__}"
+        task = app.task(name=name)(_with_good_connection(function))
         app.add_periodic_task(seconds, task.s().set(expires=seconds), name=name)
 
 
-def _with_good_connection(duty: Callable[[], None]) -> Callable[[], None]:
+def _with_good_connection(function: Callable[[], None]) -> Callable[[], None]:
     def run() -> None:
         close_old_connections()
-        duty()
+        function()
 
     return run
 

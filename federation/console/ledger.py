@@ -14,7 +14,7 @@ from federation.replica import StoredEntry
 from ppsr.ledger import statements as said
 from ppsr.ledger.statements import Violation
 from ppsr_party.console import display
-from ppsr_party.console.display import Card
+from ppsr_party.console.display import Card, Menu, column
 from ppsr_party.console.lists import ConsoleAdmin
 
 
@@ -22,11 +22,9 @@ def _time(entry: said.Entry) -> str:
     return display.relative(datetime.fromtimestamp(entry.time, UTC))
 
 
-class LedgerAdmin(ConsoleAdmin):
+class LedgerAdmin(ConsoleAdmin[StoredEntry]):
     title = "Ledger"
-    section = cards.SECTION
-    icon = "receipt_long"
-    position = 430
+    menu = Menu(430, cards.SECTION, "receipt_long")
     intro = "Everything that has happened in the federation, newest first."
     when_empty = "The ledger begins with the federation."
     list_display = ["index", "says", "when", "signers"]
@@ -34,14 +32,12 @@ class LedgerAdmin(ConsoleAdmin):
     list_filter = ["kind"]
     fields = ["says", "when", "signers"]
 
-    @admin.display
     def says(self, row: StoredEntry) -> str:
         try:
             return wording.sentence(row.entry)
         except Violation as error:
             return display.badge(error, "bad")
 
-    @admin.display
     def when(self, row: StoredEntry) -> str:
         try:
             return _time(row.entry)
@@ -56,19 +52,19 @@ class LedgerAdmin(ConsoleAdmin):
         return [Card("As signed", display.code(msgspec.json.format(row.body)), wide=True)]
 
 
-class RoundsAdmin(ConsoleAdmin):
+class RoundsAdmin(ConsoleAdmin[StoredEntry]):
     """For a proxy of the entries, of which it lists those that open a round."""
 
-    section = cards.SECTION
-    icon = "how_to_vote"
-    position = 410
+    opened = column("opened", "entry", _time)
+
+    menu = Menu(410, cards.SECTION, "how_to_vote")
     intro = "In each round, members upload and vote, and the hub fuses what they accept."
     when_empty = "The hub starts them."
     list_display = ["name", "outcome", "opened", "members"]
     fields = ["outcome", "opened", "members"]
 
-    def get_queryset(self, request: HttpRequest) -> QuerySet:
-        closing = self.model.objects.filter(kind="closing", round=OuterRef("round"))
+    def get_queryset(self, request: HttpRequest) -> QuerySet[StoredEntry]:
+        closing = self.model._default_manager.filter(kind="closing", round=OuterRef("round"))
         openings = super().get_queryset(request).filter(kind="opening")
         return openings.annotate(closing=Subquery(closing.values("body")[:1]))
 
@@ -76,18 +72,12 @@ class RoundsAdmin(ConsoleAdmin):
     def name(self, row: Any) -> str:
         return f"Round {row.round}"
 
-    @admin.display
     def outcome(self, row: Any) -> str:
         closing = row.closing and said.decode(said.Entry, row.closing).claim.statement
         if isinstance(closing, said.Closing):
             return cards.badge(closing.outcome)
         return display.badge("under way", "busy")
 
-    @admin.display
-    def opened(self, row: Any) -> str:
-        return _time(row.entry)
-
-    @admin.display
     def members(self, row: Any) -> str:
         return display.badges(row.statement.members)
 
@@ -95,7 +85,7 @@ class RoundsAdmin(ConsoleAdmin):
         return row.closing is None
 
     def cards(self, request: HttpRequest, row: Any) -> list[Card]:
-        rows = self.model.objects.filter(round=row.round).order_by("index")
+        rows = self.model._default_manager.filter(round=row.round).order_by("index")
         entries = [each.entry for each in rows]
         steps = [[entry.index, wording.sentence(entry)] for entry in entries]
         return [

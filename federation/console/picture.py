@@ -13,7 +13,7 @@ from ppsr.federation.graph import Graph
 from ppsr.federation.neighbourhood import ENTITY, FEATURE, ITEM, Edge, Neighbourhood, Node
 from ppsr.federation.terms import FederationError
 from ppsr_party.console import display
-from ppsr_party.console.display import Card
+from ppsr_party.console.display import Card, Menu
 from ppsr_party.console.pages import Page
 
 WIDTH, ROW = 1080, 56
@@ -31,9 +31,7 @@ class CentreForm(forms.Form):
 
 class GraphPage(Page):
     title = "Graph"
-    section = cards.SECTION
-    icon = "hub"
-    position = 420
+    menu = Menu(420, cards.SECTION, "hub")
 
     def graph(self) -> tuple[Graph, Mapping[int, str]] | None:
         """With what its codes stand for, as far as this party knows."""

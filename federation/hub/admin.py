@@ -16,7 +16,7 @@ from federation.hub.models import Admission, Entry, Federation, Round
 from ppsr.federation.graph import Graph
 from ppsr.ledger.statements import Violation
 from ppsr_party.console import dashboard, display, pages
-from ppsr_party.console.display import Card
+from ppsr_party.console.display import Card, Menu
 from ppsr_party.console.pages import Operation, Page, Secret
 
 admin.site.register(Entry, LedgerAdmin)
@@ -98,9 +98,7 @@ def summary() -> Card:
 class MembersPage(Page):
     slug = "members"
     title = "Members"
-    section = cards.SECTION
-    icon = "diversity_3"
-    position = 400
+    menu = Menu(400, cards.SECTION, "diversity_3")
     model = Federation
     permissions = ["federation_hub.view_federation"]
     operations = [Create, StartRound, Admit, Verify]

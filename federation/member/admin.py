@@ -15,7 +15,7 @@ from federation.member import keys, membership, previews, results
 from federation.member.models import CheckedFusion, Entry, Membership, Round
 from ppsr.federation.graph import Graph
 from ppsr_party.console import display, pages
-from ppsr_party.console.display import Card
+from ppsr_party.console.display import Card, Menu
 from ppsr_party.console.pages import Operation, Page, Secret
 
 admin.site.register(Entry, LedgerAdmin)
@@ -101,9 +101,7 @@ class Leave(OfMember):
 class MembershipPage(Page):
     slug = "federation"
     title = "Membership"
-    section = cards.SECTION
-    icon = "diversity_3"
-    position = 400
+    menu = Menu(400, cards.SECTION, "diversity_3")
     model = Membership
     permissions = PERMISSIONS
     operations = [Join, Invite, Dispute, Leave]
@@ -147,9 +145,7 @@ class Prepare(Operation):
 class PreviewPage(Page):
     slug = "federation-preview"
     title = "Upload preview"
-    section = cards.SECTION
-    icon = "preview"
-    position = 405
+    menu = Menu(405, cards.SECTION, "preview")
     model = Membership
     permissions = PERMISSIONS
     intro = "What an upload says, in words. The hub gets these numbers with codes for the names."

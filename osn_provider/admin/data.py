@@ -1,30 +1,29 @@
-"""Accounts, follows, posts and reactions."""
+"""Accounts, what they wrote and did, and their consent to be used for a partner."""
 
 from typing import Any
 
+from django import forms
 from django.contrib import admin
+from django.core.exceptions import ValidationError
 
 from osn_provider import consent, tables
-from osn_provider.models import Account, Follow, Post, Reaction
+from osn_provider.models import Account, Follow, Link, Partner, Post, Reaction
 from ppsr_party.console import display
-from ppsr_party.console.records import Delete, RecordAdmin
-from ppsr_party.privacy.admin.export import Export
+from ppsr_party.console.display import Menu, column
+from ppsr_party.console.pages import Operation
+from ppsr_party.console.records import Delete, Export, RecordAdmin
 
 
 @admin.register(Account)
-class AccountAdmin(RecordAdmin):
+class AccountAdmin(RecordAdmin[Account]):
     table = tables.ACCOUNTS
-    icon = "group"
-    position = 100
+    menu = Menu(100, "Data", "group")
     intro = "An account is used for a partner only while it has a link to that partner."
-    list_display = fields = ["account_id"]
+    list_display = fields = ("account_id",)
     search_fields = ["external_id__startswith"]
     search_help_text = "Account id, or its start"
     row_operations = [Export, Delete]
-
-    @admin.display
-    def account_id(self, account: Account) -> str:
-        return account.external_id
+    account_id = column("account id", "external_id")
 
     def erase(self, row: Account) -> None:
         consent.erase(Account.objects.filter(pk=row.pk))
@@ -34,48 +33,82 @@ class AccountAdmin(RecordAdmin):
 
 
 @admin.register(Follow)
-class FollowAdmin(RecordAdmin):
+class FollowAdmin(RecordAdmin[Follow]):
     table = tables.FOLLOWS
-    icon = "person_add"
-    position = 110
+    menu = Menu(110, "Data", "person_add")
     intro = "Who follows whom. No partner sees this."
-    list_display = fields = search_fields = ["follower", "followee"]
+    list_display = fields = search_fields = ("follower", "followee")
     search_help_text = "Account id"
     row_operations = [Delete]
 
 
 @admin.register(Post)
-class PostAdmin(RecordAdmin):
+class PostAdmin(RecordAdmin[Post]):
     table = tables.POSTS
-    icon = "article"
-    position = 120
+    menu = Menu(120, "Data", "article")
     intro = "What accounts have written. No partner sees this."
     list_display = ["post_id", "account", "opening"]
     fields = ["post_id", "account", "text"]
     search_fields = ["external_id__startswith", "account"]
     search_help_text = "Post id or account id"
-
-    @admin.display
-    def post_id(self, post: Post) -> str:
-        return post.external_id
-
-    @admin.display(description="text")
-    def opening(self, post: Post) -> str:
-        return display.excerpt(post.text)
+    post_id = column("post id", "external_id")
+    opening = column("text", "text", display.excerpt)
 
 
 @admin.register(Reaction)
-class ReactionAdmin(RecordAdmin):
+class ReactionAdmin(RecordAdmin[Reaction]):
     table = tables.REACTIONS
-    icon = "thumb_up"
-    position = 130
+    menu = Menu(130, "Data", "thumb_up")
     intro = "Likes, comments and reposts. No partner sees these."
     list_display = ["type", "account", "post", "opening"]
     list_filter = ["type"]
     fields = ["type", "account", "post", "text", "text_is_positive"]
     search_fields = ["account", "post"]
     search_help_text = "Account id or post id"
+    opening = column("text", "text", display.excerpt)
 
-    @admin.display(description="text")
-    def opening(self, reaction: Reaction) -> str:
-        return display.excerpt(reaction.text)
+
+class GrantForm(forms.Form):
+    partner = forms.ModelChoiceField(Partner.objects.order_by("name"))
+    account_id = forms.CharField()
+
+    def clean_account_id(self) -> str:
+        account_id: str = self.cleaned_data["account_id"]
+        if not Account.objects.filter(external_id=account_id).exists():
+            raise ValidationError("There is no account with that id.")
+        return account_id
+
+
+class Grant(Operation):
+    slug = verb = "add"
+    title = "Record consent"
+    explanation = "Do this only if the account's owner has agreed. It issues a random social id."
+    form_class = GrantForm
+
+    def perform(self, **values: Any) -> str:
+        consent.grant(**values)
+        return "The account is linked."
+
+
+class Withdraw(Delete):
+    title = "Withdraw"
+
+    def explain(self) -> str:
+        return "The account is no longer used for this partner, who is told to drop its list."
+
+
+@admin.register(Link)
+class LinkAdmin(RecordAdmin[Link]):
+    table = tables.LINKS
+    menu = Menu(105, "Data", "link")
+    intro = "An account's consent to be used for one partner, under an id that only that one knows."
+    when_empty = "No account is used in an exchange until it has a link."
+    operations = [Grant]
+    row_operations = [Withdraw]
+    list_display = fields = ("account", "partner", "social_id")
+    list_filter = ["partner"]
+    search_fields = ["account"]
+    search_help_text = "Account id"
+
+    def erase(self, row: Link) -> None:
+        consent.withdraw(Link.objects.filter(pk=row.pk))

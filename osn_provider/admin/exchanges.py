@@ -9,22 +9,18 @@ from django.db.models.functions import Now
 
 from osn_provider.models import Epoch, Exchange, Partner
 from ppsr_party.console import dashboard, display
-from ppsr_party.console.display import Card
-from ppsr_party.console.lists import ConsoleAdmin
+from ppsr_party.console.display import Card, Menu, column
+from ppsr_party.console.lists import ConsoleAdmin, StatefulAdmin, StatusFilter
 from ppsr_party.console.pages import Operation
-from ppsr_party.console.states import StatefulAdmin, StatusFilter
 from ppsr_party.privacy import keyring
-from ppsr_party.privacy.admin.keys import rotation
-from ppsr_party.privacy.admin.log import log_link
+from ppsr_party.privacy.admin import log_link, rotation
 from ppsr_party.privacy.models import Key
 from workers.models import Job
 
 
 @admin.register(Exchange)
-class ExchangeAdmin(StatefulAdmin):
-    section = "Exchange"
-    icon = "sync_alt"
-    position = 310
+class ExchangeAdmin(StatefulAdmin[Exchange]):
+    menu = Menu(310, "Exchange", "sync_alt")
     intro = "What partners have asked for, newest first. The encrypted messages are never shown."
     when_empty = "A partner starts one for each of its users who has a link."
     states = {
@@ -39,14 +35,10 @@ class ExchangeAdmin(StatefulAdmin):
     list_filter = [StatusFilter, "partner"]
     list_select_related = ["partner", "link__account"]
     fields = ["partner", "status", "refusal_detail", "target", "created_at", "job", "messages"]
+    messages = column("messages", "reference", log_link)
 
-    @admin.display
     def target(self, exchange: Exchange) -> str:
         return display.link_to(exchange.link.account if exchange.link else None)
-
-    @admin.display
-    def messages(self, exchange: Exchange) -> str:
-        return log_link(exchange.reference)
 
 
 @dashboard.card("osn_provider.view_exchange", position=20)
@@ -59,25 +51,19 @@ def exchanges() -> Card:
 
 
 @admin.register(Epoch)
-class EpochAdmin(ConsoleAdmin):
-    section = "Exchange"
-    icon = "groups"
-    position = 320
+class EpochAdmin(ConsoleAdmin[Epoch]):
+    menu = Menu(320, "Exchange", "groups")
     intro = "The panels that partners have sent. Only members who have a link are kept."
     when_empty = "A paired partner sends one after it has trained a model."
     list_display = ["reference", "partner", "status", "method", "panel_size", "created_at"]
     fields = ["partner", "status", "method", "panel_size", "created_at", "messages"]
+    messages = column("messages", "reference", log_link)
 
-    @admin.display
     def status(self, epoch: Epoch) -> str:
         if epoch.state == Epoch.State.ARRIVING:
             received = len(epoch.received_chunks)
             return display.bar(received, f"{received} of {epoch.chunks} parts", of=epoch.chunks)
         return display.badge(epoch.state, "good" if epoch.state == Epoch.State.SERVING else "plain")
-
-    @admin.display
-    def messages(self, epoch: Epoch) -> str:
-        return log_link(epoch.reference)
 
 
 @rotation

@@ -6,7 +6,14 @@ from typing import Any
 from django import forms
 from django.contrib import admin
 from django.db import transaction
-from django.db.models import DurationField, ExpressionWrapper, Func, OuterRef, QuerySet, Subquery
+from django.db.models import (
+    DurationField,
+    ExpressionWrapper,
+    Func,
+    OuterRef,
+    QuerySet,
+    Subquery,
+)
 from django.db.models.functions import Now
 from django.http import HttpRequest
 from django.utils import timezone
@@ -14,9 +21,9 @@ from django.utils.text import capfirst
 
 from osn_provider import partners
 from osn_provider.models import Exchange, Partner
-from ppsr_party.api.admin import api_keys
+from ppsr_party.api.admin import CredentialAdmin, Revoke
 from ppsr_party.console import dashboard, display
-from ppsr_party.console.display import Card
+from ppsr_party.console.display import Card, Menu
 from ppsr_party.console.pages import ChangeSettings, Operation, Secret
 from ppsr_party.privacy import audit_log
 
@@ -24,13 +31,13 @@ ADVICE = "Give it to the partner's operator, who enters it under Pairing with th
 LIMITS = [field for field in Partner._meta.fields if field.help_text]
 
 
-class PartnerForm(forms.ModelForm):
+class PartnerForm(forms.ModelForm[Partner]):
     class Meta:
         model = Partner
         fields = ["name"]
 
 
-class Admit(Operation):
+class AddPartner(Operation):
     slug = verb = "add"
     title = "Add a partner"
     explanation = "It can run exchanges only for the accounts that have a link to it."
@@ -49,7 +56,7 @@ class Renew(Operation):
         return Secret(partners.add(name=self.row.name), ADVICE)
 
 
-class Revoke(api_keys.Revoke):
+class RevokePartner(Revoke):
     explanation = "Its exchanges stop at once. Its links are kept, and renewing admits it again."
 
     def perform(self, **values: Any) -> str:
@@ -90,21 +97,18 @@ def _status(partner: Partner) -> str:
 
 
 @admin.register(Partner)
-class PartnerAdmin(api_keys.CredentialAdmin):
-    section = "Exchange"
-    icon = "handshake"
-    position = 300
+class PartnerAdmin(CredentialAdmin[Partner]):
+    menu = Menu(300, "Exchange", "handshake")
     intro = "Recommenders that may run exchanges. Only a hash of each credential is stored."
     when_empty = "Add a recommender to give it a credential."
-    operations = [Admit]
-    row_operations = [ChangeLimits, Renew, Revoke]
-    list_display = fields = ["name", "status", "starts_with", "usage", "created_at"]
+    operations = [AddPartner]
+    row_operations = [ChangeLimits, Renew, RevokePartner]
+    list_display = fields = ("name", "status", "starts_with", "usage", "created_at")
 
-    def get_queryset(self, request: HttpRequest) -> QuerySet:
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Partner]:
         return _with_usage(super().get_queryset(request))
 
-    @admin.display
-    def status(self, holder: Any) -> str:
+    def status(self, holder: Partner) -> str:
         return _status(holder)
 
     @admin.display(description="exchanges this period")

@@ -8,9 +8,9 @@ import redis
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.utils.crypto import salted_hmac
-from unfold.forms import AuthenticationForm
 
 from ppsr_party.api.requests import count_hit, redis_client
+from ppsr_party.console.bases import AuthenticationForm
 
 ATTEMPTS = 10
 WINDOW_SECONDS = 300
@@ -20,6 +20,7 @@ class LoginForm(AuthenticationForm):
     """Nothing is counted while Redis is down, which is when an operator most needs to get in."""
 
     def clean(self) -> dict[str, Any]:
+        assert self.request
         who = f"{self.request.META.get('REMOTE_ADDR')} {self.cleaned_data.get('username')}"
         counter = f"ppsr:logins:{salted_hmac('login', who).hexdigest()}"
         # Counted before the password is checked, so that parallel guesses gain nothing.

@@ -91,18 +91,20 @@ def records_route(table: Table, view: type[RecordsView] = RecordsView) -> URLPat
 class RecordsSchema(Schema):
     """Describes a route from its view's table."""
 
-    view: RecordsView
+    @property
+    def route(self) -> RecordsView:
+        return cast(RecordsView, self.view)
 
     def get_operation_id(self) -> str:
         verb = {"POST": "write", "GET": "list", "DELETE": "delete"}[self.method]
-        return f"{verb}_{self.view.table.name}"
+        return f"{verb}_{self.route.table.name}"
 
     def get_summary(self) -> str:
         verb = {"POST": "Create or update", "GET": "Read or list", "DELETE": "Delete"}[self.method]
-        return f"{verb} {self.view.table.name}"
+        return f"{verb} {self.route.table.name}"
 
     def get_override_parameters(self) -> list[Any]:
-        parameters = self.view.parameters(self.method)
+        parameters = self.route.parameters(self.method)
         return [parameters] if parameters.fields else []
 
     def get_request_serializer(self) -> Any:
@@ -114,4 +116,5 @@ class RecordsSchema(Schema):
         return {"POST": {200: counts}, "GET": {200: page}, "DELETE": {204: None}}[self.method]
 
     def _records(self) -> dict[str, object]:
-        return {"type": "array", "items": record_schema(self.view.table), "maxItems": LARGEST_BATCH}
+        record = record_schema(self.route.table)
+        return {"type": "array", "items": record, "maxItems": LARGEST_BATCH}

@@ -8,7 +8,7 @@ from django.db.models.functions import Now
 from django.http import HttpRequest
 
 from ppsr_party.console import dashboard, display
-from ppsr_party.console.display import Card, Tone
+from ppsr_party.console.display import Card, Menu, Tone, column
 from ppsr_party.console.lists import ConsoleAdmin
 from ppsr_party.console.pages import Operation
 from workers import jobs
@@ -31,22 +31,19 @@ class Retry(Operation):
 
 
 @admin.register(Job)
-class JobAdmin(ConsoleAdmin):
-    section = "Operations"
-    icon = "pending_actions"
-    position = 800
+class JobAdmin(ConsoleAdmin[Job]):
+    menu = Menu(800, "Operations", "pending_actions")
     intro = "The workers' tasks, newest first. Finished ones are deleted after some days."
     when_empty = "Trainings and exchanges appear here when they are queued."
     row_operations = [Retry]
     list_display = ["job", "status", "how_far", "created_at", "attempts", "problem"]
     list_filter = ["state", "queue"]
     fields = ["status", "how_far", "queue", "priority", "attempts", "created_at", "finished_at"]
+    problem = column("error", "error", display.excerpt)
 
-    @admin.display
     def job(self, job: Job) -> str:
         return str(job)
 
-    @admin.display
     def status(self, job: Job) -> str:
         return display.badge(job.state, TONES[job.state])
 
@@ -55,10 +52,6 @@ class JobAdmin(ConsoleAdmin):
         if job.state == Job.State.DONE:
             return display.bar(1, "100%")
         return display.bar(job.progress, f"{job.progress:.0%} {job.stage}")
-
-    @admin.display(description="error")
-    def problem(self, job: Job) -> str:
-        return display.excerpt(job.error)
 
     def cards(self, request: HttpRequest, row: Job) -> list[Card]:
         parts = {"Error": row.error, "Arguments": row.arguments, "Result": row.result}

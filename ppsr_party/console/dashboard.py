@@ -7,8 +7,9 @@ from django.contrib import admin
 from django.http import HttpRequest
 from django.utils.text import capfirst
 
-from ppsr_party.console import counting, display
+from ppsr_party.console import display
 from ppsr_party.console.display import Card
+from ppsr_party.console.lists import ConsoleAdmin, count_rows
 
 Maker = Callable[[], Card]
 
@@ -27,12 +28,12 @@ def contents(request: HttpRequest) -> dict[str, Any]:
     tiles = [
         {
             "title": capfirst(model._meta.verbose_name_plural),
-            "size": counting.size(model._default_manager.all()),
+            "size": count_rows(model._default_manager.all()),
             "url": display.url_of(model, "changelist"),
-            "icon": getattr(each, "icon", ""),
+            "icon": each.menu.icon,
         }
         for model, each in admin.site._registry.items()
-        if getattr(each, "counted", False) and each.has_view_permission(request)
+        if isinstance(each, ConsoleAdmin) and each.counted and each.has_view_permission(request)
     ]
     ordered = sorted(_cards, key=lambda entry: entry[0])
     cards = [make() for _, permission, make in ordered if request.user.has_perm(permission)]

@@ -1,10 +1,11 @@
 """Pieces of a page. Each escapes whatever it is given, unless that is another piece."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
+from django.contrib import admin
 from django.db.models import Model
 from django.template.loader import render_to_string
 from django.urls import reverse
@@ -28,23 +29,42 @@ class Card:
     wide: bool = False
 
 
-def url_of(model: type[Model] | Model, view: str, *arguments: Any) -> str:
+@dataclass(frozen=True, order=True)
+class Menu:
+    """A page's place in the sidebar. The icon is a name from Material Symbols."""
+
+    position: int = 500
+    section: str = ""
+    icon: str = "table_rows"
+
+
+def column(heading: str, attribute: str, show: Callable[..., str] = str) -> Callable[..., str]:
+    """A model admin's method that shows one attribute or annotation of a row."""
+
+    @admin.display(description=heading)
+    def cell(_: object, row: Model) -> str:
+        return show(getattr(row, attribute))
+
+    return cell
+
+
+def url_of(model: type[Model] | Model, view: str, *arguments: object) -> str:
     return reverse(f"admin:{model._meta.app_label}_{model._meta.model_name}_{view}", args=arguments)
 
 
-def link(text: Any, url: str) -> str:
+def link(text: object, url: str) -> str:
     return format_html('<a class="console-link" href="{}">{}</a>', url, text)
 
 
-def link_to(row: Model | None, text: Any = "") -> str:
+def link_to(row: Model | None, text: object = "") -> str:
     return link(text or row, url_of(row, "change", row.pk)) if row else NOTHING
 
 
-def badge(text: Any, tone: Tone = "plain") -> str:
+def badge(text: object, tone: Tone = "plain") -> str:
     return format_html('<span class="console-badge console-{}">{}</span>', tone, text)
 
 
-def badges(texts: Iterable[Any]) -> str:
+def badges(texts: Iterable[object]) -> str:
     pieces = format_html_join("", "{}", ((badge(text),) for text in texts))
     return format_html('<span class="console-badges">{}</span>', pieces) if pieces else NOTHING
 
@@ -80,20 +100,20 @@ def relative(moment: datetime) -> str:
     return format_html('<time title="{}">{}</time>', f"{moment:%Y-%m-%d %H:%M:%S %Z}", words)
 
 
-def facts(values: Mapping[str, Any]) -> str:
+def facts(values: Mapping[str, object]) -> str:
     rows = ((name, readable(value)) for name, value in values.items())
     pairs = format_html_join("", "<div><dt>{}</dt><dd>{}</dd></div>", rows)
     return format_html('<dl class="console-facts">{}</dl>', pairs)
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[Any]], *, empty: str = "") -> str:
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str = "") -> str:
     cells = [[readable(value) for value in row] for row in rows]
     if not cells:
         return note(empty)
     return render_to_string("console/table.html", {"headers": headers, "rows": cells})
 
 
-def readable(value: Any) -> str:
+def readable(value: object) -> str:
     """Any value, nested JSON included: records that are alike become a table."""
     match value:
         case bool():
@@ -115,7 +135,7 @@ def readable(value: Any) -> str:
             return table([*map(label, value[0])], [[*map(row.get, value[0])] for row in value])
         case list():
             return badges(map(readable, value))
-    return value
+    return value if isinstance(value, str) else str(value)
 
 
 def _are_alike(rows: list[Any]) -> bool:

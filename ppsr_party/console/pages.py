@@ -16,7 +16,7 @@ from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
 from django.views.generic import FormView, TemplateView
 
-from ppsr_party.console.display import Card, url_of
+from ppsr_party.console.display import Card, Menu, url_of
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,12 +27,14 @@ class Secret:
     advice: str
 
 
-class Operation(FormView):
+class Operation(FormView[forms.BaseForm]):
     """A GET explains and asks. Only a POST does anything."""
 
     slug: str
     title: str
     explanation = ""
+    # The button's text, where that is not the title.
+    submit = ""
     # With the model, this names the permission that it needs.
     verb = "change"
     dangerous = False
@@ -86,7 +88,7 @@ class Operation(FormView):
         trail = {"opts": self.model._meta, "original": self.row} if self.owner else {}
         return context | trail | {"title": self.title}
 
-    def form_valid(self, form: forms.Form) -> HttpResponse:
+    def form_valid(self, form: forms.BaseForm) -> HttpResponse:
         try:
             outcome = self.perform(**form.cleaned_data)
         except ValidationError as error:
@@ -123,9 +125,9 @@ class ChangeSettings(Operation):
     fields: Sequence[str]
 
     def subject(self) -> Model:
-        return self.row
+        return cast(Model, self.row)
 
-    def get_form(self, form_class: Any = None) -> forms.ModelForm:
+    def get_form(self, form_class: Any = None) -> forms.ModelForm[Model]:
         moment = forms.DateTimeInput({"type": "datetime-local"}, "%Y-%m-%dT%H:%M")
         times = [each.name for each in self.model._meta.fields if isinstance(each, DateTimeField)]
         widgets: dict[str, Any] = dict.fromkeys(times, moment)
@@ -149,15 +151,13 @@ def offered(
 
 
 class Page(TemplateView):
-    """Served at /admin/SLUG/ under the name `admin:SLUG`. With a section, it is in the sidebar."""
+    """Served at /admin/SLUG/ under the name `admin:SLUG`. A `menu` puts it in the sidebar."""
 
     slug: str
     title: str
     intro = ""
     permissions: Sequence[str]
-    section = ""
-    icon = "table_rows"
-    position = 500
+    menu = Menu()
     # The operations' permissions are those of the model.
     operations: Sequence[type[Operation]] = ()
     model: Any = None

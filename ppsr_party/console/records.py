@@ -1,27 +1,109 @@
-"""A table's records in the console. Changes go through the store, like everyone else's."""
+"""A table's records in the console. The store checks a change, as it does one from the API."""
 
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import msgspec
+from django import forms
 from django.contrib import admin
 from django.core.exceptions import ValidationError
 from django.db.models import CASCADE, Model, QuerySet
 from django.db.models.deletion import get_candidate_relations_to_delete
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.urls import reverse
 from django.utils.html import format_html
+from django.utils.http import content_disposition_header
 from django.utils.text import capfirst
 
-from ppsr_party.console import counting, display
+from ppsr_party.console import display
 from ppsr_party.console.display import Card
-from ppsr_party.console.lists import ConsoleAdmin
+from ppsr_party.console.lists import ConsoleAdmin, Row, count_rows
 from ppsr_party.console.pages import Operation
-from ppsr_party.console.record_forms import RecordForm
-from ppsr_party.records import store
+from ppsr_party.records import kinds, limits, store
 from ppsr_party.records.faults import BadRecords
-from ppsr_party.records.tables import BadField, Record, Table
+from ppsr_party.records.tables import BadField, Extra, Field, Record, Table
+
+
+class LinesField(forms.CharField):
+    def prepare_value(self, value: Any) -> str:
+        return "\n".join(value) if isinstance(value, list) else value
+
+    def to_python(self, value: Any) -> Any:
+        return (super().to_python(value) or "").splitlines()
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return bool(self.to_python(self.prepare_value(initial)) != self.to_python(data))
+
+
+class ExtrasField(forms.JSONField):
+    def __init__(self, table: Table, extra: Extra) -> None:
+        self.table, self.extra = table, extra
+        super().__init__(
+            required=False,
+            initial={},
+            widget=forms.Textarea({"rows": 2}),
+            help_text=f'A JSON object, such as {{"{extra.prefix}language": "French"}}.',
+        )
+
+    def to_python(self, value: Any) -> Any:
+        try:
+            parsed = super().to_python(value) or {}
+        except RecursionError:
+            raise ValidationError(f"This is nested more than {limits.NESTING} deep.") from None
+        if not isinstance(parsed, dict):
+            raise ValidationError("This must be a JSON object, in curly brackets.")
+        for name in parsed:
+            if name in self.table.by_name or self.table.extra_for(name) is not self.extra:
+                raise ValidationError(f"The name “{name}” does not belong in this field.")
+        return parsed
+
+    def bound_data(self, data: Any, initial: Any) -> Any:
+        return forms.fields.InvalidJSONInput(data or "")
+
+
+class RecordForm(forms.Form):
+    def __init__(self, table: Table, row: Model | None = None, **options: Any) -> None:
+        super().__init__(**options)
+        self.table = table
+        self.stored: Record = {}
+        self.fields |= {field.name: _form_field(field) for field in table.fields}
+        self.fields |= {extra.column: ExtrasField(table, extra) for extra in table.extras}
+        if row:
+            (record,) = table.records(table.select(table.matching({}).filter(pk=row.pk)))
+            self.stored = msgspec.to_builtins({name: record[name] for name in table.by_name})
+            extras = {extra.column: getattr(row, extra.column) for extra in table.extras}
+            self.initial = self.stored | extras
+            for key in table.keys:
+                self.fields[key.name].disabled = True
+
+    def record(self) -> Record:
+        """A field that was not touched keeps its stored value exactly."""
+        values = self.cleaned_data
+        changed = [name for name in self.changed_data if name in self.table.by_name]
+        record = self.stored | {name: values[name] for name in changed}
+        for extra in self.table.extras:
+            # The store removes a name whose value is blank.
+            record |= dict.fromkeys(self.initial.get(extra.column, {})) | values[extra.column]
+        return record
+
+
+def _form_field(field: Field) -> forms.Field:
+    label = capfirst(field.name.replace("_", " "))
+    options: dict[str, Any] = {"label": label, "help_text": field.help}
+    options["required"] = field.is_required
+    if field.kind is kinds.FLAG:
+        return forms.BooleanField(**options)
+    if field.kind is kinds.TEXT:
+        return forms.CharField(widget=forms.Textarea({"rows": 2}), **options)
+    if field.kind is kinds.TEXT_LIST:
+        options["help_text"] += " One on each line."
+        return LinesField(widget=forms.Textarea({"rows": 3}), **options)
+    if choices := field.kind.schema.get("enum"):
+        named = [(choice, choice) for choice in choices]
+        return forms.ChoiceField(choices=named, initial=field.kind.blank, **options)
+    return forms.CharField(**options)
 
 
 class Edit(Operation):
@@ -30,7 +112,7 @@ class Edit(Operation):
     submit = "Save"
 
     def get_form(self, form_class: Any = None) -> RecordForm:
-        self.form = RecordForm(self.owner.table_of(self.row), self.row, **self.get_form_kwargs())
+        self.form = RecordForm(self.owner.table, self.row, **self.get_form_kwargs())
         return self.form
 
     def perform(self, **values: Any) -> str:
@@ -57,16 +139,17 @@ class Add(Edit):
         super().save(table, record)
 
 
-class WholeRecord(Operation):
+class CascadingOperation(Operation):
     """Reaches whatever refers to the record, and so needs permission for that too."""
 
     @classmethod
     def permissions(cls, model: type[Model]) -> list[str]:
         models = [model, *(relation.related_model for relation in _dependants(model))]
-        return [name for each in models for name in super(WholeRecord, cls).permissions(each)]
+        needed = super().permissions
+        return [name for each in models for name in needed(each)]
 
 
-class Delete(WholeRecord):
+class Delete(CascadingOperation):
     slug = verb = "delete"
     title = "Delete"
     dangerous = True
@@ -85,25 +168,21 @@ class Delete(WholeRecord):
         return reverse(self.home)
 
 
-class RecordAdmin(ConsoleAdmin):
+class RecordAdmin(ConsoleAdmin[Row]):
     table: Table
-    section = "Data"
     counted = True
     list_select_related = ()
     operations: Sequence[type[Operation]] = (Add,)
     row_operations: Sequence[type[Operation]] = (Edit, Delete)
     when_empty = "Send them to the API, load them from a file, or add one here."
 
-    def table_of(self, row: Any) -> Table:
-        return self.table
-
     def write(self, table: Table, record: Record) -> None:
         store.write_records(table, [record])
 
-    def erase(self, row: Any) -> None:
-        store.delete(self.table_of(row), self.model._default_manager.filter(pk=row.pk))
+    def erase(self, row: Row) -> None:
+        store.delete(self.table, self.model._default_manager.filter(pk=row.pk))
 
-    def cards(self, request: HttpRequest, row: Any) -> list[Card]:
+    def cards(self, request: HttpRequest, row: Row) -> list[Card]:
         cards = [
             Card(capfirst(extra.column), display.facts(_verbatim(values)))
             for extra in self.table.extras
@@ -113,7 +192,7 @@ class RecordAdmin(ConsoleAdmin):
             cards.append(Card("Referred to by", display.facts(related)))
         return cards
 
-    def get_queryset(self, request: HttpRequest) -> QuerySet:
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Row]:
         """What the rows refer to is read afterwards, so that skipped rows cost no join."""
         references = [field.name for field in self.opts.fields if field.is_relation]
         return super().get_queryset(request).prefetch_related(*references)
@@ -149,8 +228,22 @@ def _related_counts(row: Model) -> dict[str, str]:
     counts = {}
     for model, names in keys.items():
         for name in names:
-            size = counting.size(model._default_manager.filter(**{name: row}))
+            size = count_rows(model._default_manager.filter(**{name: row}))
             label = capfirst(model._meta.verbose_name_plural) + f", as {name}" * (len(names) > 1)
             url = f"{display.url_of(model, 'changelist')}?{name}={row.pk}"
             counts[label] = display.link(size, url)
     return counts
+
+
+class Export(CascadingOperation):
+    slug = "export"
+    verb = "view"
+    title = "Export"
+    submit = "Download"
+    explanation = "Everything that is stored about this person, as a JSON file."
+
+    def perform(self, **values: Any) -> HttpResponse:
+        reply = JsonResponse(self.owner.export(self.row), json_dumps_params={"indent": 2})
+        name = f"{self.model._meta.model_name}-{self.row.pk}.json"
+        reply["Content-Disposition"] = content_disposition_header(True, name) or ""
+        return reply

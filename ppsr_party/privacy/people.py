@@ -12,7 +12,7 @@ from ppsr_party.records.tables import Table
 
 
 @transaction.atomic
-def erase(table: Table, people: models.QuerySet) -> int:
+def erase(table: Table, people: models.QuerySet[models.Model]) -> int:
     AuditEntry.objects.filter(subject__in=people.values("pk")).update(subject=None)
     if count := store.delete(table, people):
         audit_log.record("erased", people=count)

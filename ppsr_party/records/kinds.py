@@ -31,7 +31,7 @@ class Kind:
     blank: Any = None
 
 
-def _string(value: Any, longest: int) -> str:
+def _string(value: object, longest: int) -> str:
     if type(value) is int:
         value = str(value)
     if not isinstance(value, str):
@@ -43,10 +43,10 @@ def _string(value: Any, longest: int) -> str:
     return value.strip()
 
 
-def parse_id(value: Any) -> str:
+def parse_id(value: object) -> str:
     # Nearly every id passes this quick test, and a file has millions.
     is_plain = type(value) is str and len(value) <= limits.ID_CHARACTERS and value.isprintable()
-    if is_plain and (text := value.strip()):
+    if is_plain and (text := str(value).strip()):
         return text
     text = _string(value, limits.ID_CHARACTERS)
     if not text or _CONTROL.search(text):
@@ -54,15 +54,15 @@ def parse_id(value: Any) -> str:
     return text
 
 
-def parse_name(value: Any) -> str:
+def parse_name(value: object) -> str:
     return parse_id(_string(value, limits.NAME_CHARACTERS))
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     return _string(value, limits.FIELD_CHARACTERS).replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _text_list(value: Any) -> list[str]:
+def _text_list(value: object) -> list[str]:
     entries = value if isinstance(value, list) else _text(value).split("|")
     texts = [text for entry in entries if (text := _text(entry))]
     if sum(map(len, texts)) + len(texts) - 1 > limits.FIELD_CHARACTERS:
@@ -70,24 +70,24 @@ def _text_list(value: Any) -> list[str]:
     return texts
 
 
-def _flag(value: Any) -> bool:
+def _flag(value: object) -> bool:
     flag = _FLAGS.get(str(value).strip().lower()) if isinstance(value, str | int) else None
     if flag is None:
         raise BadValue("must be true or false")
     return flag
 
 
-def _number(value: Any) -> float:
+def _number(value: object) -> float:
     try:
-        number = math.nan if isinstance(value, bool) else float(value)
-    except (TypeError, ValueError, OverflowError):
+        number = float(value) if isinstance(value, str | int | float) else math.nan
+    except (ValueError, OverflowError):
         number = math.nan
-    if not abs(number) <= limits.LARGEST_NUMBER:
+    if isinstance(value, bool) or not abs(number) <= limits.LARGEST_NUMBER:
         raise BadValue(f"must be a finite number, at most {limits.LARGEST_NUMBER:g}")
     return number
 
 
-def _time(value: Any) -> datetime:
+def _time(value: object) -> datetime:
     if type(value) is datetime and value.tzinfo is UTC:
         return value
     try:
@@ -103,14 +103,14 @@ def _time(value: Any) -> datetime:
         raise BadValue("must be a time such as 2024-05-31T18:30:00Z, or epoch seconds") from None
 
 
-def _uuid(value: Any) -> UUID:
+def _uuid(value: object) -> UUID:
     try:
         return UUID(parse_id(value))
     except ValueError:
         raise BadValue("must be a UUID") from None
 
 
-def _check_nested(value: Any, depth: int) -> None:
+def _check_nested(value: object, depth: int) -> None:
     if isinstance(value, dict | list):
         if depth >= limits.NESTING:
             raise BadValue(f"is nested more than {limits.NESTING} deep")
@@ -122,7 +122,7 @@ def _check_nested(value: Any, depth: int) -> None:
         _number(value)
 
 
-def _any(value: Any) -> Any:
+def _any(value: object) -> Any:
     if isinstance(value, str):
         return _text(value)
     _check_nested(value, 0)
@@ -131,7 +131,7 @@ def _any(value: Any) -> Any:
 
 
 def choice(options: Sequence[str], blank: str | None = None) -> Kind:
-    def parse(value: Any) -> str:
+    def parse(value: object) -> str:
         if isinstance(value, str) and (option := value.strip().lower()) in options:
             return option
         raise BadValue(f"must be one of {', '.join(options)}")

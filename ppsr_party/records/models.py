@@ -3,7 +3,7 @@ from django.db import models
 from ppsr_party.records import limits
 
 
-def id_field(*, blank: bool = False) -> models.CharField:
+def id_field(*, blank: bool = False) -> "models.CharField[str, str]":
     """An opaque id, compared byte by byte."""
     return models.CharField(max_length=limits.ID_CHARACTERS, db_collation="C", blank=blank)
 

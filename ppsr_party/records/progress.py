@@ -42,4 +42,4 @@ def follow(job: Job) -> dict[str, Any]:
         if job.state == Job.State.FAILED:
             raise CommandError(job.error)
         bars.update(bar, completed=1, description="Done")
-    return job.result
+    return dict(job.result)

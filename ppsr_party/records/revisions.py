@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import numpy as np
 from django.db import connection, transaction
-from django.db.models import QuerySet
+from django.db.models import Model, QuerySet
 from numpy.typing import DTypeLike
 
 from ppsr_party.records.models import Revision
@@ -35,7 +35,7 @@ def reserve(topic: str) -> int:
 def _add(topic: str, step: int) -> int:
     with connection.cursor() as cursor:
         cursor.execute(_ADD, [topic, step])
-        return cursor.fetchone()[0]
+        return int(cursor.fetchone()[0])
 
 
 @contextmanager
@@ -50,7 +50,7 @@ def snapshot() -> Iterator[Counter[str]]:
 CHUNK_ROWS = 50_000
 
 
-def read_array(values: QuerySet, dtype: DTypeLike) -> np.ndarray:
+def read_array(values: QuerySet[Model, object], dtype: DTypeLike) -> np.ndarray:
     """A `values_list` whose rows have that `dtype`, without a Python object for each at once."""
     # Outside a transaction, a server-side cursor would first copy the whole result.
     rows = values.iterator(chunk_size=CHUNK_ROWS) if connection.in_atomic_block else values

@@ -14,6 +14,7 @@ from ppsr_party.records.kinds import BadValue, Kind
 # A record has the public field names and ids. A row has the model's columns.
 Record = dict[str, Any]
 Row = dict[str, Any]
+Rows = models.QuerySet[models.Model]
 
 
 class BadField(ValueError):
@@ -148,12 +149,12 @@ class Table:
             raise BadValue("has spaces around its name")
         row.setdefault(extra.column, {})[name] = None if value is None else extra.kind.parse(value)
 
-    def matching(self, values: Mapping[str, Any]) -> models.QuerySet:
+    def matching(self, values: Mapping[str, Any]) -> Rows:
         """The stored rows whose fields have those public values."""
         lookups = {self.by_name[name].lookup: value for name, value in values.items()}
         return self.model._default_manager.filter(**self.scope, **lookups)
 
-    def select(self, rows: models.QuerySet) -> models.QuerySet:
+    def select(self, rows: Rows) -> models.QuerySet[models.Model, tuple[Any, ...]]:
         """Tuples for `records`, in the order in which the rows were first stored."""
         columns = [field.lookup for field in self.fields] + [extra.column for extra in self.extras]
         return rows.order_by("pk").values_list("pk", *columns)

@@ -12,6 +12,7 @@ from django.http import HttpResponse
 from django.utils.module_loading import module_has_submodule
 from prometheus_client import Metric, exposition
 from prometheus_client.multiprocess import MultiProcessCollector
+from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
@@ -19,7 +20,7 @@ from ppsr_party.api.models import Scope
 from ppsr_site.monitoring.middleware import REGISTRY
 
 
-class Everything:
+class PartyCollector:
     def collect(self) -> Iterator[Metric]:
         # Under gunicorn, each process counts in a file of its own.
         is_shared = "PROMETHEUS_MULTIPROC_DIR" in os.environ
@@ -33,10 +34,12 @@ class MetricsView(APIView):
     scopes = (Scope.METRICS, Scope.READ)
     schema = None
 
-    def perform_content_negotiation(self, request: Request, force: bool = False) -> tuple:
+    def perform_content_negotiation(
+        self, request: Request, force: bool = False
+    ) -> tuple[BaseRenderer, str]:
         """Scrapers ask for text, which the API's renderer would refuse."""
         return super().perform_content_negotiation(request, force=True)
 
     def get(self, request: Request) -> HttpResponse:
         encode, content_type = exposition.choose_encoder(request.headers.get("Accept", ""))
-        return HttpResponse(encode(Everything()), content_type=content_type)
+        return HttpResponse(encode(PartyCollector()), content_type=content_type)

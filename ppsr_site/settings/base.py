@@ -3,7 +3,12 @@
 from operator import attrgetter
 from typing import Any
 
+import django_stubs_ext
+
 from ppsr_site.settings.environment import env, key_bits, log_level, number, secret, url
+
+# Lets Django's classes take type arguments, as in `ModelForm[ApiKey]`.
+django_stubs_ext.monkeypatch()
 
 SECRET_KEY = secret("PPSR_SECRET_KEY")
 PPSR_KEY_SECRET = secret("PPSR_KEY_SECRET")

@@ -1,6 +1,6 @@
 """Reads one party's settings from the environment and from its files in the home."""
 
-import dataclasses
+import inspect
 from enum import StrEnum
 from typing import Any, TypeVar
 
@@ -11,6 +11,7 @@ from ppsr.exchange.terms import MAX_KEY_BITS, MIN_KEY_BITS
 from ppsr_party.home import party_env_files
 
 Config = TypeVar("Config")
+Number = TypeVar("Number", int, float)
 Option = TypeVar("Option", bound=StrEnum)
 
 env = environ.Env()
@@ -18,13 +19,12 @@ env = environ.Env()
 
 def read_files(party: str) -> None:
     for path in party_env_files(party):
-        if path.exists():
-            env.read_env(path, overwrite=True)
+        env.read_env(path, overwrite=True)
 
 
 def required(name: str, hint: str) -> str:
     if value := env.str(name, default=""):
-        return value
+        return str(value)
     raise ImproperlyConfigured(f"{name} is not set. Run `ppsr up`, or set it to {hint}.")
 
 
@@ -45,7 +45,7 @@ def url(name: str, *schemes: str) -> str:
     return value
 
 
-def number(name: str, default: Any) -> Any:
+def number(name: str, default: Number) -> Number:
     """A setting of its default's type. django-environ would read the float `1e-3` as `1-3`."""
     text = env.str(name, default="")
     try:
@@ -87,8 +87,6 @@ def checked(config: type[Config], **values: Any) -> Config:
 
 def config_from(prefix: str, config: type[Config]) -> Config:
     """A dataclass of numbers, where the field `steps` is the setting `<prefix>_STEPS`."""
-    fields = dataclasses.fields(config)  # type: ignore[arg-type]
-    values = {
-        field.name: number(f"{prefix}_{field.name.upper()}", field.default) for field in fields
-    }
+    defaults = {name: each.default for name, each in inspect.signature(config).parameters.items()}
+    values = {name: number(f"{prefix}_{name.upper()}", each) for name, each in defaults.items()}
     return checked(config, **values)

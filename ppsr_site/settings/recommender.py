@@ -1,7 +1,7 @@
 """The recommender: a shop or media service."""
 
+from ppsr.exchange.blinding import BlindingConfig
 from ppsr.exchange.epoch import EpochConfig
-from ppsr.exchange.recommender_side import BlindingConfig
 from ppsr.exchange.terms import Method
 from ppsr.feedback import FeedbackConfig
 from ppsr.ranking.config import TrainingConfig

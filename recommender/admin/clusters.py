@@ -7,7 +7,7 @@ from django.utils.html import format_html
 
 from ppsr.clustering.clusters import Clusters
 from ppsr_party.console import display, pages
-from ppsr_party.console.display import Card
+from ppsr_party.console.display import Card, Menu
 from recommender.models import Item, ModelVersion
 from recommender.serving import live_model
 
@@ -22,9 +22,7 @@ class ClusterPages(pages.Page):
     title = "Clusters"
     intro = "The live model's groups of similar items, with the terms that set each apart."
     permissions = ["recommender.view_modelversion", "recommender.view_item"]
-    section = "Recommendations"
-    icon = "bubble_chart"
-    position = 210
+    menu = Menu(210, "Recommendations", "bubble_chart")
 
     def cards(self) -> list[Card]:
         self.model_now = live_model.current()
@@ -60,9 +58,9 @@ class ClusterPages(pages.Page):
         """The keys of its items that can be recommended, the most popular first."""
         now = self.model_now
         inside = np.flatnonzero((clusters.labels == label) & now.visible)
-        return now.items.pks[inside[np.argsort(-now.model.popularity[inside])]].tolist()
+        return list(now.items.pks[inside[np.argsort(-now.model.popularity[inside])]].tolist())
 
-    def _paged(self, entries: list[int], size: int) -> Page:
+    def _paged(self, entries: list[int], size: int) -> "Page[int]":
         shown = Paginator(entries, size).get_page(self.request.GET.get("page"))
         self.extra_context = {"paging": shown}
         return shown

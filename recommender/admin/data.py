@@ -7,28 +7,24 @@ from django.urls import reverse
 from django.utils.http import urlencode
 
 from ppsr_party.console import display
-from ppsr_party.console.records import Delete, Edit, RecordAdmin
-from ppsr_party.privacy.admin.export import Export
+from ppsr_party.console.display import Menu, column
+from ppsr_party.console.records import Delete, Edit, Export, RecordAdmin
 from ppsr_party.records.tables import Record, Table
 from recommender import tables, users
 from recommender.models import Fact, Feedback, Item, User
 
 
 @admin.register(User)
-class UserAdmin(RecordAdmin):
+class UserAdmin(RecordAdmin[User]):
     table = tables.USERS
-    icon = "group"
-    position = 100
+    menu = Menu(100, "Data", "group")
     intro = "A user is also created by their first feedback."
     list_display = ["user_id", "linked", "summary", "recommendations"]
     fields = ["user_id", "social_id", "recommendations"]
     search_fields = ["external_id__startswith", "social_id"]
     search_help_text = "User id or social id"
     row_operations = [Edit, Export, Delete]
-
-    @admin.display
-    def user_id(self, user: User) -> str:
-        return user.external_id
+    user_id = column("user id", "external_id")
 
     @admin.display(description="social network")
     def linked(self, user: User) -> str:
@@ -38,7 +34,6 @@ class UserAdmin(RecordAdmin):
     def summary(self, user: User) -> str:
         return display.excerpt(", ".join(f"{key}: {each}" for key, each in user.features.items()))
 
-    @admin.display
     def recommendations(self, user: User) -> str:
         query = urlencode({"user_id": user.external_id})
         return display.link("See the list", f"{reverse('admin:lists')}?{query}")
@@ -54,24 +49,17 @@ class UserAdmin(RecordAdmin):
 
 
 @admin.register(Item)
-class ItemAdmin(RecordAdmin):
+class ItemAdmin(RecordAdmin[Item]):
     table = tables.ITEMS
-    icon = "inventory_2"
-    position = 110
+    menu = Menu(110, "Data", "inventory_2")
     intro = "A new, edited or hidden item takes effect on the next request."
     list_display = ["item_id", "short_title", "in_categories", "status"]
     list_filter = ["hidden"]
     fields = ["item_id", "title", "description", "in_categories", "tagged", "status", "shared_id"]
     search_fields = ["external_id__startswith", "title__icontains"]
     search_help_text = "Item id, or part of a title"
-
-    @admin.display
-    def item_id(self, item: Item) -> str:
-        return item.external_id
-
-    @admin.display(description="title")
-    def short_title(self, item: Item) -> str:
-        return display.excerpt(item.title)
+    item_id = column("item id", "external_id")
+    short_title = column("title", "title", display.excerpt)
 
     @admin.display(description="categories")
     def in_categories(self, item: Item) -> str:
@@ -81,16 +69,14 @@ class ItemAdmin(RecordAdmin):
     def tagged(self, item: Item) -> str:
         return display.badges(dict.fromkeys(item.tags))
 
-    @admin.display
     def status(self, item: Item) -> str:
         return display.badge("hidden", "warning") if item.hidden else display.badge("shown", "good")
 
 
 @admin.register(Feedback)
-class FeedbackAdmin(RecordAdmin):
+class FeedbackAdmin(RecordAdmin[Feedback]):
     table = tables.FEEDBACK
-    icon = "thumb_up"
-    position = 120
+    menu = Menu(120, "Data", "thumb_up")
     intro = "One row for each user, item and type, newest first. Times are in UTC."
     list_display = ["type", "amount", "by", "on", "timestamp", "remark"]
     list_filter = ["type"]
@@ -98,14 +84,11 @@ class FeedbackAdmin(RecordAdmin):
     search_fields = ["user", "item"]
     search_help_text = "User id or item id"
     when_empty = "Send it to the API, load it from a file, or add a row here."
+    by = column("user", "user", display.link_to)
 
     @admin.display(description="value")
     def amount(self, feedback: Feedback) -> str:
         return f"{feedback.value:,.10g}"
-
-    @admin.display(description="user")
-    def by(self, feedback: Feedback) -> str:
-        return display.link_to(feedback.user)
 
     @admin.display(description="item")
     def on(self, feedback: Feedback) -> str:
@@ -118,12 +101,11 @@ class FeedbackAdmin(RecordAdmin):
 
 
 @admin.register(Fact)
-class FactAdmin(RecordAdmin):
+class FactAdmin(RecordAdmin[Fact]):
     table = tables.FACTS
-    icon = "schema"
-    position = 130
+    menu = Menu(130, "Data", "schema")
     intro = "What ties items to other things, such as a book to its author."
-    list_display = fields = ["head", "relation", "tail"]
+    list_display = fields = ("head", "relation", "tail")
     search_fields = ["head__startswith"]
     search_help_text = "Head, or its start"
     # Every field is part of the key, so there is nothing to edit.

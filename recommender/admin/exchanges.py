@@ -8,21 +8,17 @@ from django.db.models.functions import Now
 from django.http import HttpRequest
 
 from ppsr_party.console import dashboard, display
-from ppsr_party.console.display import Card, Tone
-from ppsr_party.console.lists import ConsoleAdmin
+from ppsr_party.console.display import Card, Menu, Tone, column
+from ppsr_party.console.lists import ConsoleAdmin, StatefulAdmin
 from ppsr_party.console.pages import Operation
-from ppsr_party.console.states import StatefulAdmin
-from ppsr_party.privacy.admin.keys import rotation
-from ppsr_party.privacy.admin.log import log_link
+from ppsr_party.privacy.admin import log_link, rotation
 from recommender.exchange import epochs
 from recommender.models import Epoch, Exchange
 
 
 @admin.register(Exchange)
-class ExchangeAdmin(StatefulAdmin):
-    section = "Exchange"
-    icon = "sync_alt"
-    position = 310
+class ExchangeAdmin(StatefulAdmin[Exchange]):
+    menu = Menu(310, "Exchange", "sync_alt")
     intro = "Each linked user's latest exchange with the provider."
     when_empty = "One starts when a linked user signs up or first asks for a list."
     states = {
@@ -33,22 +29,25 @@ class ExchangeAdmin(StatefulAdmin):
         "failed": ("bad", Q(items=None)),
     }
     deferred = ["blinding", "items"]
-    ordering = ["-expires_at"]
+    ordering = ("-expires_at",)
     list_display = ["user", "status", "refusal", "created_at", "messages"]
-    fields = [*list_display, "expires_at", "job", "last_error"]
-    search_fields = ["user"]
+    fields = [
+        "user",
+        "status",
+        "refusal",
+        "created_at",
+        "messages",
+        "expires_at",
+        "job",
+        "last_error",
+    ]
+    search_fields = [*map(str, list_display), "expires_at", "job", "last_error"]
     search_help_text = "User id"
+    last_error = column("last error", "error")
+    messages = column("messages", "reference", log_link)
 
-    def get_queryset(self, request: HttpRequest) -> QuerySet:
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Exchange]:
         return super().get_queryset(request).annotate(error=F("job__error"))
-
-    @admin.display
-    def last_error(self, exchange: Any) -> str:
-        return exchange.error
-
-    @admin.display
-    def messages(self, exchange: Exchange) -> str:
-        return log_link(exchange.reference)
 
 
 @dashboard.card("recommender.view_exchange", position=26)
@@ -88,24 +87,18 @@ def progress_of(epoch: Epoch) -> str:
 
 
 @admin.register(Epoch)
-class EpochAdmin(ConsoleAdmin):
-    section = "Exchange"
-    icon = "groups"
-    position = 320
+class EpochAdmin(ConsoleAdmin[Epoch]):
+    menu = Menu(320, "Exchange", "groups")
     intro = "A frozen panel of linked users, whose preferences the exchanges draw on."
     when_empty = "Training makes one once linked users have given feedback."
     operations = [Renew]
     deferred = ["candidates"]
     list_display = ["reference", "status", "method", "panel_size", "created_at"]
     fields = ["status", "refusal", "method", "panel_size", "departures", "created_at", "messages"]
+    messages = column("messages", "reference", log_link)
 
-    @admin.display
     def status(self, epoch: Epoch) -> str:
         return progress_of(epoch)
-
-    @admin.display
-    def messages(self, epoch: Epoch) -> str:
-        return log_link(epoch.reference)
 
     def is_changing(self, row: Epoch) -> bool:
         return row.state == Epoch.State.UPLOADING

@@ -7,7 +7,7 @@ from django.conf import settings
 
 from ppsr.ranking.model import SOURCES
 from ppsr_party.console import dashboard, display, pages
-from ppsr_party.console.display import Card, Tone
+from ppsr_party.console.display import Card, Menu, Tone
 from ppsr_party.records import limits
 from recommender import clicks
 from recommender.models import Feedback, Item, User
@@ -36,9 +36,7 @@ class Lists(pages.Page):
     title = "A user's list"
     intro = "What the API would answer now. Looking logs no answer and starts no exchange."
     permissions = ["recommender.view_user", "recommender.view_item", "recommender.view_feedback"]
-    section = "Recommendations"
-    icon = "format_list_numbered"
-    position = 200
+    menu = Menu(200, "Recommendations", "format_list_numbered")
 
     def get_context_data(self, **extra: Any) -> dict[str, Any]:
         self.query = Query(self.request.GET, label_suffix="")

@@ -8,7 +8,7 @@ from django.db import transaction
 from django.urls import reverse
 
 from ppsr_party.console import dashboard, display, pages
-from ppsr_party.console.display import Card
+from ppsr_party.console.display import Card, Menu
 from ppsr_party.console.pages import ChangeSettings, Operation
 from ppsr_party.privacy import audit_log
 from recommender.admin.exchanges import progress_of
@@ -77,9 +77,7 @@ class Pairing(pages.Page):
     title = "Pairing"
     intro = "A social network can rank items for your new users, without seeing items or feedback."
     permissions = ["recommender.view_provider"]
-    section = "Exchange"
-    icon = "handshake"
-    position = 300
+    menu = Menu(300, "Exchange", "handshake")
     model = Provider
     operations = [Pair, ChangeLimits, Unpair]
 
@@ -93,7 +91,7 @@ class Pairing(pages.Page):
             "ε spent today": _spending(provider),
         }
         return [
-            Card("Provider", display.facts(_standing(provider) | identity)),
+            Card("Provider", display.facts(_status_facts(provider) | identity)),
             Card("Privacy", display.facts(limits), footnote="A smaller ε means more noise."),
         ]
 
@@ -102,11 +100,11 @@ class Pairing(pages.Page):
 def provider_status() -> Card:
     body = display.note(UNPAIRED)
     if provider := pairing.current():
-        body = display.facts(_standing(provider) | {"ε spent today": _spending(provider)})
+        body = display.facts(_status_facts(provider) | {"ε spent today": _spending(provider)})
     return Card("Provider", body, reverse("admin:pairing"))
 
 
-def _standing(provider: Provider) -> dict[str, Any]:
+def _status_facts(provider: Provider) -> dict[str, Any]:
     facts = {"Status": display.badge("paired", "good"), "Address": provider.url}
     if provider.trouble:
         facts |= {"Status": display.badge("failing", "bad"), "Last call": provider.trouble}

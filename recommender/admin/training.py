@@ -10,7 +10,7 @@ from django.urls import reverse
 from django.utils.text import capfirst
 
 from ppsr_party.console import dashboard, display, pages
-from ppsr_party.console.display import Card
+from ppsr_party.console.display import Card, Menu, column
 from ppsr_party.console.lists import ConsoleAdmin
 from ppsr_party.console.pages import ChangeSettings, Operation
 from recommender.models import ModelVersion, Schedule
@@ -61,30 +61,22 @@ class MakeLive(Operation):
 
 
 @admin.register(ModelVersion)
-class ModelVersionAdmin(ConsoleAdmin):
-    section = "Recommendations"
-    icon = "deployed_code"
-    position = 220
+class ModelVersionAdmin(ConsoleAdmin[ModelVersion]):
+    menu = Menu(220, "Recommendations", "deployed_code")
     intro = "The latest few are kept. To roll back, open an older one and make it live."
     when_empty = "Until the first training, lists go by popularity."
     operations = [Train]
     row_operations = [MakeLive]
     list_display = ["version", "status", "trained", "contents"]
     fields = ["status", "trained"]
+    trained = column("trained", "created_at", display.relative)
 
-    @admin.display
     def version(self, model: ModelVersion) -> str:
         return capfirst(str(model))
 
-    @admin.display
     def status(self, model: ModelVersion) -> str:
         return display.badge("live", "good") if model.is_live else display.badge("kept")
 
-    @admin.display
-    def trained(self, model: ModelVersion) -> str:
-        return display.relative(model.created_at)
-
-    @admin.display
     def contents(self, model: ModelVersion) -> str:
         return _counts(model)
 
@@ -120,9 +112,7 @@ class SchedulePage(pages.Page):
     title = "Schedule"
     intro = "A scheduled training is skipped when the data has not changed since the newest model."
     permissions = ["recommender.view_schedule"]
-    section = "Recommendations"
-    icon = "schedule"
-    position = 230
+    menu = Menu(230, "Recommendations", "schedule")
     model = Schedule
     operations = [Reschedule]
 

@@ -13,7 +13,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from osn_provider import tables as social
-from ppsr_party.console import counting, pages
+from ppsr_party.console import lists, pages
 from ppsr_party.console.display import url_of
 from ppsr_party.console.lists import ConsoleAdmin
 from ppsr_party.records import store
@@ -21,6 +21,8 @@ from recommender import tables
 from recommender.models import Feedback, Item, User
 from recommender.training import schedule
 from workers.models import Job
+
+pytestmark = pytest.mark.slow
 
 ADMINS = [each for each in admin.site._registry.values() if isinstance(each, ConsoleAdmin)]
 MARKUP = "<script>alert(1)</script>"
@@ -132,4 +134,4 @@ def test_pages_cost_the_same_past_the_rows_that_are_counted(console, api):
     assert "Over 10,000 rows" in texts[3]
     counts = [sql for sql in chain(*queries) if re.search("COUNT.*recommender_feedback", sql)]
     assert counts
-    assert all(f"LIMIT {counting.EXACT_ROWS + 1}" in sql for sql in counts)
+    assert all(f"LIMIT {lists.EXACT_ROWS + 1}" in sql for sql in counts)

@@ -12,7 +12,7 @@ from django.db import connection
 
 from ppsr_party.api import keys
 from ppsr_party.api.models import ApiKey
-from ppsr_party.backups import archive, refusals
+from ppsr_party.backups import archive, restoring
 from ppsr_party.privacy import keyring
 from ppsr_party.privacy.models import Key
 from recommender.models import User
@@ -137,7 +137,7 @@ def test_a_backup_is_of_one_moment(api, backup, monkeypatch):
 
 def test_data_is_not_replaced_unasked_or_under_a_running_process(backup, monkeypatch):
     refused(backup, match="rows in .*recommender_feedback.* Add --replace")
-    monkeypatch.setattr(refusals, "LEAVING_SECONDS", 0)
+    monkeypatch.setattr(restoring, "LEAVING_SECONDS", 0)
     with psycopg.connect(**connection.get_connection_params()):
         refused(backup, "--replace", match="Stop its web servers")
 

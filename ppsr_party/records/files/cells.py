@@ -146,7 +146,7 @@ def reader(name: str, kind: Kind, numbers: Numbers, times: Times) -> Callable[[s
     def number(cell: str) -> float:
         plain = cell if _is_plain(cell) else numbers.plain(name, cell)
         try:
-            return kinds.NUMBER.parse(plain or cell)
+            return float(kinds.NUMBER.parse(plain or cell))
         except BadValue as error:
             raise BadValue(f"is {shown(cell)}, and {error}") from None
 

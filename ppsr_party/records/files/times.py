@@ -36,7 +36,8 @@ class Times:
     def read(self, name: str, text: str) -> datetime:
         if not _COMPACT.fullmatch(text):
             try:
-                return kinds.TIME.parse(text)
+                time: datetime = kinds.TIME.parse(text)
+                return time
             except BadValue:
                 if number_readings(text) or _NO_CLEAR_YEAR.match(text) or len(text) > _LONGEST:
                     raise _unreadable(text) from None

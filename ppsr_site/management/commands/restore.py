@@ -5,7 +5,7 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import BaseCommand
 
-from ppsr_party.backups import archive, refusals, restoring
+from ppsr_party.backups import archive, restoring
 from ppsr_party.home import home
 from ppsr_tools.stack.control import party_stopped
 
@@ -13,7 +13,7 @@ from ppsr_tools.stack.control import party_stopped
 class Command(BaseCommand):
     help = (
         "Puts a backup in the place of the party's database, all or nothing. If it was made under "
-        f"another PPSR_KEY_SECRET, give that one in the variable {refusals.OLD_SECRET}."
+        f"another PPSR_KEY_SECRET, give that one in the variable {restoring.OLD_SECRET}."
     )
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -22,12 +22,12 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, file: Path, replace: bool, **options: Any) -> None:
         with archive.opening(file) as (backup, manifest):
-            refusals.require_fitting(manifest)
-            secret = refusals.secret_of(manifest)
+            restoring.require_fitting(manifest)
+            secret = restoring.secret_of(manifest)
             if not replace:
-                refusals.require_empty()
+                restoring.require_empty()
             with party_stopped(home(), settings.PPSR_PARTY):
-                refusals.require_alone()
+                restoring.require_alone()
                 undone = restoring.restore(backup, manifest, secret)
                 self.stdout.write(
                     f"Restored the {manifest.party} as of {manifest.made_at:%F %T} UTC.\n"

@@ -1,21 +1,61 @@
-"""The audit log, and all that it says about one exchange or epoch."""
+"""Encryption keys and the audit log, in either party's console."""
 
 from typing import Any
 from uuid import UUID
 
 from django.contrib import admin
 from django.core.paginator import Paginator
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, Func, IntegerField, Model, OuterRef, Q, QuerySet
 from django.http import Http404, HttpRequest
 from django.urls import reverse
 from django.utils.text import capfirst
 
 from ppsr_party.console import display, pages
-from ppsr_party.console.display import Card
+from ppsr_party.console.display import Card, Menu, column
 from ppsr_party.console.lists import ConsoleAdmin
-from ppsr_party.privacy.models import AuditEntry
+from ppsr_party.console.pages import Operation
+from ppsr_party.privacy.models import AuditEntry, Key
+
+
+@admin.register(Key)
+class KeyAdmin(ConsoleAdmin[Key]):
+    title = "Encryption keys"
+    menu = Menu(350, "Exchange", "encrypted")
+    intro = "Private keys are stored sealed and never shown. A replaced one goes once it is unused."
+    when_empty = "Each key is made when it is first needed."
+    operations: list[type[Operation]] = []
+    list_display = ["purpose", "status", "bits", "short_fingerprint", "created_at"]
+    fields = ["purpose", "status", "bits", "fingerprint", "created_at"]
+    bits = column("bits", "size")
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Key]:
+        newer = Key.objects.filter(purpose=OuterRef("purpose"), pk__gt=OuterRef("pk"))
+        size = Func("public", function="bit_length", output_field=IntegerField())
+        return super().get_queryset(request).annotate(is_replaced=Exists(newer), size=size)
+
+    def status(self, key: Any) -> str:
+        return display.badge("replaced") if key.is_replaced else display.badge("current", "good")
+
+    @admin.display(description="fingerprint")
+    def short_fingerprint(self, key: Key) -> str:
+        return display.code(f"{key}…")
+
+
+def rotation(operation: type[Operation]) -> type[Operation]:
+    """Each party says how its own keys are replaced."""
+    KeyAdmin.operations.append(operation)
+    return operation
+
 
 ENTRIES_PER_PAGE = 30
+
+
+def log_link(reference: UUID | None) -> str:
+    """Leads to every entry about that exchange or epoch."""
+    if reference is None:
+        return display.NOTHING
+    url = f"{reverse('admin:messages')}?reference={reference}"
+    return display.link(display.code(str(reference)), url)
 
 
 class KindFilter(admin.SimpleListFilter):
@@ -28,15 +68,13 @@ class KindFilter(admin.SimpleListFilter):
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
         return [(name, capfirst(name)) for name in self.kinds]
 
-    def queryset(self, request: HttpRequest, queryset: QuerySet) -> QuerySet:
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Model]) -> QuerySet[Model]:
         return queryset.filter(self.kinds.get(self.value() or "", Q()))
 
 
 @admin.register(AuditEntry)
-class AuditEntryAdmin(ConsoleAdmin):
-    section = "Exchange"
-    icon = "receipt_long"
-    position = 360
+class AuditEntryAdmin(ConsoleAdmin[AuditEntry]):
+    menu = Menu(360, "Exchange", "receipt_long")
     intro = "What crossed to the other party, and what changed the terms. It holds nobody's id."
     when_empty = "Pairings, keys, erasures and every message of an exchange are logged here."
     list_display = ["event", "at", "counterpart", "about", "size"]
@@ -44,18 +82,15 @@ class AuditEntryAdmin(ConsoleAdmin):
     list_filter = [KindFilter]
     search_fields = ["event__icontains"]
     search_help_text = "An event, or a reference"
+    about = column("exchange or epoch", "reference", log_link)
 
     def get_search_results(
-        self, request: HttpRequest, queryset: QuerySet, search_term: str
-    ) -> tuple[QuerySet, bool]:
+        self, request: HttpRequest, queryset: QuerySet[AuditEntry], search_term: str
+    ) -> tuple[QuerySet[AuditEntry], bool]:
         try:
             return queryset.filter(reference=UUID(search_term.strip())), False
         except ValueError:
             return super().get_search_results(request, queryset, search_term)
-
-    @admin.display(description="exchange or epoch")
-    def about(self, entry: AuditEntry) -> str:
-        return log_link(entry.reference)
 
     @admin.display(description="bytes")
     def size(self, entry: AuditEntry) -> str:
@@ -66,7 +101,7 @@ class AuditEntryAdmin(ConsoleAdmin):
 
 
 @pages.register
-class Conversation(pages.Page):
+class MessagesPage(pages.Page):
     slug = "messages"
     title = "What was sent and received"
     permissions = ["ppsr_privacy.view_auditentry"]
@@ -90,14 +125,6 @@ class Conversation(pages.Page):
             for step, entry in enumerate(shown, start=shown.start_index())
         ]
         return cards or [Card("Nothing is logged", display.note("Or its entries have expired."))]
-
-
-def log_link(reference: UUID | None) -> str:
-    """Leads to every entry about that exchange or epoch."""
-    if reference is None:
-        return display.NOTHING
-    url = f"{reverse('admin:messages')}?reference={reference}"
-    return display.link(display.code(str(reference)), url)
 
 
 def _details(entry: AuditEntry) -> str:

@@ -1,27 +1,33 @@
+"""Who may get in: client apps with their keys, and operators with Django's own accounts."""
+
 from typing import Any
 
 from django import forms
 from django.contrib import admin
+from django.contrib.auth.admin import GroupAdmin, UserAdmin
+from django.contrib.auth.models import Group, User
+from unfold.forms import AdminPasswordChangeForm, UserChangeForm, UserCreationForm
 
 from ppsr_party.api import keys
 from ppsr_party.api.models import ApiKey, Credential, Scope
+from ppsr_party.api.requests import Holder
 from ppsr_party.console import display
+from ppsr_party.console.bases import ModelAdmin
+from ppsr_party.console.display import Menu, column
 from ppsr_party.console.lists import ConsoleAdmin
 from ppsr_party.console.pages import Operation, Secret
 
 
-class CredentialAdmin(ConsoleAdmin):
-    @admin.display
-    def status(self, holder: Credential) -> str:
+class CredentialAdmin(ConsoleAdmin[Holder]):
+    def status(self, holder: Holder) -> str:
         revoked = holder.revoked_at is not None
         return display.badge("revoked", "bad") if revoked else display.badge("active", "good")
 
-    @admin.display
-    def starts_with(self, holder: Credential) -> str:
+    def starts_with(self, holder: Holder) -> str:
         return display.code(f"{holder.prefix}…")
 
 
-class KeyForm(forms.ModelForm):
+class KeyForm(forms.ModelForm[ApiKey]):
     scopes = forms.MultipleChoiceField(choices=Scope.choices, widget=forms.CheckboxSelectMultiple)
 
     class Meta:
@@ -29,7 +35,7 @@ class KeyForm(forms.ModelForm):
         fields = ["name", "scopes", "requests_per_minute"]
 
 
-class Issue(Operation):
+class CreateKey(Operation):
     slug = verb = "add"
     title = "Create a key"
     explanation = "Give each app its own key, with only the scopes that it needs."
@@ -56,17 +62,29 @@ class Revoke(Operation):
 
 
 @admin.register(ApiKey)
-class ApiKeyAdmin(CredentialAdmin):
-    section = "Access"
-    icon = "key"
-    position = 900
+class ApiKeyAdmin(CredentialAdmin[ApiKey]):
+    menu = Menu(900, "Access", "key")
     intro = "Only a hash of each key is stored, so a lost key is replaced and not recovered."
     when_empty = "An app needs a key to call the API."
-    operations = [Issue]
+    operations = [CreateKey]
     row_operations = [Revoke]
     list_display = ["name", "status", "starts_with", "may", "requests_per_minute", "created_at"]
-    fields = [*list_display, "revoked_at"]
+    fields = [*map(str, list_display), "revoked_at"]
+    may = column("scopes", "scopes", display.badges)
 
-    @admin.display(description="scopes")
-    def may(self, key: ApiKey) -> str:
-        return display.badges(key.scopes)
+
+admin.site.unregister([User, Group])
+
+
+@admin.register(User)
+class OperatorAdmin(UserAdmin[User], ModelAdmin[User]):
+    title = "Operators"
+    menu = Menu(910, "Access", "badge")
+    form = UserChangeForm
+    add_form = UserCreationForm
+    change_password_form = AdminPasswordChangeForm
+
+
+@admin.register(Group)
+class OperatorGroupAdmin(GroupAdmin, ModelAdmin[Group]):
+    menu = Menu(920, "Access", "admin_panel_settings")
