@@ -1,5 +1,7 @@
 import re
 
+import pytest
+
 from osn_provider import models as provider
 from ppsr_party.api.requests import holder_of
 from ppsr_party.privacy.models import AuditEntry, Key
@@ -7,12 +9,14 @@ from recommender.models import Epoch, Exchange, Provider
 from tests.admin.conftest import page_of, resend
 from workers.models import Job
 
+pytestmark = pytest.mark.slow
+
 CREDENTIAL = re.compile(r"ppsr_[\w-]{43}:[0-9a-f]{64}")
 
 
 def statuses(console, app):
     rows = console.get(f"/admin/{app}/exchange/").context["cl"].result_list
-    return sorted(row.standing for row in rows)
+    return sorted(row.status_name for row in rows)
 
 
 def test_a_partner_is_added_renewed_and_revoked(console):

@@ -46,6 +46,7 @@ def rewrite(path, member, change):
             new.writestr(name, change(content) if name == member else content)
 
 
+@pytest.mark.slow
 def test_every_row_comes_back_and_a_process_forgets_what_it_held(api, train, backup):
     train(clusters=2)
     run("backup", path := backup.with_name("trained.zip"))
@@ -74,6 +75,7 @@ def test_a_key_that_was_revoked_since_stays_revoked(api, backup):
     assert api.send("GET", "items").status_code == 401
 
 
+@pytest.mark.slow
 def test_an_empty_database_needs_the_old_secret_and_nothing_else(api, backup, settings):
     identity = keyring.open_identity().private_bytes_raw()
     old_secret, settings.PPSR_KEY_SECRET = settings.PPSR_KEY_SECRET, ANOTHER_SECRET
@@ -94,6 +96,7 @@ def test_an_empty_database_needs_the_old_secret_and_nothing_else(api, backup, se
     assert list(backup.parent.iterdir()) == [backup]
 
 
+@pytest.mark.slow
 def test_an_older_backup_is_migrated(database, tmp_path):
     Operator.objects.create(username="ann")
     call_command("migrate", "auth", "0011", verbosity=0)
@@ -114,6 +117,7 @@ def test_a_backup_is_private_holds_no_session_and_replaces_no_file(backup, admin
         run("backup", backup)
 
 
+@pytest.mark.slow
 def test_a_backup_is_of_one_moment(api, backup, monkeypatch):
     write_rows = archive.Archive.write_rows
 

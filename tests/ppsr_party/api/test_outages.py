@@ -36,6 +36,7 @@ def test_requests_do_not_each_wait_for_redis_and_limits_return(api, services, ca
     assert [limited.send("GET", "items").status_code for _ in range(2)] == [200, 429]
 
 
+@pytest.mark.slow
 def test_without_postgresql_every_page_is_a_503(api, services, admin_client, client):
     with services.postgres.stopped():
         responses = [

@@ -1,6 +1,7 @@
 """The OpenAPI description is true, and its page works offline."""
 
 import hypothesis
+import pytest
 import schemathesis
 from django.core.wsgi import get_wsgi_application
 from drf_spectacular.drainage import GENERATOR_STATS
@@ -13,6 +14,8 @@ from schemathesis.specs.openapi import checks
 from osn_provider import partners
 from tests.api import Api
 from tests.shop import fill, likes
+
+pytestmark = pytest.mark.slow
 
 CHECKS = [
     not_a_server_error,
