@@ -16,7 +16,13 @@ from tests.upgrade.homes import PARTIES
 # released column names. Its result is compared as strictly as the table was. For example:
 #     "recommender_fact": "SELECT * FROM catalogue_fact",
 #     "recommender_item": "SELECT *, NOT visible AS hidden FROM recommender_item",
-MOVED = {}
+MOVED = {
+    # The hub's model Seat is now called Admission.
+    "django_content_type": """
+        SELECT id, app_label, CASE model WHEN 'admission' THEN 'seat' ELSE model END AS model
+        FROM django_content_type
+    """,
+}
 
 # Derived data, which a migration may drop or change because the product makes it again.
 # Say beside each name what rebuilds it, and test that it does.
