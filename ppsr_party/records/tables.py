@@ -14,7 +14,8 @@ from ppsr_party.records.kinds import BadValue, Kind
 # A record has the public field names and ids. A row has the model's columns.
 Record = dict[str, Any]
 Row = dict[str, Any]
-Rows = models.QuerySet[models.Model]
+# Of the table's own model, which differs from table to table.
+Rows = models.QuerySet[Any]
 
 
 class BadField(ValueError):
