@@ -41,9 +41,13 @@ FILL = """
         array_fill('popular'::text, ARRAY[10]), '{{}}'
     FROM generate_series(1, {users}) AS n;
 
-    INSERT INTO recommender_feedback (user_id, item_id, type, value, timestamp, comment, answer_id)
+    INSERT INTO recommender_feedback (
+        user_id, item_id, type, value, timestamp, comment, answer_id,
+        order_id, quantity, untimed, occurrence
+    )
     SELECT n, CASE k WHEN 0 THEN 1 ELSE 2 + (n * 9 + k) % ({items} - 1) END, 'like', 1,
-        now() - n * interval '1 minute', '', CASE k WHEN 0 THEN md5(n::text)::uuid END
+        now() - n * interval '1 minute', '', CASE k WHEN 0 THEN md5(n::text)::uuid END,
+        '', 1, true, ''
     FROM generate_series(1, {users}) AS n, generate_series(0, 9) AS k;
 
     ANALYZE;

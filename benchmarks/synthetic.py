@@ -152,7 +152,7 @@ def _distinct(draw: Callable[[int], Pairs], count: int) -> Pairs:
 def _events(random: np.random.Generator, pairs: Pairs, is_own: np.ndarray) -> np.ndarray:
     events = np.zeros(len(pairs), EVENT)
     events["user"], events["item"] = pairs.T
-    events["type"] = types = random.choice(len(TYPES), len(pairs), p=TYPE_SHARES)
+    events["type"] = types = random.choice(len(TYPE_SHARES), len(pairs), p=TYPE_SHARES)
     stars = random.normal(3 + 1.3 * is_own, 0.9).round().clip(1, 5)
     plays = np.ceil(random.lognormal(1 + is_own, 1))
     events["value"] = np.select([types == RATING, types == PLAY], [stars, plays], 1)

@@ -1,18 +1,40 @@
 """What feedback says: about each user and item, and about the person whom a list is for."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from ppsr.arrays import Floats, Integers, Mask, Positions, PrimaryKeys, Records
 
-TYPES = ("rating", "like", "purchase", "play", "view", "dislike")
-RATING, LIKE, PURCHASE, PLAY, VIEW, DISLIKE = range(len(TYPES))
+TYPES = ("rating", "like", "purchase", "play", "view", "dislike", "click", "cart", "return")
+RATING, LIKE, PURCHASE, PLAY, VIEW, DISLIKE, CLICK, CART, RETURN = range(len(TYPES))
 
-# One feedback row, with its type as an index into TYPES and its time in epoch seconds.
-EVENT = np.dtype([("user", "i8"), ("item", "i8"), ("type", "i1"), ("value", "f8"), ("time", "f8")])
+# One feedback row. Its type is an index into TYPES, its time is in epoch seconds, and its order is
+# any number that stands for the order's id, or 0. Rows with equal times count in the array's order.
+EVENT = np.dtype(
+    [
+        ("user", "i8"),
+        ("item", "i8"),
+        ("type", "i1"),
+        ("value", "f8"),
+        ("time", "f8"),
+        ("quantity", "f4"),
+        ("order", "i4"),
+    ]
+)
+# An event that speaks for its item. `uses` is how many purchases or plays it stands for.
+ACTION = np.dtype(
+    [
+        ("user", "i8"),
+        ("item", "i8"),
+        ("time", "f8"),
+        ("order", "i4"),
+        ("strength", "f4"),
+        ("uses", "f4"),
+    ]
+)
 
 
 @dataclass(frozen=True)
@@ -30,6 +52,8 @@ class FeedbackConfig:
     play: float = 1.0
     view: float = 0.2
     dislike: float = -1.0
+    click: float = 0.3
+    cart: float = 0.7
 
     def __post_init__(self) -> None:
         if not np.isfinite(list(vars(self).values())).all() or self.rating_scale <= 0:
@@ -69,51 +93,106 @@ class Opinions:
 
 
 def opinions(events: Records, config: FeedbackConfig) -> Opinions:
-    """The strongest row counts, unless the user's latest verdict is against the item.
+    """What the events say about each pair of a user and an item."""
+    return interpret(events, config)[0]
 
-    A verdict is a like, a dislike, or a high or low rating. Having bought or played something
-    does not outweigh disliking it.
+
+def interpret(events: Records, config: FeedbackConfig) -> tuple[Opinions, Records]:
+    """The opinions, and the actions behind them by user and then time.
+
+    Of a pair's events the latest of each type counts, and every purchase that was not returned.
+    The strongest of those decides, unless the latest verdict is against the item. A verdict is a
+    like, a dislike, or a high or low rating: having bought an item does not outweigh a dislike.
     """
+    rows = np.lexsort((events["time"], events["item"], events["user"]))
+    events = events[rows]
     kind, value = events["type"], events["value"]
-    is_rating = kind == RATING
-    is_high = is_rating & (value >= config.high_from)
-    is_low = is_rating & (value <= config.low_up_to)
-    by_type = np.array([0, config.like, config.purchase, config.play, config.view, config.dislike])
-    strength = (
-        by_type[kind] * (value > 0) + is_high * config.high_rating + is_low * config.low_rating
-    )
-    is_liking = (value > 0) & (kind >= LIKE) & (kind <= PLAY)
-    liking = np.where(is_high, np.minimum(value / config.rating_scale, 1), is_liking)
-    is_verdict = (strength < 0) | is_high | (is_liking & (kind == LIKE))
+    is_first = np.ones(len(events), bool)
+    is_first[1:] = (np.diff(events["user"]) | np.diff(events["item"])) != 0
+    first, pair = np.flatnonzero(is_first), np.cumsum(is_first) - 1
 
-    # Within a pair the latest verdict comes first, and of two at one time the worse.
-    order = np.lexsort((strength, -events["time"], ~is_verdict, events["item"], events["user"]))
-    users, items, strength = events["user"][order], events["item"][order], strength[order]
-    first = np.flatnonzero(np.diff(users, prepend=-1) | np.diff(items, prepend=-1))
-    is_against = strength[first] < 0
-    return Opinions(
-        users=users[first],
-        items=items[first],
-        strengths=np.where(is_against, strength[first], np.maximum.reduceat(strength, first)),
-        likings=np.where(is_against, 0, np.maximum.reduceat(liking[order], first)),
+    is_high = (kind == RATING) & (value >= config.high_from)
+    is_low = (kind == RATING) & (value <= config.low_up_to)
+    by_type = np.array([getattr(config, name, 0) for name in TYPES])
+    amount = (value > 0) * _share_kept(events, pair)
+    strength = by_type[kind] * amount
+    strength += is_high * config.high_rating + is_low * config.low_rating
+    is_liking = (amount > 0) & (kind >= LIKE) & (kind <= PLAY)
+    liking = np.where(is_high, np.minimum(value / config.rating_scale, 1), is_liking)
+
+    counts = kind == PURCHASE
+    _, from_end, repeats = np.unique(
+        (pair * len(TYPES) + kind)[::-1], return_index=True, return_counts=True
     )
+    counts[latest := len(events) - 1 - from_end] = True
+    is_verdict = counts & ((strength < 0) | is_high | (is_liking & (kind == LIKE)))
+    verdict = np.maximum.reduceat(np.where(is_verdict, np.arange(len(events)), -1), first)
+    is_against = (verdict >= 0) & (strength[verdict] < 0)
+    strongest = np.maximum.reduceat(strength * counts, first)
+    found = Opinions(
+        users=events["user"][first],
+        items=events["item"][first],
+        strengths=np.where(is_against, strength[verdict], strongest),
+        likings=np.where(is_against, 0, np.maximum.reduceat(liking * counts, first)),
+    )
+
+    # A running total may stand for more uses than there are rows.
+    uses = np.ones(len(events))
+    uses[latest] += np.maximum(value[latest] - repeats, 0)
+    actions = np.zeros(len(events), ACTION)
+    for name in ("user", "item", "time", "order"):
+        actions[name] = events[name]
+    actions["strength"], actions["uses"] = strength, uses * ((kind == PURCHASE) | (kind == PLAY))
+    kept = np.flatnonzero((strength > 0) & (found.strengths > 0)[pair])
+    return found, actions[
+        kept[np.lexsort((rows[kept], actions["time"][kept], events["user"][kept]))]
+    ]
+
+
+def _share_kept(events: Records, pair: Integers) -> Floats:
+    """For each event, 1 less the share of its quantity that returns have cancelled.
+
+    A return cancels the pair's latest earlier purchase, and then those before it.
+    """
+    kind, left = events["type"], events["quantity"].astype(float)
+    for row in np.flatnonzero(kind == RETURN).tolist():
+        earlier = row - 1
+        while earlier >= 0 and pair[earlier] == pair[row] and left[row] > 0:
+            if kind[earlier] == PURCHASE:
+                left[[earlier, row]] -= min(left[earlier], left[row])
+            earlier -= 1
+    bought = events["quantity"]
+    return np.asarray(np.divide(left, bought, out=np.ones(len(left)), where=bought > 0))
 
 
 def _no_items() -> Positions:
-    return np.zeros(0, dtype=np.int64)
+    return np.zeros(0, dtype=np.intp)
 
 
 @dataclass(frozen=True)
 class Taste:
-    """Items are positions in the model."""
+    """All that is known of the person whom a list is for. Items are positions in the model."""
 
-    # The items with feedback, and how strongly it speaks for (or against) each.
+    # The items with feedback or in `recent`, and how strongly that speaks for (or against) each.
     items: Positions = field(default_factory=_no_items)
     strengths: Floats = field(default_factory=lambda: np.zeros(0))
     # The list from the exchange, best first.
     social: Positions = field(default_factory=_no_items)
     # Their feature columns, for further sources.
     features: Mapping[str, Any] = field(default_factory=dict)
+    # Their stored actions, and what they are looking at now. Both come oldest first.
+    actions: Records = field(default_factory=lambda: np.zeros(0, ACTION))
+    recent: Positions = field(default_factory=_no_items)
+    # Whether the list may hold items that they have had.
+    wants_seen: bool = False
+
+    def with_items(self, items: Positions, strengths: Floats) -> "Taste":
+        """With these items and the recent ones. Each counts against, or else at its strongest."""
+        items = np.append(items, self.recent)
+        strengths = np.append(strengths, np.ones(len(self.recent)))
+        order = np.lexsort((-strengths, strengths >= 0, items))
+        first = order[np.diff(items[order], prepend=-1) != 0]
+        return replace(self, items=items[first], strengths=strengths[first])
 
     @property
     def length(self) -> float:

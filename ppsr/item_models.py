@@ -40,10 +40,10 @@ class Links:
     def affinity(self, items: Positions, weights: Floats) -> Floats:
         """For every item, the weighted sum of its similarities to those that it neighbours."""
         kept = ~self.placed[items]
-        total = _sum_rows(self.trained, items[kept], weights[kept], len(self.placed))
+        total = sum_rows(self.trained, items[kept], weights[kept], len(self.placed))
         total[self.placed] = 0
         if self.added.nnz:
-            total += _sum_rows(self.added, items, weights, len(self.placed))
+            total += sum_rows(self.added, items, weights, len(self.placed))
         return total
 
     def similarities(self, item: int, others: Positions) -> Floats:
@@ -75,10 +75,30 @@ def both_ways(links: csr_array) -> csr_array:
     return links.maximum(links.T)
 
 
-def _sum_rows(table: csr_array, rows: Positions, weights: Floats, size: int) -> Floats:
-    part = table[rows]
-    values = part.data * np.repeat(weights, np.diff(part.indptr))
-    return np.bincount(part.indices, values, minlength=size).astype(float, copy=False)
+def sum_rows(table: csr_array, rows: Positions, weights: Floats, size: int) -> Floats:
+    """The sum of those rows, each times its weight, as a dense array of `size` entries."""
+    # By hand, because scipy takes longer to check a request's few rows than to sum them.
+    starts = table.indptr[rows]
+    sizes = table.indptr[rows + 1] - starts
+    entries = np.arange(sizes.sum()) + np.repeat(starts - sizes.cumsum() + sizes, sizes)
+    values = table.data[entries] * np.repeat(weights, sizes)
+    return np.bincount(table.indices[entries], values, size).astype(float, copy=False)
+
+
+def pack_table(name: str, matrix: csr_array) -> StoredArrays:
+    """A sparse matrix as small plain arrays, whose names start with `name`."""
+    return {
+        f"{name}_values": matrix.data,
+        f"{name}_columns": matrix.indices.astype(np.min_scalar_type(matrix.shape[1])),
+        f"{name}_starts": matrix.indptr.astype(np.min_scalar_type(matrix.nnz)),
+        f"{name}_shape": np.array(matrix.shape),
+    }
+
+
+def unpack_table(name: str, arrays: StoredArrays) -> csr_array:
+    """The inverse of `pack_table`."""
+    parts = tuple(arrays[f"{name}_{part}"] for part in ("values", "columns", "starts"))
+    return csr_array(parts, shape=tuple(arrays[f"{name}_shape"]))
 
 
 # A like is trusted this much more than the absence of feedback, which has a confidence of 1.

@@ -14,7 +14,7 @@ _BY_SOURCE = f"""
     WITH sample AS MATERIALIZED (
         SELECT items, sources, ARRAY(
             SELECT item_id FROM {Feedback._meta.db_table}
-            WHERE answer_id = answer.id AND type <> 'dislike' AND value > 0
+            WHERE answer_id = answer.id AND type NOT IN ('dislike', 'return') AND value > 0
                 AND NOT (type = 'rating' AND value <= %(low_rating)s)
         ) AS clicked
         FROM {Answer._meta.db_table} AS answer ORDER BY id LIMIT %(sample)s

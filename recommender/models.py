@@ -30,6 +30,7 @@ class Item(Named):
     tags = ArrayField(models.TextField(), default=list, blank=True)
     hidden = models.BooleanField(default=False)
     shared_id = id_field(blank=True)
+    group_id = id_field(blank=True)
     texts = models.JSONField(default=dict, blank=True)
     attributes = models.JSONField(default=dict, blank=True)
     revision = models.BigIntegerField(db_index=True, editable=False)
@@ -44,11 +45,20 @@ class Feedback(models.Model):
     comment = models.TextField(blank=True)
     # Not a foreign key, because answers are pruned and feedback is kept.
     answer_id = models.UUIDField(null=True, blank=True)
+    order_id = id_field(blank=True)
+    quantity = models.FloatField(default=1)
+    price = models.FloatField(null=True, blank=True)
+    # The row came without a timestamp, and has the time of its arrival.
+    untimed = models.BooleanField(default=True)
+    # What tells it from the other rows of its user, item and type. See `recommender.history`.
+    occurrence = models.TextField(db_collation="C", blank=True, editable=False)
 
     class Meta:
         verbose_name_plural = "feedback"
         constraints = [
-            models.UniqueConstraint(name="feedback_key", fields=["user", "item", "type"])
+            models.UniqueConstraint(
+                name="feedback_key", fields=["user", "item", "type", "occurrence"]
+            )
         ]
         indexes = [
             models.Index(name="feedback_answer", fields=["answer_id"], condition=~Q(answer_id=None))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ppsr.feedback import Taste
 from ppsr.ranking.model import SOURCES, Further
+from ppsr.ranking.timing import TIME_SOURCES
 from ppsr.vocabulary import Vocabulary
 from ppsr_party.records import revisions
 
@@ -64,7 +65,11 @@ def register(extension: Extension) -> None:
 
 
 def names() -> list[str]:
-    return [*SOURCES, *(name for extension in registered.values() for name in extension.names)]
+    return [
+        *SOURCES,
+        *TIME_SOURCES,
+        *(name for extension in registered.values() for name in extension.names),
+    ]
 
 
 def load(items: Vocabulary, revision: Counter[str]) -> list[Loaded]:

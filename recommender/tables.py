@@ -1,24 +1,14 @@
 """The recommender's records, as the API and files name them."""
 
-from django.conf import settings
-
 from ppsr.feedback import TYPES
 from ppsr_party.records import kinds
-from ppsr_party.records.tables import BadField, Extra, Field, Row, Table
-from recommender import models
+from ppsr_party.records.tables import Extra, Field, Table
+from recommender import history, models
 
 # The topics whose revisions say what has changed.
 CATALOGUE = "catalogue"
 PEOPLE = "users and feedback"
 LIVE_MODEL = "live model"
-
-
-def _check_value(row: Row) -> None:
-    scale = settings.PPSR_FEEDBACK.rating_scale
-    if row["type"] == "rating" and not 0 < row.get("value", 0) <= scale:
-        raise BadField("value", f"of a rating must be above 0 and at most {scale:g}")
-    if row.get("value", 0) < 0:
-        raise BadField("value", "is a count, and cannot be negative")
 
 
 USERS = Table(
@@ -44,13 +34,14 @@ ITEMS = Table(
         Field("tags", kinds.TEXT_LIST, "A view for clustering. A repeated tag weighs more."),
         Field("hidden", kinds.FLAG, "A hidden item is in no list."),
         Field("shared_id", kinds.OPTIONAL_ID, "An id that other services know, such as an ISBN."),
+        Field("group_id", kinds.OPTIONAL_ID, "The same for every variant of one product."),
     ),
     CATALOGUE,
     extras=(Extra("texts", kinds.TEXT, prefix="text_"), Extra("attributes", kinds.ANY)),
     stamped=True,
 )
 
-FEEDBACK = Table(
+FEEDBACK = history.HistoryTable(
     "feedback",
     models.Feedback,
     (
@@ -58,12 +49,17 @@ FEEDBACK = Table(
         Field("item_id", kinds.ID, "A stored item.", key=True, refers_to=ITEMS),
         Field("type", kinds.choice(TYPES, blank="like"), "The default is like.", key=True),
         Field("value", kinds.NUMBER, "Stars for a rating, else a running total. The default is 1."),
-        Field("timestamp", kinds.TIME, "UTC unless it has a zone. The default is now."),
+        Field("timestamp", kinds.TIME, "When it happened, in UTC unless it has a zone."),
         Field("comment", kinds.TEXT, "An item's comments are a view for clustering."),
         Field("answer_id", kinds.UUID_KIND, "The answer that showed the item."),
+        Field("order_id", kinds.OPTIONAL_ID, "Your id for the order that it is a line of."),
+        Field("quantity", kinds.NUMBER, "The default is 1. A negative purchase is a return."),
+        Field("price", kinds.NUMBER, "Of one unit."),
+        Field("untimed", kinds.FLAG, "The timestamp is only when the row arrived. Exports set it."),
     ),
     PEOPLE,
-    refine=_check_value,
+    refine=history.refine,
+    write=history.write,
 )
 
 FACTS = Table(

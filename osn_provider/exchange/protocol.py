@@ -7,7 +7,6 @@ from functools import lru_cache
 
 import numpy as np
 from django.db.models.functions import Now
-from ppsr_party.records.revisions import read_array
 
 from osn_provider import network
 from osn_provider.exchange import intake, panels
@@ -23,6 +22,7 @@ from ppsr.exchange.weights import weigh
 from ppsr_party.api.problems import Problem
 from ppsr_party.privacy import keyring
 from ppsr_party.privacy.models import Key
+from ppsr_party.records.revisions import read_array
 from workers.jobs import JobFailed, Lease
 
 

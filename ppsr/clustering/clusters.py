@@ -20,7 +20,7 @@ from ppsr.clustering.matrices import (
     without_own,
 )
 from ppsr.clustering.views import ItemContent, Terms, content_profiles, favour_own_cluster
-from ppsr.item_models import Links, both_ways
+from ppsr.item_models import Links, both_ways, pack_table, unpack_table
 
 NO_CLUSTER = -1
 VOTERS = 15
@@ -183,11 +183,11 @@ class Clusters:
             "likes": self._placement.likes,
             "terms": np.frombuffer(terms.encode(), np.uint8),
             **{f"idf_{number}": view.idf for number, view in enumerate(terms_by_view.values())},
-            **_pack("placed_profiles", self._placed_profiles),
-            **_pack("profiles", self._placement.profiles),
+            **pack_table("placed_profiles", self._placed_profiles),
+            **pack_table("profiles", self._placement.profiles),
         }
         for name in LINK_TABLES:
-            arrays |= _pack(name, triu(getattr(self.links, name), format="csr"))
+            arrays |= pack_table(name, triu(getattr(self.links, name), format="csr"))
         return arrays
 
     @classmethod
@@ -197,27 +197,13 @@ class Clusters:
             name: Terms(terms, arrays[f"idf_{number}"])
             for number, (name, terms) in enumerate(json.loads(arrays["terms"].tobytes()).items())
         }
-        tables = {name: both_ways(_unpack(name, arrays)) for name in LINK_TABLES}
+        tables = {name: both_ways(unpack_table(name, arrays)) for name in LINK_TABLES}
         links = Links(placed=arrays["placed"], **tables)
         placement = Placement(
             terms_by_view,
-            _unpack("profiles", arrays),
+            unpack_table("profiles", arrays),
             arrays["trained_labels"],
             arrays["likes"],
             int(arrays["neighbours"]),
         )
-        return cls(arrays["labels"], links, placement, _unpack("placed_profiles", arrays))
-
-
-def _pack(name: str, matrix: csr_array) -> StoredArrays:
-    return {
-        f"{name}_values": matrix.data,
-        f"{name}_columns": matrix.indices.astype(np.min_scalar_type(matrix.shape[1])),
-        f"{name}_starts": matrix.indptr.astype(np.min_scalar_type(matrix.nnz)),
-        f"{name}_shape": np.array(matrix.shape),
-    }
-
-
-def _unpack(name: str, arrays: StoredArrays) -> csr_array:
-    parts = tuple(arrays[f"{name}_{part}"] for part in ("values", "columns", "starts"))
-    return csr_array(parts, shape=tuple(arrays[f"{name}_shape"]))
+        return cls(arrays["labels"], links, placement, unpack_table("placed_profiles", arrays))

@@ -1,20 +1,20 @@
 """Items as sparse rows: a TF-IDF matrix for each view, and profiles that join the views."""
 
 import hashlib
-import re
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from unicodedata import normalize
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
 from ppsr.arrays import Floats, Integers
 from ppsr.clustering.matrices import entry_rows, scale_rows, strongest, unit_rows, with_values
+from ppsr.text import words
 
-WORD = re.compile(r"\w{2,}")
 WHOLE_TERM_VIEWS = ("tags", "categories")
 COMMENTS = "comments"
 
@@ -24,7 +24,8 @@ class ItemContent:
     """One item's views, apart from its audience.
 
     Tags and categories are whole terms, and a repeated one weighs more. `texts` maps the name of
-    each `text_*` column to its text, and each is a view of its own.
+    each `text_*` column to its text, and each is a view of its own. The title counts as part of
+    the description.
     """
 
     description: str = ""
@@ -32,20 +33,27 @@ class ItemContent:
     categories: Sequence[str] = ()
     comments: str = ""
     texts: Mapping[str, str] = field(default_factory=dict)
+    title: str = ""
+
+    @property
+    def _prose(self) -> str:
+        return f"{self.title}\n{self.description}".strip()
 
     def digest(self) -> int:
         """64 bits that an edit changes. Comments are feedback, and are left out."""
-        parts = self.description, [*self.tags], [*self.categories], sorted(self.texts.items())
+        parts = self._prose, [*self.tags], [*self.categories], sorted(self.texts.items())
         digest = hashlib.blake2b(repr(parts).encode(), digest_size=8).digest()
         return int.from_bytes(digest, signed=True)
 
     def terms(self) -> dict[str, list[str]]:
         """The case-folded terms of each view that this item has."""
-        prose = {"description": self.description, COMMENTS: self.comments}
+        prose = {"description": self._prose, COMMENTS: self.comments}
         prose |= {f"text_{name.removeprefix('text_')}": text for name, text in self.texts.items()}
-        views = {name: WORD.findall(text.casefold()) for name, text in prose.items() if text}
+        views = {name: words(text) for name, text in prose.items() if text}
         for name, values in zip(WHOLE_TERM_VIEWS, (self.tags, self.categories), strict=True):
-            views[name] = [term for value in values if (term := value.strip().casefold())]
+            views[name] = [
+                term for value in values if (term := normalize("NFKC", value).strip().casefold())
+            ]
         return {name: terms for name, terms in views.items() if terms}
 
 

@@ -2,17 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array, csr_matrix
 from threadpoolctl import threadpool_limits
 
-from ppsr.arrays import Floats, Mask
+from ppsr.arrays import Floats, Mask, Records
 from ppsr.clustering.fitting import fit_clusters
 from ppsr.clustering.views import ClusteringConfig, ItemContent
-from ppsr.feedback import Opinions
+from ppsr.feedback import ACTION, FeedbackConfig, Opinions, interpret
 from ppsr.item_models import EXTRA_CONFIDENCE, NO_FACTORS, Factors
 from ppsr.ranking.model import Model, digests_of
 from ppsr.vocabulary import Vocabulary
@@ -28,6 +28,36 @@ class TrainingData:
     opinions: Opinions
     # (user, item, text)
     comments: Sequence[tuple[int, int, str]] = ()
+    # Those behind the opinions, by user and then time. Here alone, an item is its position.
+    actions: Records = field(default_factory=lambda: np.zeros(0, ACTION))
+
+    @classmethod
+    def of(
+        cls,
+        items: Vocabulary,
+        contents: Sequence[ItemContent],
+        events: Records,
+        config: FeedbackConfig,
+        comments: Sequence[tuple[int, int, str]] = (),
+    ) -> Self:
+        """From feedback rows in the order in which they were stored."""
+        opinions, actions = interpret(events, config)
+        actions["item"] = items.positions(actions["item"])
+        return cls(items, contents, opinions, comments, actions)
+
+    def limited_to(self, actions: Records) -> Self:
+        """As if only these of the actions had happened."""
+        size, held = len(self.items), self.opinions
+        pairs = held.users * size + self.items.positions(held.items)
+        found = np.searchsorted(pairs, actions["user"] * size + actions["item"])
+        strengths = np.zeros(len(pairs))
+        np.maximum.at(strengths, found, actions["strength"])
+        earlier = replace(held, strengths=strengths, likings=held.likings * (strengths >= 1))
+        kept = set(pairs[strengths > 0].tolist()) if self.comments else set()
+        comments = [c for c in self.comments if c[0] * size + self.items.positions(c[1]) in kept]
+        return replace(
+            self, opinions=earlier.where(strengths > 0), comments=comments, actions=actions
+        )
 
     def without(self, users: Sequence[int]) -> Self:
         """As if these users had never come."""
@@ -35,6 +65,7 @@ class TrainingData:
         return replace(
             self,
             opinions=self.opinions.where(~np.isin(self.opinions.users, users)),
+            actions=self.actions[~np.isin(self.actions["user"], users)],
             comments=[comment for comment in self.comments if comment[0] not in gone],
         )
 

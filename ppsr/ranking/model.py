@@ -1,6 +1,7 @@
 """A trained model: its sources, their blend, and the best items by the scores that they give."""
 
 import io
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,15 +15,19 @@ from ppsr.clustering.clusters import Clusters
 from ppsr.clustering.views import ItemContent
 from ppsr.feedback import Taste
 from ppsr.item_models import NO_FACTORS, Factors
+from ppsr.ranking import timing
+from ppsr.ranking.timing import NEXT, RELATED, REPEAT, TOGETHER, Signals, Timing
+from ppsr.ranking.timing import POPULAR as POPULAR
 from ppsr.vocabulary import Vocabulary
 
 SOCIAL = "social"
 COLLABORATIVE = "collaborative"
 CLUSTER = "cluster"
-POPULAR = "popular"
 TRENDING = "trending"
 # No source speaks for the item: it only fills the list.
 FALLBACK = "fallback"
+# The part of a score that any ordinary item has too, which is therefore no reason for this one.
+ORDINARY = "ordinary"
 
 _STRIPES = 512
 
@@ -88,6 +93,7 @@ def top(values: Floats, n: int, above: float = -np.inf) -> Positions:
 
 def _main_source(scores: Scores, item: int) -> str:
     shares = {source: added[item] for source, added in scores.items() if added[item] > 0}
+    shares.pop(ORDINARY, None)
     return max(shares, key=shares.__getitem__, default=FALLBACK)
 
 
@@ -133,17 +139,42 @@ PRIOR = Blend(
 )
 
 
+def prior_weights(question: str, further: Further) -> dict[str, Floats]:
+    """Like PRIOR, for feedback with times: the weights of the signals that this question has."""
+    is_new = question == timing.NO_HISTORY
+    has_recent = question in (timing.CART, timing.SESSION)
+    usual = np.array([0.8, 0.3])
+    weights = {
+        POPULAR: np.array([0.1, 0.2, 0.1, 0.05, 0.1, 0.05]) * (1.6 if is_new else 1),
+        SOCIAL: usual * (3 if is_new else 1.5),
+        **{name: usual * 3 * source.prior[not is_new] for name, source in further.items()},
+    }
+    if not is_new:
+        weights |= {COLLABORATIVE: usual, CLUSTER: usual, NEXT: usual * (1 if has_recent else 0.3)}
+    if has_recent:
+        weights |= dict.fromkeys((TOGETHER, f"{NEXT}.any", f"{CLUSTER}.recent"), usual)
+    if not is_new and question != timing.SESSION:
+        weights[RELATED] = usual
+    if question in (timing.NEXT_ORDER, timing.CART):
+        weights[REPEAT] = timing.REPEAT_PRIOR
+    return weights
+
+
 class UnknownFormat(ValueError):
     pass
 
 
 # Of a stored model. Raise it with any change that an earlier release would misread.
-FORMAT = 1
+FORMAT = 2
 SOURCES = (SOCIAL, COLLABORATIVE, CLUSTER, POPULAR)
 # The place in the social list at which an item's score has halved.
 SOCIAL_HALF_RANK = 10
 # The most of its score that an item loses for neighbouring disliked ones, whatever the weights.
 DISLIKE_DAMPING = 0.5
+# Where there are no times to fit them on: how far `recent` outweighs a stored history, and the
+# weight of what the user has had again and again. The other sources' weights add up to 1.
+RECENT_SHARE = 0.7
+REPEAT_WEIGHT = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,6 +185,7 @@ class Model:
         popularity: The sum of every user's strength for each item.
         digests: Of the content that each item was clustered or placed by.
         rated: The positions of the items that had any feedback.
+        timing: If the feedback had usable times. Its weights then take the place of `blend`.
     """
 
     popularity: Floats
@@ -162,6 +194,7 @@ class Model:
     blend: Blend = PRIOR
     digests: Integers = field(default_factory=lambda: np.zeros(0, np.int64))
     rated: Vocabulary = field(default_factory=lambda: Vocabulary.of([]))
+    timing: Timing | None = None
 
     def scores(
         self, taste: Taste, only: str | None = None, further: Further = NO_FURTHER
@@ -169,16 +202,68 @@ class Model:
         """What each source adds to every item in the blend, or the one source named."""
         if only:
             return {only: self.source(only, taste, further)}
-        weights = self.blend.including(further).for_taste(taste)
-        scores = {}
-        for name in (*SOURCES, *further):
-            if weights[name] and name != CLUSTER:
-                scores[name] = self.source(name, taste, further)
-                scores[name] *= weights[name]
+        if not self.timing:
+            scores, neighbours = self._untimed_scores(taste, further)
+        else:
+            neighbours = self._affinities(taste)
+            scores = self._timed_scores(taste, further, neighbours)
         if self.clusters and len(taste.items):
-            others = total(scores, len(self.popularity))
-            scores[CLUSTER] = self._cluster_share(taste, weights[CLUSTER], others)
+            self._adjust(scores, taste, neighbours)
         return scores
+
+    def _untimed_scores(self, taste: Taste, further: Further) -> tuple[dict[str, Floats], Floats]:
+        weights = self.blend.including(further).for_taste(taste)
+        names = [name for name in (*SOURCES, *further) if weights[name] or name == CLUSTER]
+        scores = {name: self.source(name, taste, further) for name in names}
+        if len(taste.recent) and len(taste.items) > len(taste.recent):
+            # A long history would drown the few items that the user is looking at now.
+            alone = Taste(taste.recent, np.ones(len(taste.recent)))
+            for name in {COLLABORATIVE, CLUSTER}.intersection(names):
+                scores[name] += RECENT_SHARE * (self.source(name, alone) - scores[name])
+                scores[name][taste.items] = 0
+        weighted = {name: added * np.float32(weights[name]) for name, added in scores.items()}
+        if taste.wants_seen:
+            weighted[REPEAT] = REPEAT_WEIGHT * self.source(REPEAT, taste)
+        return weighted, scores[CLUSTER]
+
+    def _timed_scores(
+        self, taste: Taste, further: Further, affinities: Floats
+    ) -> dict[str, Floats]:
+        assert self.timing
+        question = timing.question_of(taste)
+        weights = {**prior_weights(question, further), **self.timing.weights[question]}
+        parts: dict[str, list[tuple[Positions, Floats]]] = defaultdict(list, {CLUSTER: []})
+        for name, (items, values) in self.signals(taste, further, affinities).items():
+            parts[name.partition(".")[0]].append((items, weights[name].astype(np.float32) @ values))
+        popular, ordinary = self.timing.popular_scores(question)
+        scores, shift = {POPULAR: popular}, 0.0
+        for source, added in parts.items():
+            # What a source gives to the average choice is no reason for any one item.
+            usual = sum(float(values @ self.timing.shares[items]) for items, values in added)
+            scores[source] = np.full(self.timing.size, -usual, np.float32)
+            shift += usual
+            for items, values in added:
+                scores[source][items] += values
+        return scores | {ORDINARY: ordinary + shift}
+
+    def signals(
+        self, taste: Taste, further: Further, affinities: Floats | None = None
+    ) -> dict[str, Signals]:
+        """Every source's signals for this user, by name, apart from popularity's."""
+        assert self.timing
+        found = self.timing.signals(taste)
+        for name in (SOCIAL,) * bool(len(taste.social)) + tuple(further):
+            found[name] = Signals.of(self.source(name, taste, further))
+        if len(taste.items):
+            rows, values = Signals.of(_scaled(self.factors.predict(taste)))
+            found[COLLABORATIVE] = Signals(self.factors.items.pks[rows].astype(np.intp), values)
+            found[CLUSTER] = Signals.of(
+                self._affinities(taste) if affinities is None else affinities
+            )
+        if len(taste.recent):
+            latest = Taste(taste.recent, timing.step_weights(len(taste.recent)))
+            found[f"{CLUSTER}.recent"] = Signals.of(self._affinities(latest))
+        return found
 
     def source(self, name: str, taste: Taste, further: Further = NO_FURTHER) -> Floats:
         """One source's score for every item, scaled to at most 1 in size."""
@@ -190,8 +275,14 @@ class Model:
         elif name == COLLABORATIVE:
             scores[self.factors.items.pks] = _scaled(self.factors.predict(taste))
         elif name == CLUSTER:
-            items, affinities = self._neighbours(taste)
-            scores[items] = affinities
+            return self._affinities(taste)
+        elif name == REPEAT:
+            # Without times to learn from, only having had an item again speaks for another time.
+            uses = np.bincount(taste.actions["item"], taste.actions["uses"], len(scores))
+            scores += np.sqrt(_scaled((uses - 1).clip(min=0)))
+        elif self.timing and name in self.timing.tables:
+            if signals := self.timing.signals(taste).get(name):
+                scores[signals.items] = signals.values[0]
         elif name in further:
             scores += further[name].scorer(taste)
             scores[taste.items] = 0
@@ -204,6 +295,10 @@ class Model:
 
     def because(self, taste: Taste, item: int, source: str) -> int | None:
         """The item in the user's history that did most for this one, if the source has such."""
+        if self.timing and source in self.timing.tables:
+            leads, weights = self.timing.leads(taste)[source]
+            links = self.timing.tables[source][leads, np.full(len(leads), item)] * weights
+            return int(leads[links.argmax()]) if links.any() else None
         if source == COLLABORATIVE:
             closeness = self.factors.closeness(item, taste.items)
         elif source == CLUSTER and self.clusters:
@@ -217,34 +312,36 @@ class Model:
     def _popular(self) -> Floats:
         return _scaled(self.popularity).astype(np.float32)
 
-    def _neighbours(self, taste: Taste) -> tuple[Positions, Floats]:
-        """The unseen cluster neighbours of the history, and the user's affinity for each."""
-        if not self.clusters:
-            return taste.items[:0], np.zeros(0)
-        affinities = self.clusters.links.affinity(taste.items, taste.strengths)
+    def _affinities(self, taste: Taste) -> Floats:
+        """The user's affinity, from -1 to 1, for each unseen cluster neighbour of their history."""
+        if not (self.clusters and len(taste.items)):
+            return np.zeros(len(self.popularity), np.float32)
+        affinities = self.clusters.links.affinity(taste.items, taste.strengths).astype(np.float32)
         affinities[taste.items] = 0
-        items = np.flatnonzero(affinities != 0)
-        return items, _scaled(affinities[items])
+        return _scaled(affinities)
 
-    def _cluster_share(self, taste: Taste, weight: float, others: Floats) -> Floats:
-        """The weighted affinities, and the two things that they do even at a weight of 0."""
-        items, affinities = self._neighbours(taste)
-        share = np.zeros(len(others), np.float32)
-        damping = DISLIKE_DAMPING * affinities.clip(max=0) * np.abs(others[items])
-        share[items] = weight * affinities + damping
+    def _adjust(self, scores: dict[str, Floats], taste: Taste, affinities: Floats) -> None:
+        """The two things that cluster neighbours do at any weight, added to their source."""
+        items = np.flatnonzero(affinities != 0)
+        affinities, share = affinities[items], scores[CLUSTER]
+        if len(against := items[affinities < 0]):
+            others = sum(added[against] for name, added in scores.items() if name != CLUSTER)
+            share[against] += DISLIKE_DAMPING * affinities[affinities < 0] * np.abs(others)
         waiting = (affinities > 0) & (self.rated.positions(items) < 0)
         if waiting.any():
-            totals = others + share
-            totals[taste.items] = 0
+            totals = total(scores, len(share))
+            totals[taste.recent if taste.wants_seen and self.timing else taste.items] = 0
             newest_rated = self.rated.pks[-1] if len(self.rated) else -1
             lifted, lifts = _lifts(totals, items[waiting], affinities[waiting], newest_rated)
             share[lifted] += lifts
-        return share
 
     def with_items(self, positions: Positions, contents: Sequence[ItemContent]) -> Self:
         """A copy that knows these new or edited items. Those with the same content stay put."""
         added = int(np.count_nonzero(positions >= len(self.popularity)))
-        grown = replace(self, popularity=np.pad(self.popularity, (0, added))) if added else self
+        grown = self
+        if added:
+            sources = self.timing and self.timing.grown(added)
+            grown = replace(self, popularity=np.pad(self.popularity, (0, added)), timing=sources)
         if not self.clusters:
             return grown
         digests, latest = np.pad(self.digests, (0, added)), digests_of(contents)
@@ -269,6 +366,7 @@ class Model:
             ("clusters", self.clusters.to_arrays()),
             ("factors", self.factors.to_arrays()),
             ("blend", self.blend.weights),
+            ("timing", self.timing.to_arrays() if self.timing else {}),
         ):
             arrays |= {f"{prefix}.{name}": array for name, array in part.items()}
         if not all(np.isfinite(array).all() for array in arrays.values()):
@@ -297,6 +395,7 @@ class Model:
             Blend(part("blend.")),
             arrays["digests"],
             Vocabulary(arrays["rated"]),
+            Timing.from_arrays(part("timing.")) if part("timing.") else None,
         )
         return model, Vocabulary(arrays["items"])
 

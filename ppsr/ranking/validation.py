@@ -43,9 +43,20 @@ def split_into_folds(users: PrimaryKeys, seed: int) -> list[PrimaryKeys]:
 class Question:
     user: int
     taste: Taste
-    # The positions of their other likes, and how many those are with any that the model lacks.
+    # The items that they go on to want, and how many those are with any that the model lacks.
     answers: Positions
     wanted: int
+
+    def told(
+        self,
+        items: Vocabulary,
+        social: Mapping[int, Iterable[int]],
+        features: Mapping[int, Mapping[str, Any]],
+    ) -> Self:
+        """With the user's social list and feature columns, out of those of all users."""
+        listed = items.known_positions(list(social.get(self.user, ())))
+        taste = replace(self.taste, social=listed, features=features.get(self.user, {}))
+        return replace(self, taste=taste)
 
 
 @dataclass(frozen=True)
@@ -71,10 +82,10 @@ class HeldOut:
         for user, likes in self.likes.items():
             if len(likes) > length:
                 known = items.known_positions(likes[:length])
-                social = items.known_positions(list(self.social.get(user, ())))
-                taste = Taste(known, np.ones(len(known)), social, self.features.get(user, {}))
+                taste = Taste(known, np.ones(len(known)))
                 answers = items.known_positions(likes[length:])
-                yield Question(user, taste, answers, len(likes) - length)
+                question = Question(user, taste, answers, len(likes) - length)
+                yield question.told(items, self.social, self.features)
 
 
 LIST_LENGTH = 10

@@ -2,10 +2,13 @@
 
 from array import array
 from collections.abc import Iterable
+from itertools import filterfalse
 
 import numpy as np
 from scipy.sparse import csr_array
-from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, TfidfTransformer
+
+from ppsr.text import words
 
 
 def keyword_vectors(posts: Iterable[tuple[int, str]], accounts: int) -> csr_array:
@@ -15,11 +18,10 @@ def keyword_vectors(posts: Iterable[tuple[int, str]], accounts: int) -> csr_arra
     times, it weighs 1 + ln n, times its smoothed inverse frequency among accounts. Posts may come
     in any order, and their text is not kept.
     """
-    words_of = CountVectorizer(stop_words="english").build_analyzer()
     vocabulary: dict[str, int] = {}
     rows, columns = array("i"), array("i")
     for author, text in posts:
-        for word in words_of(text):
+        for word in filterfalse(ENGLISH_STOP_WORDS.__contains__, words(text)):
             rows.append(author)
             columns.append(vocabulary.setdefault(word, len(vocabulary)))
     counts = csr_array((np.ones(len(rows)), (rows, columns)), shape=(accounts, len(vocabulary)))

@@ -73,9 +73,9 @@ class RecordsView(APIView):
         parameters = self.parameters("GET").check(request.query_params)
         table = self.scoped(parameters)
         size, cursor = parameters.pop("n"), parameters.pop("cursor")
-        rows = list(table.select(table.matching(parameters).filter(pk__gt=cursor))[: size + 1])
+        rows = table.page(table.matching(parameters).filter(pk__gt=cursor), size + 1)
         next_cursor = rows[size - 1][0] if len(rows) > size else None
-        return Response({"results": list(table.records(rows[:size])), "next_cursor": next_cursor})
+        return Response({"results": [row[1] for row in rows[:size]], "next_cursor": next_cursor})
 
     def delete(self, request: Request) -> Response:
         """Whatever refers to the record goes too. Deleting twice is harmless."""

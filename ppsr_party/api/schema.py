@@ -23,7 +23,8 @@ def object_of(properties: dict[str, Any], *optional: str) -> dict[str, Any]:
 def record_schema(table: Table) -> dict[str, Any]:
     return {
         "type": "object",
-        "properties": {f.name: f.kind.schema | {"description": f.help} for f in table.fields},
+        "properties": {f.name: f.kind.schema | {"description": f.help} for f in table.fields}
+        | dict(table.listed),
         "required": [field.name for field in table.fields if field.is_required],
         "additionalProperties": bool(table.extras),
     }

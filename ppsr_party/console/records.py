@@ -75,8 +75,8 @@ class RecordForm(forms.Form):
             self.stored = msgspec.to_builtins({name: record[name] for name in table.by_name})
             extras = {extra.column: getattr(row, extra.column) for extra in table.extras}
             self.initial = self.stored | extras
-            for key in table.keys:
-                self.fields[key.name].disabled = True
+            for name in (*(key.name for key in table.keys), *table.fixed):
+                self.fields[name].disabled = True
 
     def record(self) -> Record:
         """A field that was not touched keeps its stored value exactly."""
@@ -133,8 +133,7 @@ class Add(Edit):
     title = "Add"
 
     def save(self, table: Table, record: Record) -> None:
-        row = table.clean(record)
-        if table.matching({key.name: row[key.column] for key in table.keys}).exists():
+        if table.stored(table.clean(record)).exists():
             raise ValidationError(f"This {self.model._meta.verbose_name} exists already.")
         super().save(table, record)
 

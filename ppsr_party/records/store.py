@@ -83,17 +83,23 @@ class _Writer:
         self.known: dict[str, dict[str, int]] = {}
 
     def write(self) -> Outcome:
+        write = self.table.write or self._upsert
+        self.outcome.created, self.outcome.updated = write(self._ready_chunks())
+        return self.outcome
+
+    def _upsert(self, chunks: Iterable[list[Row]]) -> tuple[int, int]:
         revision = revisions.reserve(self.table.topic) if self.table.stamped else None
+        counts = [upsert(self.table, rows, revision) for rows in chunks]
+        return sum(created for created, _ in counts), sum(updated for _, updated in counts)
+
+    def _ready_chunks(self) -> Iterator[list[Row]]:
         for chunk in _chunks(self._clean_rows()):
             for reference, target in self.table.references:
                 chunk = self._resolve(chunk, reference, target)
             merged = self._merge_repeats(chunk)
             if self.table.unique:
                 merged = self._without_clashes(merged, self.table.by_name[self.table.unique])
-            created, updated = upsert(self.table, [row for _, row in merged], revision)
-            self.outcome.created += created
-            self.outcome.updated += updated
-        return self.outcome
+            yield [row for _, row in merged]
 
     def _clean_rows(self) -> Iterator[tuple[int, Row]]:
         for number, record in self.batch.records:
@@ -132,7 +138,9 @@ class _Writer:
         merged: dict[Hashable, tuple[int, Row]] = {}
         for number, row in chunk:
             key = self.table.key_of(row)
-            merged[key] = number, self.table.merged(merged[key][1], row) if key in merged else row
+            # A repeat moves to its later place, which is what settles equal times in a history.
+            earlier = merged.pop(key, None)
+            merged[key] = number, self.table.merged(earlier[1], row) if earlier else row
         return list(merged.values())
 
     def _without_clashes(self, chunk: Numbered, unique: Field) -> Numbered:

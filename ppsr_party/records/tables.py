@@ -1,10 +1,10 @@
 """How one kind of record maps onto one model."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import itemgetter
-from typing import Any
+from typing import Any, ClassVar
 
 from django.db import models
 
@@ -82,6 +82,11 @@ class Table:
     derived: tuple[str, ...] = ()
     # A field other than the key that no two rows of one scope may share.
     unique: str = ""
+    # Writes a batch's chunks in place of `store.upsert`, and counts the rows created and changed.
+    write: Callable[[Iterable[list[Row]]], tuple[int, int]] | None = None
+    # For a subclass: more fields that cannot be edited, and the schema of those that `page` adds.
+    fixed: ClassVar[Sequence[str]] = ()
+    listed: ClassVar[Mapping[str, Any]] = {}
 
     @cached_property
     def by_name(self) -> dict[str, Field]:
@@ -154,6 +159,20 @@ class Table:
         """The stored rows whose fields have those public values."""
         lookups = {self.by_name[name].lookup: value for name, value in values.items()}
         return self.model._default_manager.filter(**self.scope, **lookups)
+
+    def stored(self, row: Row) -> Rows:
+        """The stored row, if any, that writing this clean one would update."""
+        return self.matching({key.name: row[key.column] for key in self.keys})
+
+    def page(self, rows: Rows, size: int) -> list[tuple[int, Record]]:
+        """The first records for the API, each with the cursor that leads past it."""
+        selected = list(self.select(rows)[:size])
+        return list(zip((row[0] for row in selected), self.records(selected), strict=True))
+
+    @property
+    def export_order(self) -> Sequence[str]:
+        """By the public keys, so that the same data gives the same bytes."""
+        return [key.lookup for key in self.keys]
 
     def select(self, rows: Rows) -> models.QuerySet[models.Model, tuple[Any, ...]]:
         """Tuples for `records`, in the order in which the rows were first stored."""

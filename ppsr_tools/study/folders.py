@@ -45,6 +45,7 @@ class ServiceFiles:
                 item.get("categories", ()),
                 "\n".join(said[key]),
                 _present(item.get("texts", {})),
+                item.get("title", ""),
             )
             for key, item in enumerate(self.items)
         ]
@@ -66,6 +67,7 @@ def read_service(folder: Path) -> ServiceFiles:
     user_key: dict[str, int] = defaultdict(count().__next__)
     by_key = {user_key[user["external_id"]]: user for user in users}
     item_key = {item["external_id"]: key for key, item in enumerate(rows["items"])}
+    order_number = defaultdict(count(1).__next__, {"": 0})
     events = [
         (
             user_key[row["user_id"]],
@@ -73,6 +75,8 @@ def read_service(folder: Path) -> ServiceFiles:
             TYPES.index(row["type"]),
             row.get("value", 1),
             row["timestamp"].timestamp() if "timestamp" in row else 0,
+            row.get("quantity", 1),
+            order_number[row.get("order_id", "")],
         )
         for row in feedback
     ]

@@ -11,7 +11,6 @@ from django.conf import settings
 from ppsr.exchange.epoch import freeze_panel
 from ppsr.exchange.in_the_clear import exchange_in_the_clear
 from ppsr.exchange.weights import weigh
-from ppsr.feedback import opinions
 from ppsr.ranking.fitting import TrainingData
 from ppsr.vocabulary import Vocabulary
 from ppsr_tools.study.evaluation.experiment import Subject
@@ -51,10 +50,11 @@ def from_files(
     title: str, service: ServiceFiles, network: NetworkFiles | None, seed: int
 ) -> Subject:
     events = service.events
-    data = TrainingData(
+    data = TrainingData.of(
         Vocabulary(np.arange(len(service.items))),
         service.contents(np.zeros(len(events), bool)),
-        opinions(events, settings.PPSR_FEEDBACK),
+        events,
+        settings.PPSR_FEEDBACK,
         [
             (int(events["user"][event]), int(events["item"][event]), comment)
             for event, comment in service.comments.items()

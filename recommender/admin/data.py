@@ -55,7 +55,16 @@ class ItemAdmin(RecordAdmin[Item]):
     intro = "A new, edited or hidden item takes effect on the next request."
     list_display = ["item_id", "short_title", "in_categories", "status"]
     list_filter = ["hidden"]
-    fields = ["item_id", "title", "description", "in_categories", "tagged", "status", "shared_id"]
+    fields = [
+        "item_id",
+        "title",
+        "description",
+        "in_categories",
+        "tagged",
+        "status",
+        "shared_id",
+        "group_id",
+    ]
     search_fields = ["external_id__startswith", "title__icontains"]
     search_help_text = "Item id, or part of a title"
     item_id = column("item id", "external_id")
@@ -77,10 +86,21 @@ class ItemAdmin(RecordAdmin[Item]):
 class FeedbackAdmin(RecordAdmin[Feedback]):
     table = tables.FEEDBACK
     menu = Menu(120, "Data", "thumb_up")
-    intro = "One row for each user, item and type, newest first. Times are in UTC."
+    intro = "Every occurrence, newest first. Times are in UTC."
     list_display = ["type", "amount", "by", "on", "timestamp", "remark"]
     list_filter = ["type"]
-    fields = ["type", "amount", "by", "on", "timestamp", "comment", "answer_id"]
+    fields = [
+        "type",
+        "amount",
+        "by",
+        "on",
+        "timestamp",
+        "order_id",
+        "quantity",
+        "price",
+        "comment",
+        "answer_id",
+    ]
     search_fields = ["user", "item"]
     search_help_text = "User id or item id"
     when_empty = "Send it to the API, load it from a file, or add a row here."

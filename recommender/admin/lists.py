@@ -6,6 +6,7 @@ from django import forms
 from django.conf import settings
 
 from ppsr.ranking.model import SOURCES
+from ppsr.ranking.timing import TIME_SOURCES
 from ppsr_party.console import dashboard, display, pages
 from ppsr_party.console.display import Card, Menu, Tone
 from ppsr_party.records import limits
@@ -26,7 +27,8 @@ TONES: dict[SocialStatus, Tone] = {
 class Query(forms.Form):
     user_id = forms.CharField(max_length=limits.ID_CHARACTERS, required=False)
     source = forms.ChoiceField(
-        choices=[("", "all, blended"), *((name, name) for name in SOURCES)], required=False
+        choices=[("", "all, blended"), *((name, name) for name in (*SOURCES, *TIME_SOURCES))],
+        required=False,
     )
 
 

@@ -28,7 +28,7 @@ def answer(request: ListRequest) -> Response:
     except UnknownFormat as error:
         raise Problem(503, "unknown_model_format", str(error)) from None
     visitor = visitors.identify(request.user_id, request.recent, request.feature)
-    taste = visitor.taste(live.items)
+    taste = visitor.taste(live.items, wants_seen=request.include_seen)
     try:
         shown = lists.shown_before(request, visitor.user)
         entries, has_more = lists.page(live, request, taste, shown)

@@ -31,7 +31,9 @@ def _many(kind: kinds.Kind, longest: int, help_text: str, **options: Any) -> ser
 
 class ListParameters(Parameters):
     user_id = KindField(required=False, help_text="Who will see it. An unknown user is anonymous.")
-    recent = _many(kinds.ID, 100, "Items that the visitor has just shown interest in.")
+    recent = _many(
+        kinds.ID, 100, "Items that the visitor has just shown interest in, oldest first."
+    )
     feature = _many(_FEATURE, 100, "What is known of the visitor, such as `age=30`.")
     n = serializers.IntegerField(min_value=1, max_value=LONGEST_LIST, default=10)
     category = _many(kinds.TEXT, 100, "Only items in any of these categories.")
@@ -44,7 +46,8 @@ class ListParameters(Parameters):
     exclude = _many(kinds.ID, LONGEST_LIST, "Items to leave out.")
     include_seen = serializers.BooleanField(
         default=False,
-        help_text="Whether to keep items that are recent or have the user's feedback.",
+        help_text="Whether to keep items that are recent or have the user's feedback. They rank by "
+        "how likely they are to be wanted again.",
     )
     cursor = KindField(kinds.UUID_KIND, required=False, help_text="The last page's `next_cursor`.")
 

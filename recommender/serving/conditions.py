@@ -39,6 +39,8 @@ class Condition:
         return condition
 
     def query(self) -> Q:
+        if self.name == "group_id" and self.operator in ("=", "!="):
+            return Q(group_id=self.value, _negated=self.operator == "!=")
         if self.operator[0] in "<>":
             return self._compared(self.operator)
         # A query has only text, which may stand for a number or a flag, or for one of a list.

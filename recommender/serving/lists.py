@@ -6,7 +6,7 @@ from uuid import UUID, uuid4
 
 from ppsr.arrays import Mask, Positions
 from ppsr.feedback import Taste
-from ppsr.ranking import model
+from ppsr.ranking import model, timing
 from ppsr.ranking.model import Pick, Scores, best
 from ppsr_party.records import revisions
 from recommender.models import Answer, User
@@ -26,11 +26,20 @@ _PLAIN_REASONS = {
     model.SOCIAL: "Liked by people like you on your linked social network",
     model.COLLABORATIVE: "Liked by people whose taste is like yours",
     model.CLUSTER: "Similar to items that you were interested in",
+    timing.REPEAT: "You have shown interest in this before",
+    timing.RELATED: "Chosen by people who chose what you did",
+    timing.TOGETHER: "Often chosen together with what you are looking at",
+    timing.NEXT: "Often chosen after what you chose last",
     model.POPULAR: "Popular with other users",
     model.TRENDING: "Getting a lot of interest lately",
     model.FALLBACK: "More from the catalogue",
 }
-_NAMING_REASONS = {model.CLUSTER: "Similar to “{}”"}
+_NAMING_REASONS = {
+    model.CLUSTER: "Similar to “{}”",
+    timing.RELATED: "Chosen by people who chose “{}”",
+    timing.TOGETHER: "Often chosen together with “{}”",
+    timing.NEXT: "Often chosen after “{}”",
+}
 _NAMING_REASON = "Liked by people who liked “{}”"
 
 _NAMES = """

@@ -1,21 +1,27 @@
 """The live model as each process holds it, kept in step with the catalogue."""
 
 import threading
+import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from django.conf import settings
 
 from ppsr.arrays import Mask
+from ppsr.feedback import interpret
 from ppsr.ranking.model import Further, Model
+from ppsr.ranking.time_fitting import dated
 from ppsr.vocabulary import Vocabulary
 from ppsr_party.records import revisions
+from ppsr_party.records.models import Revision
 from ppsr_party.records.revisions import read_array
 from recommender import sources
-from recommender.models import Item, ModelVersion
-from recommender.selectors import read_comments, read_contents
+from recommender.models import Feedback, Item, ModelVersion
+from recommender.selectors import read_comments, read_contents, read_events
 from recommender.serving import tallies
+from recommender.serving.visitors import fetch
 from recommender.tables import CATALOGUE, LIVE_MODEL, PEOPLE
 
 
@@ -29,7 +35,16 @@ class LiveModel:
     revision: Counter[str]
     extensions: Sequence[sources.Loaded] = ()
     further: Further = field(default_factory=dict)
+    # The model's popularity has counted the feedback up to this row, and may count on at this time.
+    last_feedback_pk: int = 0
+    count_after: float = 0.0
 
+
+# Counting new feedback costs a pass over the catalogue. So a large one waits between two counts: a
+# second for every this many items.
+ITEMS_PER_SECOND = 10_000
+MOST_NEW_ROWS = 20_000
+_REVISIONS = f"SELECT topic, number FROM {Revision._meta.db_table}"
 
 _lock = threading.Lock()
 _kept: LiveModel | None = None
@@ -38,14 +53,22 @@ _kept: LiveModel | None = None
 def current() -> LiveModel:
     """Costs one small query, unless the model or the catalogue has changed."""
     global _kept
-    revision, kept = revisions.current(), _kept
+    revision, kept = Counter(dict(fetch(_REVISIONS))), _kept
     if kept is None or _is_behind(kept, revision):
         with _lock:
             if _kept is None or _is_behind(_kept, revision):
                 _kept = _refreshed(_kept)
             kept = _kept
-    if kept.version is None:
-        return replace(kept, model=Model(tallies.over(None).totals(kept.items, revision[PEOPLE])))
+    if not len(kept.model.rated):
+        # No feedback has been trained on, so popularity is counted as it comes.
+        popularity = tallies.over(None).totals(kept.items, revision[PEOPLE])
+        return replace(kept, model=replace(kept.model, popularity=popularity))
+    is_due = kept.revision[PEOPLE] != revision[PEOPLE] and time.monotonic() >= kept.count_after
+    if kept.model.timing and is_due:
+        with _lock:
+            if _kept is kept:
+                _kept = _with_new_feedback(kept, revision[PEOPLE])
+            return _kept or kept
     return kept
 
 
@@ -75,13 +98,16 @@ def _refreshed(live: LiveModel | None) -> LiveModel:
             live = _trained(version) if version else _untrained(revision)
         live = _with_changes(live)
         loaded = sources.load(live.items, revision)
+        # The feedback's revision moves on only when the feedback is counted.
+        revision[PEOPLE] = live.revision[PEOPLE]
         return replace(live, revision=revision, extensions=loaded, further=sources.merged(loaded))
 
 
 def _trained(version: ModelVersion) -> LiveModel:
     model, items = Model.from_bytes(version.arrays)
-    revision = Counter({CATALOGUE: version.catalogue_revision})
-    return LiveModel(version.pk, model, items, _visible(items), revision)
+    revision = Counter({CATALOGUE: version.catalogue_revision, PEOPLE: version.feedback_revision})
+    live = LiveModel(version.pk, model, items, _visible(items), revision)
+    return replace(live, last_feedback_pk=version.last_feedback_id)
 
 
 def _untrained(revision: Counter[str]) -> LiveModel:
@@ -99,6 +125,23 @@ def _with_changes(live: LiveModel) -> LiveModel:
     visible = np.pad(live.visible, (0, len(items) - len(live.items)))
     visible[items.positions(flags["item"])] = ~flags["hidden"]
     return replace(live, model=model, items=items, visible=visible)
+
+
+def _with_new_feedback(live: LiveModel, revision: int) -> LiveModel:
+    """With the latest rows counted in the model's popularity. Changes wait for a training."""
+    assert live.model.timing
+    newer = Feedback.objects.filter(pk__gt=live.last_feedback_pk).order_by("-pk")
+    pks = list(newer.values_list("pk", flat=True)[:MOST_NEW_ROWS]) or [0]
+    events = read_events(newer.filter(pk__range=(pks[-1], pks[0])))
+    events["item"] = live.items.positions(events["item"])
+    _, actions = interpret(events[events["item"] >= 0], settings.PPSR_FEEDBACK)
+    return replace(
+        live,
+        model=replace(live.model, timing=live.model.timing.with_actions(dated(actions))),
+        revision=Counter({**live.revision, PEOPLE: revision}),
+        last_feedback_pk=max(pks[0], live.last_feedback_pk),
+        count_after=time.monotonic() + len(live.items) // ITEMS_PER_SECOND,
+    )
 
 
 def _visible(items: Vocabulary) -> Mask:

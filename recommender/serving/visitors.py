@@ -3,8 +3,9 @@
 They are plain SQL, because the ORM would take longer to build one than PostgreSQL takes to answer.
 """
 
+import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
 
@@ -13,17 +14,18 @@ from django.conf import settings
 from django.db import connection
 from django.utils import timezone
 
-from ppsr.feedback import EVENT, TYPES, Taste, opinions
+from ppsr.arrays import Records
+from ppsr.feedback import EVENT, Taste, interpret
 from ppsr.vocabulary import Vocabulary
 from recommender.exchange import social_lists
 from recommender.models import User
+from recommender.selectors import EVENT_COLUMNS
 from workers.models import Priority
 
-_FEEDBACK = """
-    SELECT user_id, item_id, array_position(%s, type::text) - 1, value,
-        date_part('epoch', timestamp)
-    FROM recommender_feedback WHERE user_id = %s
-"""
+_USER = "SELECT id, social_id, features FROM recommender_user WHERE external_id = %s"
+_EVENTS = (
+    f"SELECT {', '.join(EVENT_COLUMNS)} FROM recommender_feedback WHERE user_id = %s ORDER BY id"
+)
 _EXCHANGE = """
     SELECT items, refusal, finished_at > %s, finished_at IS NULL, priority
     FROM recommender_exchange LEFT JOIN workers_job AS job ON job.id = job_id
@@ -44,19 +46,23 @@ class Visitor:
 
     # None for someone who is anonymous or unknown.
     user: User | None
-    # For every item that they have seen.
-    strengths: dict[int, float]
+    events: Records
+    # Oldest first.
+    recent: Sequence[int]
     features: Mapping[str, Any]
     social_status: SocialStatus = SocialStatus.NOT_LINKED
     # Best first.
     social_list: Sequence[int] = ()
 
-    def taste(self, items: Vocabulary) -> Taste:
-        positions = items.positions(list(self.strengths))
-        known = positions >= 0
-        strengths = np.array(list(self.strengths.values()))
-        social = items.known_positions(self.social_list)
-        return Taste(positions[known], strengths[known], social, self.features)
+    def taste(self, items: Vocabulary, *, wants_seen: bool = False) -> Taste:
+        recent, social = items.known_positions(self.recent), items.known_positions(self.social_list)
+        taste = Taste(social=social, features=self.features, recent=recent, wants_seen=wants_seen)
+        if not len(self.events):
+            return taste.with_items(taste.items, taste.strengths)
+        events = self.events.copy()
+        events["item"] = items.positions(events["item"])
+        opinions, actions = interpret(events[events["item"] >= 0], settings.PPSR_FEEDBACK)
+        return replace(taste, actions=actions).with_items(opinions.items, opinions.strengths)
 
 
 def identify(
@@ -70,15 +76,15 @@ def identify(
 
     `features` are names and values, which take the place of stored ones of the same name.
     """
-    strengths = dict.fromkeys(item_pks(recent), 1.0)
-    query = "SELECT * FROM recommender_user WHERE external_id = %s"
-    user = next(iter(User.objects.raw(query, [user_id])), None) if user_id else None
-    if user is None:
-        return Visitor(None, strengths, dict(features))
-    held = opinions(np.array(fetch(_FEEDBACK, list(TYPES), user.pk), EVENT), settings.PPSR_FEEDBACK)
-    for item, strength in zip(held.items.tolist(), held.strengths.tolist(), strict=True):
-        strengths[item] = strength if strength < 0 else max(strength, strengths.get(item, 0))
-    return Visitor(user, strengths, user.features | dict(features), *_social(user, start_exchange))
+    # An item that was looked at twice keeps its later place.
+    recent_pks = item_pks(recent[::-1])[::-1]
+    if not (found := fetch(_USER, user_id) if user_id else []):
+        return Visitor(None, np.zeros(0, EVENT), recent_pks, dict(features))
+    pk, social_id, stored = found[0]
+    user = User(pk=pk, external_id=user_id or "", social_id=social_id, features=json.loads(stored))
+    events = np.array(fetch(_EVENTS, pk), EVENT)
+    known = user.features | dict(features)
+    return Visitor(user, events, recent_pks, known, *_social(user, start_exchange))
 
 
 def _social(user: User, start_exchange: bool) -> tuple[SocialStatus, Sequence[int]]:

@@ -13,12 +13,13 @@ from django.db.models.functions import Now
 from ppsr.clustering.views import ClusteringConfig
 from ppsr.ranking.fitting import TrainingData, fit_sources
 from ppsr.ranking.model import Model, UnknownFormat
+from ppsr.ranking.time_fitting import TimeValidation
 from ppsr.ranking.validation import HeldOut, Precision, Validation
 from ppsr_party.records import revisions
 from recommender import sources
 from recommender.exchange import epochs, social_lists
 from recommender.models import Epoch, Exchange, Feedback, Item, ModelVersion, User
-from recommender.selectors import read_contents, read_opinions
+from recommender.selectors import read_contents, read_events, read_opinions
 from recommender.tables import CATALOGUE, LIVE_MODEL, PEOPLE
 from workers.jobs import JobFailed, Lease
 
@@ -35,6 +36,8 @@ def train(lease: Lease, clusters: int | None = None, force: bool = False) -> Non
     lease.report("Reading the data", 0)
     snapshot, config = take_snapshot(), settings.PPSR_TRAINING
     data = snapshot.data
+    if not (len(data.opinions.users) or any(content.terms() for content in data.contents)):
+        raise JobFailed("There is nothing to train on: no feedback, and no item with any content.")
     if clusters and clusters > len(data.items):
         raise JobFailed(f"Cannot make {clusters} clusters from {len(data.items)} items.")
 
@@ -44,28 +47,38 @@ def train(lease: Lease, clusters: int | None = None, force: bool = False) -> Non
         _refuse_if_worse(validation, precision)
 
     clustering = ClusteringConfig(clusters=clusters, seed=config.seed)
-    model = fit_sources(data, clustering, stage("Clustering", 0.3, 0.55))
+    model = fit_sources(data, clustering, stage("Clustering", 0.3, 0.5))
     assert model.clusters
+    cluster_count = model.clusters.count
+
+    lease.report("Validating in time", 0.5)
+    in_time = TimeValidation.fit(data, config)
+    users = (in_time or validation).users
 
     if snapshot.social_ids or Epoch.objects.exists():
         epochs.freeze(data.opinions, snapshot.social_ids)
     warning = _run_exchanges(
-        validation.users_to_exchange(snapshot.social_ids), stage("Running exchanges", 0.55, 0.9)
+        (in_time or validation).users_to_exchange(snapshot.social_ids),
+        stage("Running exchanges", 0.6, 0.8),
     )
-    lease.report("Weighing the sources", 0.9)
-    features = dict(User.objects.filter(pk__in=validation.users).values_list("pk", "features"))
-    blend, figures = validation.weigh(
-        stored_social_lists(validation.users), features, sources.further(data.items)
-    )
+    progress = stage("Weighing the sources", 0.8, 1)
+    social, further = stored_social_lists(users), sources.further(data.items)
+    features = dict(User.objects.filter(pk__in=users).values_list("pk", "features"))
+    if in_time:
+        timing, figures = in_time.weigh(social, features, further, progress)
+        model = replace(model, timing=timing)
+    else:
+        blend, figures = validation.weigh(social, features, further)
+        model = replace(model, blend=blend)
 
     try:
-        arrays = replace(model, blend=blend).to_bytes(data.items)
+        arrays = model.to_bytes(data.items)
     except ValueError as error:
         raise JobFailed(f"{error} It was not published.") from None
     sizes = {
         "items": len(data.items),
         "users": len(np.unique(data.opinions.users)),
-        "clusters": model.clusters.count,
+        "clusters": cluster_count,
     }
     summary = sizes | figures | {"standing": asdict(precision), "settings": asdict(config)}
     with lease.finishing() as result:
@@ -101,8 +114,9 @@ def take_snapshot() -> Snapshot:
         items, contents = read_contents(Item.objects.all(), comments={})
         commented = Feedback.objects.exclude(comment="").order_by("pk")
         comments = list(commented.values_list("user", "item", "comment").iterator())
+        events = read_events(Feedback.objects.all())
         return Snapshot(
-            TrainingData(items, contents, read_opinions(Feedback.objects.all()), comments),
+            TrainingData.of(items, contents, events, settings.PPSR_FEEDBACK, comments),
             dict(User.objects.exclude(social_id="").values_list("pk", "social_id")),
             {"catalogue_revision": revision[CATALOGUE], "feedback_revision": revision[PEOPLE]}
             | Feedback.objects.aggregate(last_feedback_id=Max("pk", default=0)),

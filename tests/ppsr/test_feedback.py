@@ -8,7 +8,9 @@ DEFAULTS = FeedbackConfig()
 
 def about_one_item(*rows, config=DEFAULTS):
     """Rows are (type, value), oldest first."""
-    events = [(1, 2, TYPES.index(kind), value, time) for time, (kind, value) in enumerate(rows)]
+    events = [
+        (1, 2, TYPES.index(kind), value, time, 1, 0) for time, (kind, value) in enumerate(rows)
+    ]
     found = opinions(np.array(events[::-1], EVENT), config)
     return found.strengths.item(), found.likings.item()
 
@@ -29,15 +31,23 @@ def about_one_item(*rows, config=DEFAULTS):
         ([("dislike", 1), ("like", 1)], (1, 1)),
         ([("like", 1), ("dislike", 0)], (1, 1)),
         ([("rating", 1), ("play", 9)], (-1, 0)),
+        ([("rating", 5), ("rating", 3)], (0, 0)),
+        ([("click", 1), ("cart", 1)], (0.7, 0)),
+        ([("purchase", 1), ("return", 1)], (0, 0)),
+        ([("purchase", 1), ("purchase", 1), ("return", 1)], (2, 1)),
+        ([("return", 1), ("purchase", 1)], (2, 1)),
     ],
 )
 def test_what_rows_say_together(rows, expected):
     assert about_one_item(*rows) == pytest.approx(expected)
 
 
-def test_of_two_verdicts_at_one_time_the_worse_counts():
-    events = np.array([(1, 2, TYPES.index(kind), 1, 7) for kind in ("like", "dislike")], EVENT)
+def test_of_two_verdicts_at_one_time_the_later_row_counts():
+    events = np.array(
+        [(1, 2, TYPES.index(kind), 1, 7, 1, 0) for kind in ("like", "dislike")], EVENT
+    )
     assert opinions(events, DEFAULTS).strengths.tolist() == [-1]
+    assert opinions(events[::-1], DEFAULTS).strengths.tolist() == [1]
 
 
 def test_ratings_are_read_on_the_configured_scale():
@@ -48,7 +58,7 @@ def test_ratings_are_read_on_the_configured_scale():
 
 def test_each_pair_appears_once_and_in_order():
     pairs = [(2, 1), (1, 3), (1, 1), (2, 1)]
-    events = [(user, item, kind + 1, 1, 0) for kind, (user, item) in enumerate(pairs)]
+    events = [(user, item, kind + 1, 1, 0, 1, 0) for kind, (user, item) in enumerate(pairs)]
     found = opinions(np.array(events, EVENT), DEFAULTS)
     assert list(zip(found.users, found.items, strict=True)) == [(1, 1), (1, 3), (2, 1)]
 
@@ -58,7 +68,7 @@ def test_no_feedback_gives_no_opinions():
 
 
 def test_a_liked_item_never_rounds_down_to_no_preference():
-    events = [(1, stars, TYPES.index("rating"), stars, 0) for stars in (3, 4, 5)]
+    events = [(1, stars, TYPES.index("rating"), stars, 0, 1, 0) for stars in (3, 4, 5)]
     found = opinions(np.array(events, EVENT), DEFAULTS)
     assert found.preferences(1).tolist() == [0, 1, 1]
     assert found.preferences(5).tolist() == [0, 4, 5]

@@ -72,8 +72,7 @@ def _sheet(table: Table) -> Sheet:
         names = stored.annotate(name=keys).values_list("name", flat=True).distinct()
         kinds |= dict.fromkeys(sorted(names), extra.kind)
     writers = [(name, cells.writer(name, kind)) for name, kind in kinds.items()]
-    # In the order of the public keys, so that the same data gives the same bytes.
-    selected = table.select(stored).order_by(*(key.lookup for key in table.keys))
+    selected = table.select(stored).order_by(*table.export_order)
     records = table.records(selected.iterator(CHUNK_ROWS))
     rows = ([write(record.get(name)) for name, write in writers] for record in records)
     return Sheet(list(map(Naming(table).heading, kinds)), rows)

@@ -9,6 +9,7 @@ from ppsr.ranking.config import TrainingConfig
 from ppsr.ranking.fitting import TrainingData
 from ppsr.ranking.model import LENGTHS
 from ppsr_tools.study.evaluation.experiment import Progress, Results, Subject, Trial, run_experiment
+from ppsr_tools.study.evaluation.in_time import section_in_time
 from ppsr_tools.study.evaluation.labelled import clustering_section
 from ppsr_tools.study.evaluation.methods import ALS, BLEND, POPULARITY
 from ppsr_tools.study.evaluation.metrics import LIST_LENGTHS, Lists
@@ -32,9 +33,13 @@ def evaluate(
     *,
     most_users: int,
     label: str | None = None,
+    by_users: bool = False,
     progress: Progress = lambda stage, share: None,
 ) -> Report:
-    """`label` names the item column that holds the labels, if that is not `label` itself."""
+    """`label` names the item column that holds the labels, if that is not `label` itself.
+
+    The split is in time wherever the feedback has usable times, unless `by_users` is set.
+    """
     data, sections = subject.data, []
     unlabelled, labels = _take_labels(subject, label or LABEL)
     if label and not labels:
@@ -45,7 +50,10 @@ def evaluate(
                 unlabelled, labels, config.seed, lambda share: progress("Clustering", share)
             )
         )
-    if result := run_experiment(subject, config, most_users, progress):
+    split = "By users, each with their likes shuffled"
+    if not by_users and (latest := section_in_time(subject, config, most_users, progress)):
+        split, sections = "In time", [latest, *sections]
+    elif result := run_experiment(subject, config, most_users, progress):
         sections = [*list_sections(result), *sections]
     if not sections:
         raise EvaluationError(
@@ -56,6 +64,7 @@ def evaluate(
         "Users with feedback": len(np.unique(data.opinions.users)),
         "Items": len(data.items),
         "Likes": int(np.count_nonzero(data.opinions.likings)),
+        "Split": split,
         "Seed": str(config.seed),
     }
     return Report(subject.title, {**facts, **subject.facts}, sections)

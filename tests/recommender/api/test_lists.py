@@ -158,7 +158,9 @@ def test_trending_favours_the_latest_days(api):
     days_ago = {"old": 30, "last week": 5, "today": 0, "misdated": -400}
     api.post("items", [{"item_id": name} for name in days_ago])
     for name, days in days_ago.items():
-        api.post("feedback", likes("ann", name, timestamp=time.time() - days * 86_400))
+        # Only an export of a row that was stored before such dates were refused can hold one.
+        at = {"timestamp": time.time() - days * 86_400, "untimed": days < 0}
+        api.post("feedback", likes("ann", name, **at))
     assert api.ids("trending-items") == ["today", "last week"]
     assert api.ids("trending-items", days=60) == ["today", "last week", "old"]
 

@@ -47,9 +47,25 @@ def genres(api):
     post_likes(api, zip(opinions.users, opinions.items, strict=True))
 
 
-def test_an_empty_database_trains(api, train):
-    assert train().result["items"] == 0
+def test_a_training_with_nothing_to_learn_from_is_refused(api, work):
+    assert "nothing to train on" in failed_training(work)
     assert recommended(api) == []
+    api.post("items", [{"item_id": "a"}, {"item_id": "b"}])
+    assert "nothing to train on" in failed_training(work, force=True)
+    assert not ModelVersion.objects.exists()
+
+
+def test_titles_alone_give_neighbours_and_popularity_keeps_counting(api, train):
+    titles = ["red kettle", "steel kettle", "<b>城市</b>地图", "世界地图", "लाल किताब", "नई किताब"]
+    api.post("items", [{"item_id": f"i{n}", "title": title} for n, title in enumerate(titles)])
+    train()
+    assert [api.ids("similar-items", item_id=f"i{n}") for n in (0, 2, 4)] == [
+        ["i1"],
+        ["i3"],
+        ["i5"],
+    ]
+    post_likes(api, [(1, 3)])
+    assert api.ids(n=1) == ["i3"]
 
 
 def test_ten_users_with_one_item_each_and_one_tag_on_every_item(api, train):

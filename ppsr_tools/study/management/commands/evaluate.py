@@ -22,9 +22,9 @@ from ppsr_tools.study.public_sets import PUBLIC_SETS, from_public_set
 
 class Command(BaseCommand):
     help = (
-        "Compares the blend with popularity, ALS and the PPSR paper's methods on held-out users: "
-        "of your database, of a folder of files, or of a public data set. The live model is not "
-        "changed."
+        "Compares the blend with plain baselines on your database, a folder of files or a public "
+        "data set. It holds out the latest weeks or, where the feedback has no usable times, a "
+        "quarter of the users. The live model is not changed."
     )
     requires_system_checks = []
 
@@ -45,6 +45,11 @@ class Command(BaseCommand):
             "--labels",
             metavar="COLUMN",
             help="the item column to judge clusters by (default: label)",
+        )
+        add(
+            "--by-users",
+            action="store_true",
+            help="hold out users even if the feedback has times, to compare the paper's methods",
         )
         add("--users", type=int, default=1000, metavar="N", help="the most to ask (default: 1000)")
         add("--seed", type=int, default=settings.PPSR_TRAINING.seed, help="(default: %(default)s)")
@@ -91,7 +96,13 @@ class Command(BaseCommand):
             return evaluate_federation(folder, features, config, ablate=ablate, **common)
         if features or ablate:
             raise CommandError("--features and --ablations need a DIR of members' folders.")
-        return evaluate(self.subject(options), config, label=options["labels"], **common)
+        return evaluate(
+            self.subject(options),
+            config,
+            label=options["labels"],
+            by_users=options["by_users"],
+            **common,
+        )
 
     def subject(self, options: dict[str, Any]) -> Subject:
         if options["dataset"]:

@@ -1,0 +1,238 @@
+"""The sources that know time, as a request reads them. `time_fitting` builds them.
+
+A source gives *signals*: a few numbers for each of some items. Each kind of question has a weight
+for every signal, and an item's weighted sum is the log of its odds of being wanted next.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ppsr.arrays import Floats, Mask, Positions, Records, StoredArrays
+from ppsr.feedback import Taste
+from ppsr.item_models import pack_table, sum_rows, unpack_table
+
+POPULAR, REPEAT, RELATED, TOGETHER, NEXT = "popular", "repeat", "related", "together", "next"
+TIME_SOURCES = (REPEAT, RELATED, TOGETHER, NEXT)
+QUESTIONS = ("no history", "next order", "discovery", "cart", "session")
+NO_HISTORY, NEXT_ORDER, DISCOVERY, CART, SESSION = QUESTIONS
+
+DAY = 86_400
+# Actions without an order's id make one basket, until there is a pause of this many seconds.
+VISIT_GAP = 1800
+# In days. Training weighs each half-life, and so finds how fast a service's items age.
+POPULAR_HALF_LIVES = (3, 10, 45, 365)
+OWN_HALF_LIVES = (7, 30, 120, 720)
+# In a sequence, each item counts this much of the one after it.
+STEP_DECAY = 0.4
+STEPS_BACK = 5
+# This bounds a request's cost. The user's weaker interests are left to the other sources.
+MOST_INTERESTS = 300
+# The prior weight of each of `_repeat_signals`.
+REPEAT_PRIOR = np.array([0.5, 0.3, 0.3, 0.3, 0.3, 0, 1, 0, 0, 0, 0, 0, 0.3, 0, 0, 0, 1])
+
+
+class Signals(NamedTuple):
+    items: Positions
+    # Signals × items.
+    values: Floats
+
+    @classmethod
+    def of(cls, scores: Floats) -> Self:
+        """Two signals from a source's scores: one relative to its best, and one absolute."""
+        items = np.flatnonzero(scores > 0)
+        raw = scores[items].astype(np.float32)
+        return cls(items, np.array([np.sqrt(raw / raw.max(initial=1e-30)), np.log1p(10 * raw)]))
+
+
+def question_of(taste: Taste) -> str:
+    """Which of the QUESTIONS a request asks."""
+    if not len(taste.actions):
+        return SESSION if len(taste.recent) else NO_HISTORY
+    if len(taste.recent):
+        return CART
+    return NEXT_ORDER if taste.wants_seen else DISCOVERY
+
+
+def basket_starts(actions: Records) -> Mask:
+    """Marks the first action of each order, and of each visit that has no order."""
+    starts = np.ones(len(actions), bool)
+    starts[1:] = (np.diff(actions["user"]) != 0) | (np.diff(actions["order"]) != 0)
+    starts[1:] |= (np.diff(actions["time"]) > VISIT_GAP) & (actions["order"][1:] == 0)
+    return starts
+
+
+def step_weights(count: int) -> Floats:
+    """The weight of each place in a sequence, where the last one has 1."""
+    return STEP_DECAY ** np.arange(count, dtype=float)[::-1]
+
+
+def count_popularity(actions: Records, now: float, items: int) -> Floats:
+    """Ways of counting × items: by age, then by share of a basket, then in first baskets only."""
+    ages, starts = (now - actions["time"]).clip(min=0) / DAY, basket_starts(actions)
+    basket = np.cumsum(starts) - 1
+    is_first = (np.diff(actions["user"][starts], prepend=-1) != 0)[basket]
+    weight = actions["strength"].clip(max=1)
+    share = weight / np.sqrt(np.bincount(basket)[basket])
+    ways = [*((weight, days) for days in POPULAR_HALF_LIVES), (share, 45), (share * is_first, 20)]
+    counts = [np.bincount(actions["item"], w * 0.5 ** (ages / days), items) for w, days in ways]
+    return np.array(counts, np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Timing:
+    """What a service's history says of its items.
+
+    Attributes:
+        now: The time of the newest feedback. Ages are measured from it, and not from the clock.
+        half_life: In days, of the interest in an item that `related` was fitted on.
+        popularity: From `count_popularity`.
+        repeats: For each item, the share of its uses that are repeats, and the days between them.
+        tables: Items × items, for each of RELATED, TOGETHER and NEXT.
+        weights: By question, then by the name of the signals: a source's, and maybe a dot and more.
+    """
+
+    now: float
+    half_life: float
+    popularity: Floats
+    repeats: Floats
+    tables: Mapping[str, csr_array]
+    weights: Mapping[str, Mapping[str, Floats]] = field(default_factory=dict)
+
+    @cached_property
+    def popular(self) -> Floats:
+        """Signals × items: the log of each popularity, which is 0 for an item with none."""
+        mean = self.popularity.sum(axis=1, keepdims=True) / (self.popularity[3] > 0).sum()
+        return np.asarray(np.log1p(10 * self.popularity / mean.clip(min=1e-30)))
+
+    @cached_property
+    def shares(self) -> Floats:
+        """Each item's share of what users have chosen lately."""
+        return np.asarray(self.popularity[2] / self.popularity[2].sum())
+
+    @cached_property
+    def _popular_scores(self) -> dict[str, tuple[Floats, Floats]]:
+        return {}
+
+    def popular_scores(self, question: str) -> tuple[Floats, Floats]:
+        """Popularity's part of each score: what exceeds a typical choice's, and the rest.
+
+        Only the excess is a reason to recommend the item. Where nothing else speaks, a trace is.
+        """
+        if question not in self._popular_scores:
+            scores = self.weights[question][POPULAR].astype(np.float32) @ self.popular
+            excess = np.maximum(
+                scores - scores @ self.shares, 1e-6 * self.popular[3], dtype=np.float32
+            )
+            self._popular_scores[question] = excess, scores - excess
+        return self._popular_scores[question]
+
+    def signals(self, taste: Taste) -> dict[str, Signals]:
+        """The signals that depend on the user, by name."""
+        found = {
+            name: Signals.of(sum_rows(self.tables[name.partition(".")[0]], *leads, self.size))
+            for name, leads in self.leads(taste).items()
+        }
+        if taste.wants_seen and len(taste.actions):
+            found[REPEAT] = self._repeat_signals(taste.actions)
+        return found
+
+    @property
+    def size(self) -> int:
+        """The number of items."""
+        return int(self.popularity.shape[1])
+
+    def leads(self, taste: Taste) -> dict[str, tuple[Positions, Floats]]:
+        """For each item-to-item signal, the user's items that it starts from, and their weights."""
+        actions, recent = taste.actions, taste.recent
+        latest = recent if len(recent) else actions["item"][-STEPS_BACK:]
+        leads = {NEXT: (latest, step_weights(len(latest)))} if len(latest) else {}
+        if len(recent):
+            leads[TOGETHER] = leads[f"{NEXT}.any"] = recent, np.ones(len(recent))
+        if len(actions):
+            items, own = np.unique(actions["item"], return_inverse=True)
+            fading = actions["strength"].clip(max=1) * 0.5 ** (self._ages(actions) / self.half_life)
+            interest = np.bincount(own, fading).clip(max=1)
+            strongest = np.argsort(-interest, kind="stable")[:MOST_INTERESTS]
+            leads[RELATED] = items[strongest], interest[strongest]
+        return leads
+
+    def _ages(self, actions: Records) -> Floats:
+        return np.asarray((max(self.now, actions["time"][-1]) - actions["time"]) / DAY)
+
+    def _repeat_signals(self, actions: Records) -> Signals:
+        """How often and how lately the user has had each item, and how due it is."""
+        items, own = np.unique(actions["item"], return_inverse=True)
+        ages, starts, uses = self._ages(actions), basket_starts(actions), actions["uses"]
+        counts = [np.bincount(own, uses * 0.5 ** (ages / days)) for days in OWN_HALF_LIVES]
+        total = np.bincount(own, uses)
+        looked = np.bincount(own, (uses == 0) * actions["strength"] * 0.5 ** (ages / 7))
+        # Where an item is assigned to twice, the later assignment stands.
+        since_last, since_first, baskets_since = np.zeros((3, len(items)))
+        since_last[own], since_first[own[::-1]] = ages, ages[::-1]
+        baskets_since[own] = starts.sum() - np.cumsum(starts)
+        rate, usual_days = self.repeats[:, items]
+        # The user's own interval, with the item's usual one counted as one more observation.
+        due = since_last / ((since_first - since_last + usual_days) / total.clip(min=1))
+        share = (counts[2] / (0.5 ** (ages[starts] / 120)).sum().clip(min=1e-30)).clip(max=1)
+        used = [
+            np.ones(len(items)),
+            *np.log1p(counts),
+            share,
+            np.sqrt(share),
+            np.sqrt(counts[2] / counts[2].max().clip(min=1e-30)),
+            due.clip(max=1),
+            *np.log1p([due, since_last, baskets_since]),
+            np.log(rate),
+            *np.log([[len(items)], [starts.sum()]]).repeat(len(items), axis=1),
+        ]
+        return Signals(
+            items, np.vstack([np.array(used) * (total > 0), total == 0, np.log1p(looked)])
+        )
+
+    def with_actions(self, actions: Records) -> Self:
+        """A copy whose popularity also counts these newer actions, each as of `now`."""
+        added = count_popularity(actions, self.now, self.size)
+        # Without the users' earlier actions, it cannot tell which basket is their first.
+        added[-1] = 0
+        return replace(self, popularity=self.popularity + added)
+
+    def grown(self, added: int) -> Self:
+        """A copy with room for so many new items, of which nothing is known yet."""
+        tables = {
+            name: csr_array(
+                (table.data, table.indices, np.pad(table.indptr, (0, added), mode="edge")),
+                shape=(self.size + added,) * 2,
+            )
+            for name, table in self.tables.items()
+        }
+        popularity = np.pad(self.popularity, ((0, 0), (0, added)))
+        repeats = np.pad(self.repeats, ((0, 0), (0, added)), mode="median")
+        return replace(self, popularity=popularity, repeats=repeats, tables=tables)
+
+    def to_arrays(self) -> StoredArrays:
+        """Plain numeric arrays for `np.savez`. None of them is about a user."""
+        arrays: StoredArrays = {"popularity": self.popularity, "repeats": self.repeats}
+        arrays["clock"] = np.array([self.now, self.half_life])
+        for name, table in self.tables.items():
+            arrays |= pack_table(name, table)
+        for question, weights in self.weights.items():
+            arrays |= {f"{question}:{name}": values for name, values in weights.items()}
+        return arrays
+
+    @classmethod
+    def from_arrays(cls, arrays: StoredArrays) -> Self:
+        """The inverse of `to_arrays`."""
+        tables = {name: unpack_table(name, arrays) for name in (RELATED, TOGETHER, NEXT)}
+        weights = {
+            question: {
+                n.split(":", 1)[1]: arrays[n] for n in arrays if n.startswith(f"{question}:")
+            }
+            for question in QUESTIONS
+        }
+        now, half_life = arrays["clock"].tolist()
+        return cls(now, half_life, arrays["popularity"], arrays["repeats"], tables, weights)

@@ -1,0 +1,220 @@
+"""How feedback is stored: as a history, in which sending a row again counts nothing twice.
+
+A row with a timestamp, an order's id or an answer's id is an *occurrence*, and those three are part
+of its key. A row with none of them is the one *standing record* of its user, item and type.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from operator import itemgetter
+from typing import Any
+
+import msgspec
+from django.conf import settings
+from django.db import connection
+from django.db.models import Count, Exists, OuterRef, QuerySet, Subquery
+from django.utils import timezone
+
+from ppsr_party.records.tables import BadField, Record, Row, Rows, Table
+from recommender.models import Feedback
+
+CLOCK_SKEW = timedelta(days=1)
+MICROSECOND = timedelta(microseconds=1)
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_KEY = ("user_id", "item_id", "type", "occurrence")
+_VERDICT_TYPES = ("like", "dislike", "rating")
+
+# `twin` is the key that a timed row would have without its time. If that row arrived at this very
+# time, the two are one event: the client has read its own row back, or the row was stored before
+# there were occurrences.
+_SENT = """
+    jsonb_to_recordset(%(rows)s::jsonb) AS sent (
+        user_id bigint, item_id bigint, type varchar, occurrence text, twin text, value float8,
+        timestamp timestamptz, untimed bool, arrived timestamptz, has_last_word bool, comment text,
+        order_id text, answer_id uuid, quantity float8, price float8
+    )
+"""
+_SAME = "old.user_id = sent.user_id AND old.item_id = sent.item_id AND old.type = sent.type"
+_TWIN = f"""
+    SELECT old.occurrence FROM recommender_feedback AS old
+    WHERE {_SAME} AND old.occurrence = sent.twin AND old.timestamp = sent.timestamp
+"""
+# Rows are numbered in the order sent, which settles equal times. They are written in the order of
+# their keys, so that overlapping batches wait for each other and never deadlock.
+_INSERT = f"""
+    WITH sent AS MATERIALIZED (
+        SELECT nextval((SELECT pg_get_serial_sequence('recommender_feedback', 'id')::regclass)), *
+        FROM {_SENT} WHERE ({_TWIN}) IS NULL
+    )
+    INSERT INTO recommender_feedback (
+        id, user_id, item_id, type, occurrence, value, timestamp, untimed, comment, order_id,
+        answer_id, quantity, price
+    )
+    SELECT nextval, user_id, item_id, type, occurrence, COALESCE(value, 1),
+        COALESCE(timestamp, arrived), untimed, COALESCE(comment, ''), COALESCE(order_id, ''),
+        answer_id, COALESCE(quantity, 1), price
+    FROM sent ORDER BY user_id, item_id, type, occurrence
+    ON CONFLICT (user_id, item_id, type, occurrence) DO NOTHING
+"""
+# 1 for the item, -1 against it, and 0 for a row that is no verdict.
+_VERDICT = """CASE
+    WHEN value = 0 THEN 0 WHEN type = 'like' THEN 1 WHEN type = 'dislike' THEN -1
+    WHEN type = 'rating' THEN (value >= %(high)s)::int - (value <= %(low)s)::int ELSE 0
+END"""
+_REVERSES = f"""
+    (SELECT {_VERDICT} FROM (SELECT old.type, COALESCE(sent.value, old.value) AS value) AS new) * (
+        SELECT {_VERDICT} FROM recommender_feedback
+        WHERE user_id = old.user_id AND item_id = old.item_id AND {_VERDICT} <> 0
+        ORDER BY timestamp DESC, id DESC LIMIT 1
+    ) < 0
+"""
+_UPDATE = f"""
+    WITH changed AS (
+        SELECT old.id, new.* FROM {_SENT}
+        JOIN recommender_feedback AS old
+            ON {_SAME} AND old.occurrence = COALESCE(({_TWIN}), sent.occurrence)
+        CROSS JOIN LATERAL (
+            SELECT COALESCE(sent.value, old.value), COALESCE(sent.comment, old.comment),
+                COALESCE(sent.quantity, old.quantity), COALESCE(sent.price, old.price), CASE
+                    WHEN sent.timestamp IS NOT NULL THEN sent.timestamp
+                    WHEN sent.occurrence <> '' THEN old.timestamp
+                    WHEN sent.value > old.value THEN sent.arrived
+                    WHEN sent.has_last_word AND {_REVERSES} THEN sent.arrived
+                    ELSE old.timestamp
+                END
+        ) AS new (value, comment, quantity, price, timestamp)
+        WHERE (new.value, new.comment, new.quantity, new.price, new.timestamp)
+            IS DISTINCT FROM (old.value, old.comment, old.quantity, old.price, old.timestamp)
+        ORDER BY old.user_id, old.item_id, old.type, old.occurrence
+        FOR NO KEY UPDATE OF old
+    )
+    UPDATE recommender_feedback AS target
+    SET (value, comment, quantity, price, timestamp)
+        = (changed.value, changed.comment, changed.quantity, changed.price, changed.timestamp)
+    FROM changed WHERE target.id = changed.id
+"""
+_LINES = """
+    CREATE TEMPORARY TABLE order_lines (
+        user_id bigint, item_id bigint, type varchar, occurrence text COLLATE "C", quantity float8
+    )
+"""
+_ADD_UP = f"""
+    UPDATE recommender_feedback AS old SET quantity = sent.quantity FROM (
+        SELECT user_id, item_id, type, occurrence, sum(quantity) AS quantity FROM order_lines
+        GROUP BY user_id, item_id, type, occurrence HAVING count(*) > 1
+    ) AS sent WHERE {_SAME} AND old.occurrence = sent.occurrence;
+    DROP TABLE order_lines
+"""
+
+
+def refine(row: Row) -> None:
+    """Checks a row as a whole, and works out the rest of its key."""
+    scale = settings.PPSR_FEEDBACK.rating_scale
+    if row["type"] == "rating" and not 0 < row.get("value", 0) <= scale:
+        raise BadField("value", f"of a rating must be above 0 and at most {scale:g}")
+    if row.get("value", 0) < 0:
+        raise BadField("value", "is a count, and cannot be negative")
+    if row.get("quantity", 0) < 0:
+        if row["type"] not in ("purchase", "return"):
+            raise BadField(
+                "quantity", "can be negative only in a purchase, which it makes a return"
+            )
+        row["type"], row["quantity"] = "return", -row["quantity"]
+    order, answer = row.get("order_id", ""), row.get("answer_id", "")
+    row["occurrence"] = f"|{answer}|{order}" if order or answer else ""
+    row["untimed"] = row.get("untimed", False) or "timestamp" not in row
+    if not row["untimed"]:
+        if row["timestamp"] > datetime.now(UTC) + CLOCK_SKEW:
+            raise BadField("timestamp", "is more than a day in the future")
+        row["twin"] = row["occurrence"]
+        row["occurrence"] = f"{(row['timestamp'] - _EPOCH) // MICROSECOND}{row['twin']}"
+
+
+def same_type() -> QuerySet[Feedback]:
+    """For a subquery: the rows with the outer row's user, item and type."""
+    return Feedback.objects.filter(**{name: OuterRef(name) for name in ("user", "item", "type")})
+
+
+def write(chunks: Iterable[list[Row]]) -> tuple[int, int]:
+    """Writes one batch, each chunk with distinct keys. Counts the rows created and changed."""
+    config, created, updated = settings.PPSR_FEEDBACK, 0, 0
+    # An order's equal lines may lie in different chunks. Those of a single chunk are added already.
+    first_lines, has_table = None, False
+    with connection.cursor() as cursor:
+        # During a load the table's statistics are far behind its size.
+        cursor.execute("SET LOCAL enable_seqscan = off; SET LOCAL jit = off")
+        for rows in chunks:
+            _note_arrival(rows)
+            sent = {"rows": msgspec.json.encode(rows).decode()}
+            cursor.execute(_INSERT, sent)
+            created += cursor.rowcount
+            if cursor.rowcount < len(rows):
+                cursor.execute(_UPDATE, sent | {"high": config.high_from, "low": config.low_up_to})
+                updated += cursor.rowcount
+            lines = [
+                (*itemgetter(*_KEY)(r), r.get("quantity", 1)) for r in rows if r.get("order_id")
+            ]
+            if not first_lines:
+                first_lines = lines
+            elif lines:
+                if not has_table:
+                    cursor.execute(_LINES)
+                    lines, has_table = first_lines + lines, True
+                with cursor.copy("COPY order_lines FROM STDIN") as copy:
+                    for line in lines:
+                        copy.write_row(line)
+        if has_table:
+            cursor.execute(_ADD_UP)
+    return created, updated
+
+
+def _note_arrival(rows: list[Row]) -> None:
+    """Rows without a time arrive a microsecond apart, and only a pair's last verdict counts."""
+    now, judged = timezone.now(), set()
+    for back, row in enumerate(reversed(rows)):
+        if row["untimed"]:
+            row["arrived"] = now - back * MICROSECOND
+        if (
+            row["type"] in _VERDICT_TYPES
+            and (pair := (row["user_id"], row["item_id"])) not in judged
+        ):
+            judged.add(pair)
+            row["has_last_word"] = not row["occurrence"]
+
+
+class HistoryTable(Table):
+    """A table whose key fields name a whole history, of which `GET` shows the latest row."""
+
+    fixed = ("timestamp", "untimed", "order_id", "answer_id")
+    listed = {"count": {"type": "integer", "readOnly": True, "description": "Of occurrences."}}
+
+    @cached_property
+    def key_of(self) -> Callable[[Row], Hashable]:
+        return itemgetter(*_KEY)
+
+    @property
+    def export_order(self) -> Sequence[str]:
+        return "user__external_id", "timestamp", "pk"
+
+    def clean(self, record: Any) -> Row:
+        if isinstance(record, dict) and "count" in record and "untimed" in record:
+            # It was read from the API, and can be sent back as it is.
+            record = {name: value for name, value in record.items() if name != "count"}
+        return super().clean(record)
+
+    def merged(self, earlier: Row, later: Row) -> Row:
+        if not later.get("order_id"):
+            return earlier | later
+        return earlier | later | {"quantity": earlier.get("quantity", 1) + later.get("quantity", 1)}
+
+    def stored(self, row: Row) -> Rows:
+        return super().stored(row).filter(occurrence=row["occurrence"])
+
+    def page(self, rows: Rows, size: int) -> list[tuple[int, Record]]:
+        latest = same_type().order_by("-timestamp", "-pk").values("pk")[:1]
+        count = same_type().values("type").annotate(count=Count("*")).values("count")
+        firsts = rows.filter(~Exists(same_type().filter(pk__lt=OuterRef("pk")))).order_by("pk")
+        found = list(firsts.values_list("pk", Subquery(latest), Subquery(count))[:size])
+        records = dict(super().page(Feedback.objects.filter(pk__in=[f[1] for f in found]), size))
+        return [(first, records[pk] | {"count": n}) for first, pk, n in found if pk in records]
