@@ -187,7 +187,10 @@ class HistoryTable(Table):
     """A table whose key fields name a whole history, of which `GET` shows the latest row."""
 
     fixed = ("timestamp", "untimed", "order_id", "answer_id")
-    listed = {"count": {"type": "integer", "readOnly": True, "description": "Of occurrences."}}
+    listed = {
+        "count": {"type": "integer", "readOnly": True, "description": "Of occurrences."},
+        "price": {"type": ["number", "null"], "description": "Of one unit."},
+    }
 
     @cached_property
     def key_of(self) -> Callable[[Row], Hashable]:

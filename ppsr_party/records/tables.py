@@ -84,7 +84,7 @@ class Table:
     unique: str = ""
     # Writes a batch's chunks in place of `store.upsert`, and counts the rows created and changed.
     write: Callable[[Iterable[list[Row]]], tuple[int, int]] | None = None
-    # For a subclass: more fields that cannot be edited, and the schema of those that `page` adds.
+    # For a subclass: more fields that cannot be edited, and schemas that differ in a `page`.
     fixed: ClassVar[Sequence[str]] = ()
     listed: ClassVar[Mapping[str, Any]] = {}
 

@@ -36,7 +36,7 @@ def evaluate(database, tmp_path):
 
 
 def test_a_folder_is_evaluated_with_both_parties(evaluate, tmp_path):
-    printed, tables = evaluate(DEMO, "--users", 60)
+    printed, tables = evaluate(DEMO, "--users", 60, "--by-users")
     methods = ["Popularity", "ALS", "RM-SV", "RM-MV", "RM-SVS", "PPSR", "Blend"]
     rows = {row["Method"]: row for row in tables["Precision@10"]}
     assert list(rows) == [*methods, "Lead", "Users"]
@@ -47,6 +47,13 @@ def test_a_folder_is_evaluated_with_both_parties(evaluate, tmp_path):
     assert {row["list_length"] for row in tables["Every figure"]} == {*range(3, 11), 20, 50}
     page = (tmp_path / "out" / "report.html").read_text()
     assert page.count('src="data:image/png') == page.count("src=") == 5
+
+
+def test_a_folder_with_times_is_split_in_time(evaluate):
+    printed, tables = evaluate(DEMO, "--users", 60)
+    assert "In time" in printed
+    rows = {row["Question"]: row for row in tables["Against the best plain baseline"]}
+    assert (rows["discovery"]["Asked"], rows["discovery"]["Winner"]) == (60, "Blend")
 
 
 def test_the_database_is_evaluated_and_the_admin_shows_the_report(api, evaluate, client):

@@ -55,8 +55,12 @@ def test_a_newcomer_gets_what_sells_now_and_not_what_sold_most(model):
 
 
 def test_a_customers_staple_leads_their_next_order(model):
-    picks = [listed(model, taste_of(user, wants_seen=True))[0] for user in range(20)]
-    assert sum((p.item, p.source) == (staple(user), "repeat") for user, p in enumerate(picks)) >= 18
+    tastes = {user: taste_of(user, wants_seen=True) for user in range(20)}
+    regulars = [user for user, taste in tastes.items() if len(taste.actions) > 12]
+    assert len(regulars) > 10
+    for user in regulars:
+        (pick,) = listed(model, tastes[user])
+        assert (pick.item, pick.source) == (staple(user), "repeat")
 
 
 @pytest.mark.parametrize("user", [None, 3])

@@ -15,7 +15,7 @@ from ppsr_party.records import store
 from ppsr_party.records.files import exporting
 from recommender.tables import FACTS, FEEDBACK, ITEMS, TABLES, USERS
 
-DEMO = Path(__file__).parents[2] / "fixtures/demo"
+DEMO = Path(__file__).parents[3] / "fixtures/demo"
 PIECES = [
     *"'\"=+-@|,;[]{}\\ .é東😀\ufeff＝$",
     *["=1+1", "007", "7", "7.0", "-5", "1.234", "1,234", "1.23E+15", "1e400", "nan", "TRUE"],
@@ -62,7 +62,7 @@ class Invented:
         feedback = [
             {"user_id": self.name(), "item_id": item["item_id"], "comment": self.text()}
             | {"value": abs(self.random.choice(NUMBERS[:7]))}
-            | {"timestamp": self.random.uniform(0, 2e9)}
+            | {"timestamp": self.random.uniform(0, 1.7e9)}
             for item in items
         ]
         facts = [{field.name: self.name() for field in FACTS.fields} for _ in rows]

@@ -94,7 +94,7 @@ def test_options_settle_what_the_file_cannot(folder, load):
     path = folder(items=TWO_ITEMS, feedback=rows.encode("cp1251"))
     for decimal, dates, value, month in [("comma", "dmy", 1234, 2), ("point", "mdy", 1.234, 1)]:
         load(path, "--decimal", decimal, "--dates", dates, "--encoding", "cp1251")
-        row = Feedback.objects.get()
+        row = Feedback.objects.latest("pk")
         assert (row.value, row.timestamp.month, row.comment) == (value, month, "Привет")
     with pytest.raises(CommandError, match="does not fit --dates mdy"):
         load(folder(feedback="user_id,item_id,timestamp\nu,a,31/05/2024\n"), "--dates=mdy")
@@ -106,7 +106,7 @@ def test_an_empty_cell_is_a_blank_as_in_the_api(folder, load, stored):
     columns = "user_id,item_id,type,value,timestamp,comment\n"
     load(folder(items="item_id,title,tags,x\na,A,t,1\n", feedback=columns + "u,a,,3,2024-05-31,Hi"))
     start = timezone.now()
-    load(folder(items="item_id,title,x\na,,\n", feedback=columns + "u,a,,,,\nv,a,,,,\n"))
+    load(folder(items="item_id,title,x\na,,\n", feedback=columns + "u,a,,,2024-05-31,\nv,a,,,,\n"))
     (item,), (kept, new) = stored(ITEMS), stored(FEEDBACK)
     assert (item["title"], item["tags"], "x" in item) == ("", ["t"], False)
     assert (kept["type"], kept["value"], kept["comment"]) == ("like", 3, "")
