@@ -14,6 +14,7 @@ _SENTENCES: dict[type, str] = {
     statements.Invite: "{author} invites {member}.",
     statements.Join: "{author} joins.",
     statements.Leave: "{author} leaves.",
+    statements.Expel: "{author} votes to expel {member}: {reason}",
     statements.Share: "{author} seals key {key_version} for {envelopes}.",
     statements.Upload: "{author} uploads {upload:.12}.",
     statements.Pass: "{author} uploads nothing. {reason}",
@@ -28,6 +29,7 @@ _SENTENCES: dict[type, str] = {
     statements.Credit: "{member} earns {amount} credits.",
     statements.Penalty: "{member} forfeits {amount} of its deposit.",
     statements.Suspension: "{member} is suspended.",
+    statements.Expulsion: "{member} is expelled, by the votes of {voters}.",
     statements.Fusion: "The hub fuses the uploads of {uploads}.",
     statements.Closing: "Round {round} closes: {outcome}.",
     statements.Rollback: "{member}'s upload {upload:.12} is rolled back, as {disputers} ask. "

@@ -4,7 +4,7 @@ import numpy as np
 
 from ppsr.federation.codes import Keys
 from ppsr.federation.data import CodedData, Item, MemberData
-from ppsr.federation.extraction import extract
+from ppsr.federation.extraction import assemble, draw_cohort
 from ppsr.federation.terms import Terms
 from ppsr.feedback import Opinions
 
@@ -54,5 +54,28 @@ def coded_data(seed, **options):
     return CodedData.of(invented_member(seed, **options), TERMS, keys_of(seed))
 
 
-def seeded_upload(own, seed=0):
-    return extract(own, np.random.default_rng([seed, own.likes.nnz]).bytes)
+def liking(table, features=None, items=None, facts=(), name="a"):
+    """A member whose users, the rows, like just these items."""
+    users, liked = np.nonzero(table)
+    data = MemberData(
+        [f"u{user}" for user in range(len(table))],
+        features or [{}] * len(table),
+        items or [Item(f"i{item}") for item in range(table.shape[1])],
+        Opinions(users, liked, np.ones(len(users)), np.ones(len(users))),
+        facts,
+    )
+    return CodedData.of(data, TERMS, keys_of(name))
+
+
+def no_noise(count, deviation):
+    return np.zeros(count)
+
+
+def seeded_noise(seed):
+    """Much faster than the exact sampler, and at these deviations practically the same."""
+    random = np.random.default_rng(seed)
+    return lambda count, deviation: random.normal(0, deviation, count).round()
+
+
+def seeded_upload(own, seed=0, cheat=lambda cohort: cohort):
+    return assemble([cheat(draw_cohort(own, noise=seeded_noise([seed, own.likes.nnz])))], own)

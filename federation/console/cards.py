@@ -14,6 +14,7 @@ SECTION = "Federation"
 _TONES: dict[str, Tone] = {
     Status.ACTIVE: "good",
     Status.SUSPENDED: "bad",
+    Status.EXPELLED: "bad",
     Fate.PENDING: "busy",
     Fate.ACCEPTED: "good",
     Fate.REJECTED: "bad",

@@ -39,7 +39,10 @@ class GraphPage(Page):
 
     def get_context_data(self, **extra: Any) -> dict[str, Any]:
         context = super().get_context_data(**extra)
-        found = self.graph()
+        try:
+            found = self.graph()
+        except FederationError:
+            found = None  # It is from before the upgrade, and the next round replaces it.
         if not found or not (offered := neighbourhood.centres(*found)):
             return context | {"cards": [Card("No graph", display.note("A round makes one."))]}
         graph, names = found

@@ -29,6 +29,8 @@ def _check(statement: statements.Statement, file: bytes) -> None:
             if signing.digest(file) != digest:
                 raise Violation("The file is not the one that the statement names.")
             if isinstance(statement, statements.Upload):
+                if statement.format != Upload.VERSION:
+                    raise Violation("This hub takes uploads of another format. Upgrade PPSR.")
                 Upload.decode(file)
             elif len(file) > messages.ANSWER_BYTES:
                 raise Violation(f"An answer has at most {messages.ANSWER_BYTES:,} bytes.")
@@ -75,8 +77,13 @@ def _take_note(federation: Federation, state: State, member: str, message: messa
 
 
 def file_for(*, member: str, digest: str) -> bytes | None:
-    """New uploads stay closed until all are in, so that none can be a copy of another."""
+    """New uploads stay closed until all are in, so that none can be a copy of another.
+
+    Those of the first format stay closed for good, because they do not hide who is a user.
+    """
     state = Federation.current().state()
     round = state.round
     is_closed = round and round.phase is Phase.UPLOAD and digest in round.uploads.values()
-    return ledger.stored(digest) if member in state.active and not is_closed else None
+    is_outdated = digest in state.upload_records and state.upload_records[digest].format == 1
+    is_open = member in state.active and not is_closed and not is_outdated
+    return ledger.stored(digest) if is_open else None

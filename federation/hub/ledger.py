@@ -42,16 +42,17 @@ class Ledger:
         return Identity(sealing.unseal(self.federation.sealed_seed, SEED_LABEL))
 
     def append(self, claim: Claim, signature: str) -> None:
+        """Appends an entry, and whatever rulings follow from it."""
         entry = statements.Entry(self.state.size, int(time.time()), claim, signature)
         history.extend(self.state, entry)
         self.federation.add(self.state, Record(entry, {HUB: self._identity.sign(self.state.head)}))
-
-    def say(self, statement: HubStatement | Invite) -> None:
-        """Appends the hub's own statement, and whatever rulings follow from it."""
-        claim = Claim(self.state.federation, HUB, self.state.size, statement)
-        self.append(claim, self._identity.sign(claim))
         if self.state.due_rulings:
             self.say(self.state.due_rulings[0])
+
+    def say(self, statement: HubStatement | Invite) -> None:
+        """Appends the hub's own statement."""
+        claim = Claim(self.state.federation, HUB, self.state.size, statement)
+        self.append(claim, self._identity.sign(claim))
 
 
 @contextmanager

@@ -80,6 +80,22 @@ class Dispute(OfMember):
         return "The dispute is in the ledger."
 
 
+class ExpelForm(forms.Form):
+    member = forms.CharField()
+    reason = forms.CharField(max_length=400, help_text="The hub and all members can read this.")
+
+
+class Expel(OfMember):
+    slug = "expel"
+    title = "Vote to expel a member"
+    explanation = "It takes more than two thirds of the others, and at least two, within 30 days."
+    dangerous = True
+    form_class = ExpelForm
+
+    def perform(self, **values: Any) -> str:
+        return "It is expelled." if membership.expel(**values) else "The vote is in the ledger."
+
+
 class LeaveForm(forms.Form):
     without_hub = forms.BooleanField(required=False, label="The hub is gone: do not tell it")
 
@@ -104,7 +120,7 @@ class MembershipPage(Page):
     menu = Menu(400, cards.SECTION, "diversity_3")
     model = Membership
     permissions = PERMISSIONS
-    operations = [Join, Invite, Dispute, Leave]
+    operations = [Join, Invite, Dispute, Expel, Leave]
 
     def cards(self) -> list[Card]:
         if (own := Membership.objects.first()) is None:
@@ -148,7 +164,7 @@ class PreviewPage(Page):
     menu = Menu(405, cards.SECTION, "preview")
     model = Membership
     permissions = PERMISSIONS
-    intro = "What an upload says, in words. The hub gets these numbers with codes for the names."
+    intro = "What a reader of an upload would estimate, in words. The hub gets codes for the names."
     operations = [Prepare]
 
     def cards(self) -> list[Card]:
@@ -163,7 +179,10 @@ class PreviewPage(Page):
         ]
         totals = display.readable(shown["summary"] | {"prepared": job.finished_at})
         pairs = display.table(["Item", "Item", "Like both"], shown["pairs"], empty="None.")
+        # A preview from before the upgrade has none.
+        guarantee = shown.get("guarantee", "This preview is out of date. Prepare another.")
         return [
+            Card("What it hides", display.note(guarantee), wide=True),
             Card("In all", totals, footnote=shown["note"]),
             Card("Strongest pairs", pairs),
             Card("Groups", display.table(["Group", "Users", "Most liked"], groups), wide=True),

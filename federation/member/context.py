@@ -7,8 +7,9 @@ from federation.member import keys
 from federation.member.models import Membership
 from federation.member.replication import HubClient
 from ppsr.federation.data import CodedData, Item, MemberData
-from ppsr.federation.terms import Terms
+from ppsr.federation.terms import FederationError, Terms
 from ppsr.federation.upload import Upload
+from ppsr.feedback import Opinions
 from ppsr.ledger.state import Round
 from ppsr.vocabulary import Vocabulary
 from ppsr_party.records import revisions
@@ -17,8 +18,8 @@ from recommender.selectors import read_opinions
 from workers.jobs import JobFailed
 
 
-def read_data(terms: Terms) -> MemberData:
-    """Of a user's features, only the agreed columns."""
+def read_data(terms: Terms, opinions: Opinions | None = None) -> MemberData:
+    """Of a user's features, only the agreed columns. A study may give the opinions, by key."""
     with revisions.snapshot():
         rows = models.User.objects.order_by("pk").values_list("pk", "external_id", "features")
         users = [
@@ -28,7 +29,7 @@ def read_data(terms: Terms) -> MemberData:
         fields = ("pk", "external_id", "shared_id", "title", "hidden")
         items = list(models.Item.objects.order_by("pk").values_list(*fields))
         facts = list(models.Fact.objects.order_by("pk").values_list("head", "relation", "tail"))
-        opinions = read_opinions(models.Feedback.objects.all())
+        opinions = opinions or read_opinions(models.Feedback.objects.all())
     return MemberData(
         user_ids=[name for _, name, _ in users],
         features=[features for _, _, features in users],
@@ -71,10 +72,20 @@ class Context:
             self.membership, self.state, key_version or len(self.state.key_versions)
         )
 
-    def coded_data(self, key_version: int | None = None) -> CodedData:
+    def required_key(self, key_version: int | None = None) -> bytes:
         if (shared := self.members_key(key_version)) is None:
             raise JobFailed("This member was sent a bad key. It makes a new one after the round.")
-        return CodedData.of(self.data, self.terms, keys.with_own_secret(self.membership, shared))
+        return shared
+
+    def coded_data(self, key_version: int | None = None) -> CodedData:
+        coding = keys.with_own_secret(self.membership, self.required_key(key_version))
+        return CodedData.of(self.data, self.terms, coding)
+
+    def is_outdated(self, digest: str) -> bool:
+        """Whether that upload is of the first format, which is no longer read."""
+        return self.state.upload_records[digest].format < Upload.VERSION
 
     def download(self, digest: str) -> Upload:
+        if self.is_outdated(digest):
+            raise FederationError("It holds an upload from before the upgrade.")
         return Upload.decode(self.hub.file(digest, Upload.LIMIT))

@@ -1,92 +1,148 @@
-"""What this member uploads. Noise is drawn once for a set of users, however often it is sent."""
+"""What this member uploads: its cohorts, each drawn once however often it is sent."""
 
 import secrets
 from collections.abc import Collection
+from datetime import timedelta
+from random import Random
 from typing import Any
 
 import numpy as np
+from django.conf import settings
 from django.db import transaction
+from django.db.models import QuerySet
+from django.db.models.functions import Now
 
 from federation.member import keys
+from federation.member.context import Context
 from federation.member.models import Draw, Membership
-from ppsr.federation import extraction
+from ppsr.federation import extraction, privacy
 from ppsr.federation.codes import CODE, Keys
-from ppsr.federation.data import CodedData, MemberData
-from ppsr.federation.terms import TURNOVER, FederationError, Terms
-from ppsr.federation.upload import Upload
+from ppsr.federation.data import CodedData
+from ppsr.federation.terms import MOST_COHORTS, Terms
+from ppsr.federation.upload import Cohort, Upload
 from ppsr.ledger import signing
 from ppsr.ledger.state import State
 from ppsr.ledger.statements import Fate
-
-# Two rejections suspend a member, so the third draw back is the oldest that can stand.
-KEPT_DRAWS = 3
 
 
 class NothingNew(Exception):
     """The message says why, and goes into the ledger."""
 
 
-@transaction.atomic
-def offer(*, state: State, terms: Terms, data: MemberData, own: CodedData) -> bytes:
+def offer(context: Context) -> bytes:
     """The bytes to upload. They are on record before they can leave."""
-    name = Membership.current(locked=True).name
-    reason = f"No earlier upload can be used, and under {TURNOVER} users have come or gone since."
-    if is_due(own):
-        try:
-            keep(terms=terms, own=own, upload=extraction.extract(own))
-        except FederationError as error:
-            reason = f"{error}."
-    draw = next((each for each in newest_first(terms) if not _was_refused(each, state)), None)
-    if draw is None:
-        raise NothingNew(reason)
-    content = extraction.without_withdrawn(_coded(draw, terms, data, own.keys), own).encode()
-    digest = signing.digest(content)
+    _recover(context)
+    own, state = context.coded_data(), context.state
+    with transaction.atomic():
+        Membership.current(locked=True)
+        _draw_if_due(own)
+        usable = [each for each in newest_first(context.terms) if not _was_refused(each, state)]
+        cohorts = [_recoded(draw, context, own.keys) for draw in usable[:MOST_COHORTS]]
+        content = extraction.assemble(cohorts, own).encode() if cohorts else b""
+        digest = signing.digest(content)
+        if cohorts and digest not in usable[0].digests:
+            usable[0].digests.append(digest)
+            usable[0].save(update_fields=["digests"])
+    if not cohorts:
+        raise NothingNew("Too few of its users can be counted to outweigh the noise.")
     filed = state.upload_records.get(digest)
-    if filed and (filed.member, filed.fate) != (name, Fate.UNDECIDED):
+    if filed and (filed.member, filed.fate) != (context.name, Fate.UNDECIDED):
         raise NothingNew("Its earlier upload stands.")
-    draw.digests = sorted({*draw.digests, digest})
-    draw.save(update_fields=["digests"])
     return content
 
 
-def keep(*, terms: Terms, own: CodedData, upload: Upload) -> None:
-    Draw.objects.create(
-        terms=str(terms), upload=upload.encode(), sealed_keys=keys.seal(own.keys), roster=own.roster
-    )
-    Draw.objects.filter(pk__in=[each.pk for each in newest_first(terms)[KEPT_DRAWS:]]).delete()
+def waiting(own: CodedData) -> tuple[CodedData, int]:
+    """The users whom no draw of the last year has counted, and how many a new cohort needs.
+
+    Draws under other terms count too, since they spent the same people's privacy.
+    """
+    counted, users = [], 0
+    for draw in _recent().defer("upload"):
+        digests = draw.user_digests
+        counted.append(own.user_digests if digests is None else np.frombuffer(digests, CODE))
+        users += draw.users
+    needed = privacy.users_needed(users, settings.PPSR_FEDERATION_MU)
+    return extraction.uncounted(own, counted), needed
+
+
+def keep(cohort: Cohort, counted: CodedData) -> None:
+    """Stores a new cohort. It takes the place of those whose users it could count again."""
+    # Their rows stay, to show that the uploads that they went into were this member's own.
+    Draw.objects.exclude(pk__in=_recent()).update(upload=b"", user_digests=b"")
+    _store(cohort, counted.terms, counted.keys, np.sort(counted.user_digests).tobytes())
 
 
 def newest_first(terms: Terms) -> list[Draw]:
-    return list(Draw.objects.filter(terms=str(terms)).defer("upload").order_by("-pk"))
-
-
-def is_due(own: CodedData) -> bool:
-    """Draws under other terms count too, since the item counts are the same under any."""
-    rosters = map(bytes, Draw.objects.values_list("roster", flat=True))
-    return all(extraction.turnover(roster, own.roster) >= TURNOVER for roster in rosters)
-
-
-def _was_refused(draw: Draw, state: State) -> bool:
-    fates = {
-        state.upload_records[digest].fate
-        for digest in draw.digests
-        if digest in state.upload_records
-    }
-    return not fates.isdisjoint({Fate.REJECTED, Fate.ROLLED_BACK})
-
-
-def _coded(draw: Draw, terms: Terms, data: MemberData, new: Keys) -> Upload:
-    upload, old = Upload.decode(bytes(draw.upload)), keys.unseal(draw.sealed_keys)
-    return upload if old == new else extraction.recode(upload, data, terms, old, new)
+    """The draws that can be sent under these terms."""
+    drawn = Draw.objects.filter(terms=str(terms)).exclude(cohort_id="").exclude(upload=b"")
+    return list(drawn.defer("upload", "user_digests").order_by("-pk"))
 
 
 def forget(user_ids: Collection[str], **signal: Any) -> None:
-    """A random entry takes each one's place, so they still count as having left."""
-    draws = list(Draw.objects.select_for_update().defer("upload").order_by("pk"))
-    stand_ins = {user_id: secrets.randbits(64) for user_id in user_ids}
-    for draw in draws:
-        own, roster = keys.unseal(draw.sealed_keys), np.frombuffer(draw.roster, CODE).copy()
-        for user_id, stand_in in stand_ins.items():
-            roster[roster == own.private("user", user_id)] = stand_in
-        draw.roster = np.sort(roster).tobytes()
-        draw.save(update_fields=["roster"])
+    """Takes erased users out of the lists of digests, which could be tested for their ids."""
+    for draw in Draw.objects.select_for_update().defer("upload").order_by("pk"):
+        if draw.user_digests:
+            own, digests = keys.unseal(draw.sealed_keys), np.frombuffer(draw.user_digests, CODE)
+            erased = np.array([own.private("user", user_id) for user_id in user_ids], CODE)
+            draw.user_digests = digests[~np.isin(digests, erased)].tobytes()
+            draw.save(update_fields=["user_digests"])
+
+
+def _recent() -> QuerySet[Draw]:
+    since = Now() - timedelta(days=privacy.DAYS_BETWEEN_DRAWS)
+    return Draw.objects.exclude(cohort_id="").filter(created_at__gt=since)
+
+
+def _draw_if_due(own: CodedData) -> None:
+    (new, needed), mu = waiting(own), settings.PPSR_FEDERATION_MU
+    fixed = Random(own.keys.private("threshold", str(Draw.objects.count())))
+    if privacy.are_enough(new.users, needed, mu, fixed=fixed, fresh=secrets.SystemRandom()):
+        keep(extraction.draw_cohort(new, mu), new)
+
+
+def _recover(context: Context) -> None:
+    """After a restore, takes back from the hub the cohorts that were drawn since the backup.
+
+    Whom they counted is lost, so they are taken to have counted everyone.
+    """
+    known = {digest for each in Draw.objects.values_list("digests", flat=True) for digest in each}
+    for digest, record in context.state.upload_records.items():
+        if (
+            record.member == context.name
+            and record.format == Upload.VERSION
+            and digest not in known
+        ):
+            cohorts = context.download(digest).cohorts
+            coding = keys.with_own_secret(
+                context.membership, context.required_key(record.key_version)
+            )
+            with transaction.atomic():
+                for cohort in reversed(cohorts):
+                    draw = Draw.objects.filter(cohort_id=cohort.id.hex()).first()
+                    draw = draw or _store(cohort, context.terms, coding, None)
+                assert draw
+                draw.digests.append(digest)
+                draw.save(update_fields=["digests"])
+
+
+def _store(cohort: Cohort, terms: Terms, coding: Keys, user_digests: bytes | None) -> Draw:
+    return Draw.objects.create(
+        cohort_id=cohort.id.hex(),
+        users=cohort.users,
+        terms=str(terms),
+        upload=cohort.encode(),
+        sealed_keys=keys.seal(coding),
+        user_digests=user_digests,
+    )
+
+
+def _was_refused(draw: Draw, state: State) -> bool:
+    fates = {record.fate for each in draw.digests if (record := state.upload_records.get(each))}
+    return not fates.isdisjoint({Fate.REJECTED, Fate.ROLLED_BACK})
+
+
+def _recoded(draw: Draw, context: Context, new: Keys) -> Cohort:
+    cohort, old = Cohort.decode(bytes(draw.upload)), keys.unseal(draw.sealed_keys)
+    return (
+        cohort if old == new else extraction.recode(cohort, context.data, context.terms, old, new)
+    )

@@ -16,6 +16,7 @@ from ppsr.federation.graph import fuse
 from ppsr.federation.mukgcn.network import Network
 from ppsr.federation.pooled import PooledModel
 from ppsr.federation.terms import FederationError
+from ppsr.federation.upload import Upload
 from ppsr.ledger import signing, statements
 from ppsr.ledger.state import Adopted
 from ppsr.ledger.statements import MOST_DOUBTS, Fusion, Phase, Vote, as_text, decode
@@ -52,15 +53,12 @@ def share_key(context: Context) -> None:
 
 def upload(context: Context) -> None:
     try:
-        content = draws.offer(
-            state=context.state, terms=context.terms, data=context.data, own=context.coded_data()
-        )
+        content = draws.offer(context)
     except draws.NothingNew as reason:
         context.hub.submit(statements.Pass(context.round.number, as_text(reason)))
     else:
-        context.hub.submit(
-            statements.Upload(context.round.number, signing.digest(content)), content
-        )
+        digest = signing.digest(content)
+        context.hub.submit(statements.Upload(context.round.number, digest, Upload.VERSION), content)
 
 
 def vote(context: Context) -> None:
@@ -71,8 +69,9 @@ def vote(context: Context) -> None:
 
 def answer(context: Context) -> None:
     """From the noisy upload alone: exact counts would give users away."""
-    sent = context.download(context.round.uploads[context.name])
-    content = msgspec.json.encode(checks.answer(sent, _doubted_cells(context, context.name)))
+    digest, cells = context.round.uploads[context.name], _doubted_cells(context, context.name)
+    given = {} if context.is_outdated(digest) else checks.answer(context.download(digest), cells)
+    content = msgspec.json.encode(given)
     context.hub.submit(statements.Answer(context.round.number, signing.digest(content)), content)
 
 
@@ -95,6 +94,9 @@ def _share(context: Context, key: bytes, key_version: int, names: list[str]) -> 
 
 
 def _vote_on(context: Context, source: str, own: CodedData) -> Vote:
+    if context.is_outdated(context.round.uploads[source]):
+        # The round was open during the upgrade. A vote against would cost an honest member.
+        return Vote(True, "It is from before the upgrade, and will not be fused", [])
     try:
         sent = context.download(context.round.uploads[source])
         if context.round.phase is Phase.VOTE:
@@ -123,6 +125,8 @@ def _has_new_result(context: Context) -> bool:
     """Whether a co-signed head holds a result that this member has yet to take up."""
     adopted = context.state.adopted
     if adopted is None or context.membership.cosigned_size < adopted.size:
+        return False
+    if any(map(context.is_outdated, adopted.fusion.uploads.values())):
         return False
     waiting = {"is_served": False, "refusal": ""}
     settled = CheckedFusion.objects.filter(round=adopted.fusion.round).exclude(**waiting)

@@ -38,7 +38,7 @@ def members_key(membership: Membership, state: State, version: int) -> bytes | N
 
 
 def with_own_secret(membership: Membership, shared: bytes) -> Keys:
-    """The secret picks each user's likes, so one that has been used is kept on joining again."""
+    """The secret tells which users have been counted, so it is kept on joining again."""
     if sealed := Draw.objects.values_list("sealed_keys", flat=True).first():
         return Keys(shared, unseal(sealed).secret)
     return Keys(shared, signing.derive(identity_of(membership).seed, "own secret"))

@@ -1,4 +1,4 @@
-"""What an operator does: join, invite, dispute and leave."""
+"""What an operator does: join, invite, dispute, expel and leave."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,7 +16,15 @@ from ppsr.federation.terms import FederationError, Terms
 from ppsr.ledger import history
 from ppsr.ledger.signing import Identity
 from ppsr.ledger.state import State
-from ppsr.ledger.statements import Dispute, Invite, Leave, MemberStatement, Violation, as_text
+from ppsr.ledger.statements import (
+    Dispute,
+    Expel,
+    Invite,
+    Leave,
+    MemberStatement,
+    Violation,
+    as_text,
+)
 from ppsr_party.api.addresses import secure_url
 from ppsr_party.calls import Refused, Unavailable
 
@@ -76,6 +84,14 @@ def dispute(*, upload: str, reason: str) -> None:
     if not as_text(reason):
         raise ValidationError("Give the other members a reason.")
     _say(Dispute(found[0], as_text(reason)))
+
+
+@explained()
+def expel(*, member: str, reason: str) -> bool:
+    """Casts this member's vote. True if the other is now expelled."""
+    if not as_text(reason):
+        raise ValidationError("Give the other members a reason.")
+    return member not in _say(Expel(checked_name(member), as_text(reason))).state().active
 
 
 @explained()

@@ -33,15 +33,22 @@ class Membership(Replica):
 
 
 class Draw(models.Model):
-    """The statistics with one draw of noise. It outlives a membership, as the need for it does."""
+    """One cohort. It outlives a membership and a restore, as what it has spent does."""
 
+    outlives_restore = True
+
+    # Empty for a draw of the first release, which is never sent again.
+    cohort_id = models.CharField(max_length=32, default="")
+    # Its noisy size.
+    users = models.IntegerField(default=0)
     terms = models.TextField()
+    # The encoded cohort, until a later one takes its place.
     upload = models.BinaryField()
     # The keys that `upload` is coded under.
     sealed_keys = models.BinaryField()
-    # Keyed digests of the users that it counts.
-    roster = models.BinaryField()
-    # Of every coding of it that may have been sent.
+    # Keyed digests of the users that it counts. Null if they are lost, and it may count anyone.
+    user_digests = models.BinaryField(null=True, db_column="roster")
+    # Of the uploads in which it was the newest cohort. If one of them is refused, so is this.
     digests = ArrayField(models.CharField(max_length=64), default=list)
     created_at = models.DateTimeField(db_default=Now())
 

@@ -3,15 +3,17 @@
 import secrets
 from dataclasses import asdict
 
+from django.conf import settings
+
 from federation.member import context, draws, keys
 from federation.member.membership import explained
-from federation.member.models import Membership
+from federation.member.models import Draw, Membership
 from ppsr.federation import extraction
 from ppsr.federation.codes import Keys
 from ppsr.federation.data import CodedData
 from ppsr.federation.preview import Preview, preview
-from ppsr.federation.terms import TURNOVER, FederationError, Terms
-from ppsr.federation.upload import Upload
+from ppsr.federation.terms import FederationError, Terms
+from ppsr.federation.upload import Cohort
 from workers import jobs
 from workers.jobs import JobFailed, Lease
 from workers.models import Job, Queue
@@ -27,15 +29,24 @@ def terms_for(features: str) -> Terms:
 
 def make(terms: Terms) -> tuple[str, Preview]:
     """A note on the statistics, and the statistics."""
-    earlier = draws.newest_first(terms)
-    unused = Keys(secrets.token_bytes(), secrets.token_bytes())
-    coding = keys.unseal(earlier[0].sealed_keys) if earlier else unused
+    # The member's own secret, if it has used one, tells who has been counted.
+    sealed = Draw.objects.values_list("sealed_keys", flat=True).last()
+    drawn = draws.newest_first(terms)
+    sealed = drawn[0].sealed_keys if drawn else sealed
+    coding = keys.unseal(sealed) if sealed else Keys(secrets.token_bytes(), secrets.token_bytes())
     own = CodedData.of(context.read_data(terms), terms, coding)
-    if draws.is_due(own):
-        note = "The next round would upload this, with other noise."
-        return note, preview(extraction.extract(own), own)
-    note = f"This was drawn for an earlier round. It is kept until {TURNOVER} users come or go."
-    return note, preview(Upload.decode(bytes(earlier[0].upload)), own)
+    new, needed = draws.waiting(own)
+    if new.users >= needed:
+        note = f"The next round would add this cohort of {new.users:,} users, with other noise."
+        return note, preview(extraction.draw_cohort(new, settings.PPSR_FEDERATION_MU), own)
+    shortage = (
+        f"A new cohort takes about {needed:,} users who like something and have not been counted "
+        f"in the last year, and there are {new.users:,}."
+    )
+    if not drawn:
+        raise FederationError(f"Nothing would be uploaded. {shortage}")
+    note = f"This is the newest of the cohorts drawn so far ({len(drawn)}). {shortage}"
+    return note, preview(Cohort.decode(bytes(drawn[0].upload)), own)
 
 
 def order(*, features: str) -> None:

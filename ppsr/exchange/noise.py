@@ -1,7 +1,7 @@
-"""Discrete Laplace noise, drawn exactly.
+"""Discrete Laplace and Gaussian noise, drawn exactly.
 
-Floating-point samplers leave gaps in their range that give the noised value away, so this one uses
-only integers. It follows Algorithms 1 and 2 of "The Discrete Gaussian for Differential Privacy"
+Floating-point samplers leave gaps in their range that give the noised value away, so these use
+only integers. They follow Algorithms 1 to 3 of "The Discrete Gaussian for Differential Privacy"
 (Canonne, Kamath and Steinke).
 """
 
@@ -26,6 +26,26 @@ def draw_noise(count: int, scale: Fraction, source: Random) -> list[int]:
     """
     bound = noise_bound(scale)
     return [max(-bound, min(bound, _draw_laplace(scale, source))) for _ in range(count)]
+
+
+def draw_gaussian(count: int, deviation: Fraction, source: Random) -> list[int]:
+    """Independent integers x, with probability proportional to exp(−x² ÷ 2σ²).
+
+    A draw's running time shows its size, so a server draws before it is asked.
+    """
+    scale, variance = math.floor(deviation) + 1, deviation**2
+    top, bottom = variance.numerator, variance.denominator
+    draws: list[int] = []
+    while len(draws) < count:
+        # It is kept with probability exp(−(|x| − σ² ÷ scale)² ÷ 2σ²).
+        x = _draw_laplace(Fraction(scale), source)
+        denominator = 2 * top * bottom * scale**2
+        whole, rest = divmod((abs(x) * bottom * scale - top) ** 2, denominator)
+        if all(_flip_exp(1, 1, source) for _ in range(whole)) and _flip_exp(
+            rest, denominator, source
+        ):
+            draws.append(x)
+    return draws
 
 
 def _draw_laplace(scale: Fraction, source: Random) -> int:

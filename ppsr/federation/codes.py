@@ -1,6 +1,5 @@
 """Names as keyed 64-bit codes, which members can match and the hub cannot read."""
 
-import hashlib
 import hmac
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -64,10 +63,6 @@ class Keys:
     def private(self, *parts: str) -> int:
         """A code that only this member can compute."""
         return _code(self.secret, *parts)
-
-    def stream(self, size: int) -> bytes:
-        """Bytes that only this member can foresee, and that are the same each time."""
-        return hashlib.shake_256(_digest(self.secret, "stream")).digest(size)
 
     def seal(self, labels: Mapping[int, Label]) -> bytes:
         """The items' labels, encrypted for the members. The same labels give the same bytes."""

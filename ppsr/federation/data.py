@@ -10,7 +10,7 @@ from scipy import sparse
 
 from ppsr.arrays import Positions
 from ppsr.federation.codes import CODE, LABEL_CHARACTERS, Codes, Keys, Label
-from ppsr.federation.terms import LIKES_PER_USER, Feature, Terms, describe
+from ppsr.federation.terms import Feature, Terms, describe
 from ppsr.feedback import Opinions
 
 
@@ -34,12 +34,12 @@ class MemberData:
 
 @dataclass(frozen=True, eq=False)
 class CodedData:
-    """The users who like anything, each with the likes that they contribute, under codes."""
+    """The users who like anything, with their likes and features under codes."""
 
     terms: Terms
     keys: Keys
-    # Keyed digests of those users, which tell how many have come or gone since an upload.
-    roster: bytes
+    # A keyed digest of each user's id, by which a draw remembers whom it has counted.
+    user_digests: Codes
     # Ascending codes. Items with one shared_id are one item, and hidden ones are none.
     items: Codes
     labels: dict[int, Label]
@@ -67,7 +67,7 @@ class CodedData:
         users, rows = np.unique(data.opinions.users[is_like], return_inverse=True)
         columns = np.searchsorted(items, codes[data.opinions.items[is_like]])
         digests = np.array([keys.private("user", data.user_ids[user]) for user in users], CODE)
-        lots = np.array([keys.private("lot", labels[code].id) for code in items.tolist()], CODE)
+        likes = sparse.csr_array((np.ones(len(rows)), (rows, columns)), (len(users), len(items)))
 
         held = [terms.features(data.features[user]) for user in users]
         coded = {feature: keys.feature(feature) for feature in set().union(*held)}
@@ -78,10 +78,10 @@ class CodedData:
         return cls(
             terms=terms,
             keys=keys,
-            roster=np.sort(digests).tobytes(),
+            user_digests=digests,
             items=items,
             labels=labels,
-            likes=_chosen_likes(rows, columns, digests, lots),
+            likes=likes.sign(),
             features={code: feature for feature, code in coded.items()},
             groups=groups,
             belongs=belongs,
@@ -94,8 +94,13 @@ class CodedData:
         return int(self.likes.shape[0])
 
     def only(self, users: Positions) -> Self:
-        """As if the member had no other users, for studies."""
-        return replace(self, likes=self.likes[users], belongs=self.belongs[users])
+        """As if the member had no other users."""
+        return replace(
+            self,
+            user_digests=self.user_digests[users],
+            likes=self.likes[users],
+            belongs=self.belongs[users],
+        )
 
 
 def _labels(items: Sequence[Item], codes: Codes) -> dict[int, Label]:
@@ -106,28 +111,6 @@ def _labels(items: Sequence[Item], codes: Codes) -> dict[int, Label]:
         for item, code in reversed(by_id)
         if not item.hidden
     }
-
-
-def _chosen_likes(
-    rows: np.ndarray, columns: np.ndarray, users: np.ndarray, lots: np.ndarray
-) -> sparse.csr_array:
-    """Each user's likes with the lowest tickets.
-
-    A ticket depends only on the user, the item and the member's secret, so the next upload
-    shows the same likes and not another sample of them.
-    """
-    rows, columns = np.divmod(np.unique(rows * len(lots) + columns), max(len(lots), 1))
-    order = np.lexsort((_mixed(users[rows] ^ lots[columns]), rows))
-    kept = order[np.arange(len(rows)) - np.searchsorted(rows, rows) < LIKES_PER_USER]
-    ones = np.ones(len(kept), dtype=np.int32)
-    return sparse.csr_array((ones, (rows[kept], columns[kept])), shape=(len(users), len(lots)))
-
-
-def _mixed(bits: np.ndarray) -> np.ndarray:
-    """SplitMix64's finaliser, so that two users' tickets are in unrelated orders."""
-    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
-    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
-    return np.asarray(bits ^ (bits >> 31))
 
 
 def _groups(users: list[list[int]]) -> tuple[np.ndarray, sparse.csr_array]:

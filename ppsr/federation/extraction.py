@@ -1,102 +1,169 @@
-"""From a member's own data to its upload: section 4.3.1 of the paper, with noise.
+"""From a member's own data to its upload: section 4.3.1 of the MuKG paper, with noise.
 
-Every choice of what to include is made on noisy counts, and noise goes on empty cells too, so
-that the presence of a cell says no more than its value.
+Whatever is chosen here is chosen from constants, or from sums that already have their noise.
+`privacy.noise_scales` relies on the bounds of `Contributions`.
 """
 
+import math
 import secrets
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ppsr.federation import terms
-from ppsr.federation.codes import CODE, Keys
+from ppsr.arrays import Floats, Integers, Positions
+from ppsr.federation import privacy, terms
+from ppsr.federation.codes import CODE, Codes, Keys
 from ppsr.federation.data import CodedData, MemberData
-from ppsr.federation.noise import Randomness, noised, without_small
-from ppsr.federation.terms import FederationError, Terms
-from ppsr.federation.upload import Upload
+from ppsr.federation.terms import Terms
+from ppsr.federation.upload import Cohort, Upload
+
+# The noise is exact only on integers, so a length of 1 is this many steps.
+STEPS = 1024
+USERS_AT_ONCE = 2048
+# In deviations of the noise. A group that one person makes passes this once in 10⁹ draws.
+GROUP_THRESHOLD = 6
+CORE_THRESHOLD = 2
+# The core has this many items for each square root of a user. More items need more users, because
+# each user's taste is spread over them while the noise on each stays the same.
+CORE_GROWTH = 9
 
 
-def extract(own: CodedData, randomness: Randomness = secrets.token_bytes) -> Upload:
-    """Each call draws new noise, so only one result may ever leave the member."""
-    users = int(noised(np.array([own.users]), randomness)[0])
-    if own.users < terms.SMALLEST_GROUP or users < terms.SMALLEST_NOISY_GROUP:
-        raise FederationError(
-            f"An upload takes about {terms.SMALLEST_NOISY_GROUP} users who like something"
-        )
-    item_likes = without_small(noised(own.likes.sum(axis=0), randomness))
-    items = _largest(item_likes, terms.MOST_ITEMS, at_least=0)
-    core = _largest(item_likes[items], terms.MOST_CORE_ITEMS, at_least=terms.SMALLEST_CELL)
+@dataclass(frozen=True)
+class Contributions:
+    """What these users add to each sum of a cohort, before noise.
 
-    exact_sizes = own.belongs.sum(axis=0)
-    sizes = noised(exact_sizes, randomness) * (exact_sizes >= terms.SMALLEST_GROUP)
-    groups = _largest(sizes, terms.MOST_GROUPS, at_least=terms.SMALLEST_NOISY_GROUP)
+    Each user's vectors are rounded towards zero to whole steps, so none is longer than 1. The sums
+    are in users, and are exact in floating point because `STEPS` is a power of two.
+    """
 
-    likes = own.likes[:, items[core]]
-    group_likes = (own.belongs[:, groups].T @ likes).toarray()
-    pair_likes = (likes.T @ likes).toarray()
-    return Upload(
-        key_id=own.keys.id,
+    own: CodedData
+
+    def weights(self) -> Floats:
+        """What each of a user's likes counts for: 1 ÷ √likes."""
+        return np.asarray(np.floor(STEPS / np.sqrt(self.own.likes.sum(axis=1))) / STEPS)
+
+    def depths(self) -> Floats:
+        """Each user's √likes, as a share of the most that counts."""
+        shares = np.minimum(np.sqrt(self.own.likes.sum(axis=1)) / terms.MOST_DEPTH, 1)
+        return np.asarray(np.floor(STEPS * shares) / STEPS)
+
+    def item_likes(self) -> Floats:
+        """For each item, the sum of its likes' weights."""
+        return np.asarray(self.weights() @ self.own.likes)
+
+    def tastes(self, core: Positions, popularity: Floats) -> Iterator[tuple[slice, Floats]]:
+        """In batches of users × core: how each one's likes differ from what `popularity` predicts.
+
+        Each item is measured against its own sampling error, and each user scaled to length 1.
+        """
+        shares, likes = popularity / popularity.sum(dtype=float), self.own.likes[:, core]
+        for start in range(0, self.own.users, USERS_AT_ONCE):
+            users = slice(start, start + USERS_AT_ONCE)
+            liked = likes[users].toarray()
+            tastes = (liked - liked.sum(axis=1, keepdims=True) * shares) / np.sqrt(shares)
+            # The small addition outweighs any rounding of the length.
+            lengths = np.linalg.norm(tastes, axis=1, keepdims=True) * (1 + 1e-9) + 1e-9
+            yield users, np.trunc(STEPS * tastes / lengths) / STEPS
+
+    def products(
+        self, core: Positions, popularity: Floats, groups: Positions
+    ) -> tuple[Floats, Floats]:
+        """The sum of tastes in each group, and of their products for each two core items."""
+        belongs = self.own.belongs[:, groups]
+        by_group, by_pair = np.zeros((len(groups), len(core))), np.zeros((len(core), len(core)))
+        for users, tastes in self.tastes(core, popularity.astype(float)):
+            by_group += belongs[users].T @ tastes
+            by_pair += tastes.T @ tastes
+        return by_group, np.triu(by_pair, 1)
+
+
+def draw_cohort(
+    own: CodedData, mu: float = privacy.MU, noise: privacy.Noise = privacy.SECRET_NOISE
+) -> Cohort:
+    """The noisy sums over all these users. Each call spends μ on every one of them."""
+    scales, added = privacy.noise_scales(mu, len(own.terms.columns)), Contributions(own)
+
+    def noised(part: str, sums: Floats | float, steps: int = STEPS) -> Floats:
+        whole = np.rint(np.multiply(sums, steps)).astype(np.int64)
+        draws = np.array(noise(whole.size, math.ceil(scales[part] * steps)), dtype=np.int64)
+        return np.asarray((whole + draws.reshape(whole.shape)) / steps, dtype=np.float32)
+
+    users = max(round(float(noised("users", own.users))), 1)
+    depth = terms.MOST_DEPTH * float(noised("depth", added.depths().sum())) / users
+    item_likes = noised("item_likes", added.item_likes())
+    items = _largest(item_likes, terms.MOST_ITEMS, above=-np.inf)
+    core_size = min(round(CORE_GROWTH * math.sqrt(users * mu)), terms.MOST_CORE_ITEMS)
+    core = _largest(item_likes[items], core_size, above=CORE_THRESHOLD * scales["item_likes"])
+
+    sizes = noised("group_sizes", own.belongs.sum(axis=0))
+    groups = _largest(sizes, terms.MOST_GROUPS, above=1 + GROUP_THRESHOLD * scales["group_sizes"])
+    singles = groups[own.groups[groups, 0] == own.groups[groups, 1]]
+
+    by_group, by_pair = added.products(items[core], item_likes[items[core]], singles)
+    above_diagonal = np.triu_indices(len(core), 1)
+    pair_likes = np.zeros(by_pair.shape, np.float32)
+    pair_likes[above_diagonal] = noised("pair_likes", by_pair[above_diagonal], STEPS**2)
+    return Cohort(
+        id=secrets.token_bytes(16),
+        mu=float(mu),
+        columns=len(own.terms.columns),
+        users=users,
+        depth=float(np.clip(depth, 1, terms.MOST_DEPTH)),
+        catalogue=len(own.items),
         items=own.items[items],
+        item_likes=item_likes[items],
         core=core,
         groups=own.groups[groups],
-        group_likes=without_small(noised(group_likes, randomness)),
-        pair_likes=np.triu(without_small(noised(pair_likes, randomness)), 1),
-        facts=_nearest_facts(own.facts, own.items[items[core]], np.delete(own.items, items)),
-        users=users,
-        item_likes=item_likes[items],
-        group_sizes=sizes[groups],
-        labels=own.keys.seal({code: own.labels[code] for code in own.items[items].tolist()}),
+        group_sizes=np.rint(sizes[groups]).astype(np.int32),
+        group_likes=noised("group_likes", by_group),
+        pair_likes=pair_likes,
     )
 
 
-def turnover(earlier: bytes, roster: bytes) -> int:
-    """How many users have joined or left between two of a member's rosters."""
-    return len(np.setxor1d(np.frombuffer(earlier, CODE), np.frombuffer(roster, CODE)))
+def uncounted(own: CodedData, counted: Sequence[Codes]) -> CodedData:
+    """Only the users whose digests are in none of these lists."""
+    digests = np.concatenate([own.user_digests[:0], *counted])
+    return own.only(np.flatnonzero(~np.isin(own.user_digests, digests)))
 
 
-def recode(upload: Upload, data: MemberData, terms: Terms, old: Keys, new: Keys) -> Upload:
-    """The same noisy counts under a new key. New noise on the same users would average out."""
-    labels = old.unseal(upload.labels)
-    items = {code: new.item(label.id, label.shared_id) for code, label in labels.items()}
+def assemble(cohorts: Sequence[Cohort], own: CodedData) -> Upload:
+    """An upload of these cohorts, newest first, with the catalogue as it is now.
+
+    An item that has since been hidden or deleted has no label, so no other member offers it.
+    """
+    cores = np.concatenate([cohort.items[cohort.core] for cohort in cohorts])
+    listed = np.concatenate([cores, *(cohort.items for cohort in cohorts)])
+    shown = [code for code in dict.fromkeys(listed.tolist()) if code in own.labels]
+    labels = {code: own.labels[code] for code in shown[: terms.MOST_ITEMS]}
+    facts = _nearest_facts(own.facts, cores, np.setdiff1d(own.items, listed))
+    return Upload(own.keys.id, list(cohorts), facts, own.keys.seal(labels))
+
+
+def recode(cohort: Cohort, data: MemberData, terms: Terms, old: Keys, new: Keys) -> Cohort:
+    """The same noisy sums under a new key. New noise on the same users would average out."""
     features = {feature for user in data.features for feature in terms.features(user)}
-    entities = {name for head, _, tail in data.facts for name in (head, tail)}
-    known = (
-        items
-        | {old.feature(feature): new.feature(feature) for feature in features}
-        | {old.entity(name): new.entity(name) for name in entities}
-        | {old.relation(name): new.relation(name) for name in {fact[1] for fact in data.facts}}
-    )
+    known = {old.feature(feature): new.feature(feature) for feature in features} | {
+        old.item(item.id, item.shared_id): new.item(item.id, item.shared_id) for item in data.items
+    }
 
-    def recoded(codes: np.ndarray) -> np.ndarray:
+    def recoded(codes: Codes) -> Codes:
         # What the member has deleted since gets a code that matches nothing.
-        found = (known.get(code) or new.private("gone", str(code)) for code in codes.flat)
+        found = (
+            known.get(code) or new.private("gone", str(code)) for code in codes.ravel().tolist()
+        )
         return np.fromiter(found, CODE).reshape(codes.shape)
 
-    return replace(
-        upload,
-        key_id=new.id,
-        items=recoded(upload.items),
-        groups=recoded(upload.groups),
-        facts=recoded(upload.facts),
-        labels=new.seal({items[code]: label for code, label in labels.items()}),
-    ).in_order()
+    return replace(cohort, items=recoded(cohort.items), groups=recoded(cohort.groups)).in_order()
 
 
-def without_withdrawn(upload: Upload, own: CodedData) -> Upload:
-    """The same counts, but other members can no longer offer what is hidden or deleted here."""
-    labels = own.keys.unseal(upload.labels)
-    kept = {code: label for code, label in labels.items() if code in own.labels}
-    return upload if len(kept) == len(labels) else replace(upload, labels=own.keys.seal(kept))
+def _largest(sums: Floats | Integers, most: int, *, above: float) -> Positions:
+    best = np.argsort(-sums, kind="stable")[:most]
+    return np.sort(best[sums[best] > above])
 
 
-def _largest(counts: np.ndarray, most: int, *, at_least: int) -> np.ndarray:
-    best = np.argsort(-counts, kind="stable")[:most]
-    return np.sort(best[counts[best] >= at_least])
-
-
-def _nearest_facts(facts: np.ndarray, core: np.ndarray, left_out: np.ndarray) -> np.ndarray:
+def _nearest_facts(facts: Codes, core: Codes, left_out: Codes) -> Codes:
     """As many as an upload may hold, those about core items first."""
     facts = np.unique(facts[~np.isin(facts[:, ::2], left_out).any(axis=1)], axis=0)
-    is_near = np.isin(facts[:, ::2], core).any(axis=1)
-    return np.asarray(facts[_largest(is_near.astype(int), terms.MOST_FACTS, at_least=0)])
+    is_near = np.asarray(np.isin(facts[:, ::2], core).any(axis=1), dtype=int)
+    return facts[_largest(is_near, terms.MOST_FACTS, above=-1)]

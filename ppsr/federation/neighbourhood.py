@@ -3,14 +3,15 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import SupportsInt
+from typing import SupportsFloat, SupportsInt
 
 import numpy as np
 
+from ppsr.arrays import Floats, Positions
 from ppsr.federation.codes import CODE, positions
 from ppsr.federation.data import CodedData
-from ppsr.federation.estimates import Excess, like_rates, spreads
-from ppsr.federation.graph import UNIT, Graph
+from ppsr.federation.graph import Graph
+from ppsr.federation.pooled import feature_effects, taste_directions
 from ppsr.federation.terms import FederationError
 
 FEATURE, ITEM, ENTITY = "feature", "item", "entity"
@@ -29,7 +30,7 @@ class Node:
 class Edge:
     node: Node
     relation: str
-    # From 0 to 1: the share of users for whom it holds, or 1 for a fact.
+    # From 0 to 1: about the share of users for whom it holds, or 1 for a fact.
     weight: float
 
 
@@ -51,15 +52,15 @@ def names_in(graph: Graph, own: CodedData) -> dict[int, str]:
 
 def centres(graph: Graph, names: Mapping[int, str] = {}) -> list[Node]:
     """Every feature, and the best-liked items."""
-    features = [_node(code, FEATURE, names) for code in graph.groups[graph.is_single, 0]]
-    best = graph.items[np.argsort(-like_rates(graph), kind="stable")[:ITEMS_OFFERED]]
+    features = [_node(code, FEATURE, names) for code in graph.features]
+    best = graph.items[np.argsort(-graph.rates, kind="stable")[:ITEMS_OFFERED]]
     return sorted(features, key=lambda node: node.label) + [_node(c, ITEM, names) for c in best]
 
 
 def around(graph: Graph, code: int, names: Mapping[int, str] = {}) -> Neighbourhood:
     """The edges that stand out most from what popularity alone would give."""
     facts = list(_facts(graph, code, names))
-    if code in graph.groups[graph.is_single, 0]:
+    if code in graph.features:
         return Neighbourhood(_node(code, FEATURE, names), list(_of_feature(graph, code, names)))
     if code in graph.items:
         return Neighbourhood(_node(code, ITEM, names), [*_of_item(graph, code, names), *facts])
@@ -71,14 +72,15 @@ def around(graph: Graph, code: int, names: Mapping[int, str] = {}) -> Neighbourh
 def _of_feature(graph: Graph, code: int, names: Mapping[int, str]) -> Iterator[Edge]:
     has = (graph.groups == code).any(axis=1)
     (row,) = np.flatnonzero(has & graph.is_single)
-    excess = Excess.of_groups(graph)
-    for column in _strongest(excess.likes[row] / spreads(graph)):
+    rates = graph.rates[graph.core]
+    (effects,) = feature_effects(graph, taste_directions(graph))[graph.features == code]
+    for column in _strongest(effects / np.sqrt(rates)):
         item = _node(graph.items[graph.core[column]], ITEM, names)
-        yield _edge(item, "like", graph.group_likes[row, column] / UNIT, excess.users[row, column])
+        yield _edge(item, "like", rates[column] + effects[column])
     sizes = graph.group_sizes.sum(axis=0)
     for pair in _strongest(sizes * (has & ~graph.is_single)):
         (other,) = graph.groups[pair][graph.groups[pair] != code]
-        yield _edge(_node(other, FEATURE, names), "are also", sizes[pair], sizes[row])
+        yield _edge(_node(other, FEATURE, names), "are also", sizes[pair] / sizes[row])
 
 
 def _of_item(graph: Graph, code: int, names: Mapping[int, str]) -> Iterator[Edge]:
@@ -86,18 +88,15 @@ def _of_item(graph: Graph, code: int, names: Mapping[int, str]) -> Iterator[Edge
     column = positions(core, np.array([code], CODE))[0]
     if column < 0:
         return
-    groups = Excess.of_groups(graph)
-    for row in _strongest(
-        graph.is_single * groups.likes[:, column] / np.sqrt(groups.users[:, column] + 1)
-    ):
-        likes = graph.group_likes[row, column] / UNIT
-        feature = _node(graph.groups[row, 0], FEATURE, names)
-        yield _edge(feature, "liked by", likes, groups.users[row, column])
-    pairs, rates = Excess.of_pairs(graph), like_rates(graph)[graph.core]
-    both = (graph.pair_likes[column] + graph.pair_likes[:, column]) / UNIT
-    for other in _strongest(pairs.likes[column] / spreads(graph)):
-        likers = rates[column] * pairs.users[column, other]
-        yield _edge(_node(core[other], ITEM, names), "liked with", both[other], likers)
+    rates, directions = graph.rates[graph.core], taste_directions(graph)
+    effects = feature_effects(graph, directions)[:, column]
+    for row in _strongest(effects):
+        feature = _node(graph.features[row], FEATURE, names)
+        yield _edge(feature, "liked by", rates[column] + effects[row])
+    together = directions @ directions[column] * (core != code)
+    among_its_likers = rates + together * np.sqrt(rates / rates[column])
+    for other in _strongest(together):
+        yield _edge(_node(core[other], ITEM, names), "liked with", among_its_likers[other])
 
 
 def _facts(graph: Graph, code: int, names: Mapping[int, str]) -> Iterator[Edge]:
@@ -108,13 +107,13 @@ def _facts(graph: Graph, code: int, names: Mapping[int, str]) -> Iterator[Edge]:
         yield Edge(node, names.get(relation, "fact"), 1.0)
 
 
-def _strongest(values: np.ndarray) -> np.ndarray:
+def _strongest(values: Floats) -> Positions:
     best = np.argsort(-values, kind="stable")[:EDGES_OF_A_KIND]
     return best[values[best] > 0]
 
 
-def _edge(node: Node, relation: str, users: float, among: float) -> Edge:
-    return Edge(node, relation, float(users / max(among, users, 1)))
+def _edge(node: Node, relation: str, share: SupportsFloat) -> Edge:
+    return Edge(node, relation, min(float(share), 1))
 
 
 def _node(code: SupportsInt, kind: str, names: Mapping[int, str]) -> Node:

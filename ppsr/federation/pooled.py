@@ -10,86 +10,89 @@ from typing import Self
 
 import numpy as np
 from scipy.linalg import eigh
-from scipy.sparse.linalg import eigsh
 
-from ppsr.arrays import Mask, Positions
+from ppsr.arrays import Floats, Integers, Mask, Positions
 from ppsr.federation.codes import Codes, positions
-from ppsr.federation.estimates import Excess, like_rates, spreads
-from ppsr.federation.graph import ABSENT, Graph
+from ppsr.federation.graph import Graph
 from ppsr.federation.mukgcn.network import Network
 from ppsr.federation.wire import Packed, require
 
 DIRECTIONS = 64
-# The cap on each user's likes hides part of the taste of those who like the most.
-AMPLIFICATION = 1.3
-DOUBTING_USERS = 200
-FILLING_STEPS = 2
-UNEXPLAINED_SHARE = 0.4
+# Scaling each user to one length hides part of the taste of those whose taste is strongest.
+AMPLIFICATION = 1.4
+FILLING_STEPS = 4
+# The share of the variance along a direction of taste that one feature is expected to explain.
+FEATURE_SHARE = 0.05
+# Features overlap, as age and occupation do, so their effects would add up to too much.
+FEATURE_DAMPING = 0.65
 # Below this rate, one like says no more about a user for the item being rarer still.
 RARE_RATE = 0.01
-# Iteration beats a full decomposition from about this many items.
-_LARGE = 400
 
 
-def taste_directions(graph: Graph) -> np.ndarray:
-    """core × directions"""
-    pairs, spread = Excess.of_pairs(graph), spreads(graph)
-    covariance = pairs.rates(DOUBTING_USERS) / np.outer(spread, spread)
-    if not covariance.any():
-        return np.zeros((len(spread), 0), dtype=np.float32)
-    directions = _strongest(covariance)
-    # Two items that no member has together are linked through those that a third has with each.
+def taste_directions(graph: Graph) -> Floats:
+    """core × directions, in the graph's effects: those that stand above the noise."""
+    if not graph.pair_effects.any():
+        return np.zeros((len(graph.core), 0), dtype=np.float32)
+    trust = graph.pair_weights / graph.pair_weights.max()
+    observed = trust * graph.pair_effects
+    # A covariance has no negative eigenvalue, so the lowest shows how far noise alone reaches.
+    edge = -float(eigh(observed, eigvals_only=True, subset_by_index=(0, 0))[0])
+    directions = _above(edge, observed)
+    # Where few cohorts or none have two items together, what they share with others links them.
     for _ in range(FILLING_STEPS):
-        directions = _strongest(np.where(pairs.users > 0, covariance, directions @ directions.T))
-    return np.asarray(AMPLIFICATION * directions * spread[:, None])
+        directions = _above(edge, observed + (1 - trust) * (directions @ directions.T))
+    return directions
 
 
-def denoised(effects: np.ndarray, directions: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    """Each row, with most of what fits no direction of taste taken out as noise."""
-    basis, _ = np.linalg.qr(directions / spread[:, None])
-    explained = (effects / spread) @ basis @ basis.T * spread
-    return np.asarray(explained + UNEXPLAINED_SHARE * (effects - explained))
+def feature_effects(graph: Graph, directions: Floats) -> Floats:
+    """features × core: what having each feature adds to each item's rate.
+
+    An effect is first fitted as a mix of the directions of taste. What is left of it is shrunk by
+    its share of noise, as James and Stein's estimator does.
+    """
+    effects = np.zeros(graph.group_effects.shape, np.float32)
+    prior = np.eye(directions.shape[1]) / FEATURE_SHARE
+    for row in np.flatnonzero(graph.group_precision.any(axis=1)):
+        measured, precision = graph.group_effects[row], graph.group_precision[row]
+        weighed = directions.T * precision
+        along = directions @ np.linalg.solve(weighed @ directions + prior, weighed @ measured)
+        rest = measured - along
+        beyond_noise = max(float(precision @ rest**2) - np.count_nonzero(precision), 0)
+        signal = precision * beyond_noise / precision.sum()
+        effects[row] = along + rest * signal / (1 + signal)
+    return np.asarray(FEATURE_DAMPING * effects * np.sqrt(graph.rates[graph.core]))
+
+
+def _above(edge: float, covariance: Floats) -> Floats:
+    size = len(covariance)
+    values, vectors = eigh(covariance, subset_by_index=(max(size - DIRECTIONS, 0), size - 1))
+    strong = values > edge
+    # Noise lifts an eigenvalue and turns its vector. This undoes both, on average.
+    return np.asarray(vectors[:, strong] * (values[strong] ** 2 - edge**2) ** 0.25)
 
 
 class Inference:
     """From a few likes to the expected z, for users who can see only some of the items."""
 
-    def __init__(self, directions: np.ndarray, rates: np.ndarray, can_see: Mask) -> None:
+    def __init__(self, directions: Floats, rates: Floats, can_see: Mask) -> None:
         self._total = max(float(rates[can_see].sum()), RARE_RATE)
         self._evidence = directions * (can_see / (rates + RARE_RATE))[:, None].astype(np.float32)
         self._information = self._evidence.T @ directions
 
-    def taste(self, likes: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    def taste(self, likes: Floats, expected: Floats) -> Floats:
         """`likes` are from 0 to 1 for each item, and `expected` the user's rates without them."""
         surprise = (likes - likes.sum() / self._total * expected) @ self._evidence
         return np.linalg.solve(self._certainty(likes), surprise)
 
-    def support(self, likes: np.ndarray, direction: np.ndarray) -> np.ndarray:
+    def support(self, likes: Floats, direction: Floats) -> Floats:
         """How much each of the likes adds to the rate of the item that lies in this direction."""
         return np.asarray(
             likes * (self._evidence @ np.linalg.solve(self._certainty(likes), direction))
         )
 
-    def _certainty(self, likes: np.ndarray) -> np.ndarray:
+    def _certainty(self, likes: Floats) -> Floats:
         identity = np.eye(len(self._information), dtype=np.float32)
         return np.asarray(identity + likes.sum() / self._total * self._information)
-
-
-def _strongest(covariance: np.ndarray) -> np.ndarray:
-    size = len(covariance)
-    count = min(DIRECTIONS, size // 2) + 1
-    if size < _LARGE:
-        values, vectors = eigh(covariance, subset_by_index=(size - count, size - 1))
-    else:
-        start = np.random.default_rng(0).normal(size=size).astype(np.float32)
-        values, vectors = eigsh(covariance, count, which="LA", v0=start, tol=1e-3)
-    # The first one left out shows how large noise alone makes a direction.
-    values = np.maximum(values, 0)
-    strengths = np.sqrt(values**2 - values[0] ** 2)
-    return np.asarray((vectors * np.sqrt(strengths))[:, strengths > 0])
-
-
-DOUBTING_GROUP_USERS = 150
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,21 +111,21 @@ class PooledModel(Packed):
     }
 
     members: list[str]
-    users: np.ndarray
+    users: Integers
     labels: list[bytes]
     items: Codes
     # The share of users who like each item.
-    rates: np.ndarray
+    rates: Floats
     # members × items
-    holds: np.ndarray
+    holds: Mask
     core: Positions
     # core × directions of taste
-    directions: np.ndarray
+    directions: Floats
     features: Codes
     # features × core: what having the feature adds to the rate.
-    effects: np.ndarray
+    effects: Floats
     # features × core: whether the graph joins the two directly.
-    has_edge: np.ndarray
+    has_edge: Mask
     # Encoded, or empty where a study does without MuKGCN.
     network: bytes
 
@@ -133,38 +136,31 @@ class PooledModel(Packed):
             is_ours = network.graph == graph.digest() and len(network.bias) == len(graph.core)
             require(is_ours, "The network was not trained on this graph")
         directions = taste_directions(graph)
-        effects = denoised(_feature_effects(graph), directions, spreads(graph))
+        direct, has_edge = feature_effects(graph, directions), graph.group_precision > 0
+        # Where no member has both a feature and an item, other features lead from one to the other.
+        effects = np.where(has_edge, direct, _associations(graph) @ direct)
         return cls(
             members=graph.members,
             users=graph.users,
             labels=graph.labels,
             items=graph.items,
-            rates=like_rates(graph).astype(np.float32),
-            holds=graph.holds != ABSENT,
+            rates=graph.rates,
+            holds=graph.holds,
             core=graph.core,
-            directions=directions,
-            features=graph.groups[graph.is_single, 0],
+            directions=AMPLIFICATION * directions * np.sqrt(graph.rates[graph.core])[:, None],
+            features=graph.features,
             effects=effects.astype(np.float32),
-            has_edge=graph.group_likes[graph.is_single] > 0,
+            has_edge=has_edge,
             network=network.encode() if network else b"",
         )
 
 
-def _feature_effects(graph: Graph) -> np.ndarray:
-    """Where no member has both a feature and an item, other features lead from one to the other."""
-    excess = Excess.of_groups(graph)
-    direct = excess.rates(DOUBTING_GROUP_USERS)[graph.is_single]
-    return np.asarray(
-        np.where(excess.users[graph.is_single] > 0, direct, _associations(graph) @ direct)
-    )
-
-
-def _associations(graph: Graph) -> np.ndarray:
+def _associations(graph: Graph) -> Floats:
     """features × features: the share of those with the first who also have the second."""
     singles = np.flatnonzero(graph.is_single)
     ends = positions(graph.groups[singles, 0], graph.groups)
     pairs = np.flatnonzero((ends >= 0).all(axis=1) & ~graph.is_single)
-    sizes = graph.group_sizes * (graph.weights / graph.users)[:, None]
+    sizes = graph.group_sizes
     both = sizes[:, pairs]
     shares = np.zeros((len(singles), len(singles)))
     for first, second in (ends[pairs].T, ends[pairs].T[::-1]):

@@ -11,7 +11,7 @@ from ppsr.arrays import Mask, Positions
 from ppsr.federation.codes import CODE, Keys, Label, positions
 from ppsr.federation.mukgcn.network import Network
 from ppsr.federation.pooled import Inference, PooledModel
-from ppsr.federation.terms import LIKES_PER_USER, Feature, FederationError, Terms
+from ppsr.federation.terms import Feature, FederationError, Terms
 from ppsr.feedback import Taste
 from ppsr.ranking.model import FurtherSource, top
 
@@ -19,6 +19,8 @@ from ppsr.ranking.model import FurtherSource, top
 GROUPS, POOLED, MUKGCN = SOURCES = ("groups", "pooled", "mukgcn")
 
 AUDIENCES_KEPT = 512
+# A longer history counts only as much as one of this length.
+MOST_LIKES = 50
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Path:
 class Scoring:
     """Scores over the positions in `PooledModel.items`.
 
-    Every score estimates the chance that the item is among the likes that a user contributes.
+    Every score estimates the chance that the user likes the item.
     """
 
     def __init__(self, model: PooledModel, terms: Terms, keys: Keys, own: Mask) -> None:
@@ -82,17 +84,19 @@ class Scoring:
         return positions(self._model.features, np.array(features, CODE))
 
     def _likes(self, taste: Taste) -> np.ndarray:
-        """For each core item. A long history counts as much as one that was contributed."""
+        """For each core item."""
         columns = self._in_core[taste.items]
         likes = np.zeros(len(self._core_rates), dtype=np.float32)
         likes[columns[columns >= 0]] = taste.strengths[columns >= 0].clip(0, 1)
-        return likes * LIKES_PER_USER / max(float(likes.sum()), LIKES_PER_USER)
+        return likes * MOST_LIKES / max(float(likes.sum()), MOST_LIKES)
 
 
 # Each source's share of the federation's weight, with no history and with a long one.
 SHARES = {GROUPS: (0.1, 0.0), POOLED: (0.8, 1.0), MUKGCN: (0.1, 0.0)}
 # The federation's weight, where the member's own sources have 1 between them.
 LEAST_WEIGHT, MOST_WEIGHT = 0.25, 8.0
+# With about this many users, noise is half of the error in the item–item edges.
+NOISY_TASTE_USERS = 30_000
 
 
 class Offer(NamedTuple):
@@ -119,9 +123,9 @@ class Catalogue:
 
     def sources(self) -> dict[str, FurtherSource]:
         """The federation's sources for the blend, each with its weight before training."""
-        weight = self._weight()
+        cold, warm = self._weights()
         return {
-            name: FurtherSource(partial(self.scores, name), (weight * first, weight * last))
+            name: FurtherSource(partial(self.scores, name), (cold * first, warm * last))
             for name, (first, last) in SHARES.items()
             if self._model.network or name != MUKGCN
         }
@@ -145,17 +149,21 @@ class Catalogue:
             for place in offered[top(scores[offered], n, above=0)].tolist()
         ]
 
-    def _weight(self) -> float:
+    def _weights(self) -> tuple[float, float]:
         """The others' users for each of our own, counting a member by how much it has in common.
 
-        A small member has too few users to find this out by training.
+        The first is for a user with no history. The second is for one with a long history, and
+        allows for the noise on the item–item edges. A small member has too few users to find these
+        out by training.
         """
         model = self._model
         rates = model.rates * self._own
         in_common = model.holds @ rates / (rates.sum() or 1)
         theirs = (model.users * in_common)[self._others].sum()
         ours = model.users[~self._others].sum()
-        return float(np.clip(theirs / max(ours, 1), LEAST_WEIGHT, MOST_WEIGHT))
+        worth = np.array([theirs, theirs**2 / (theirs + NOISY_TASTE_USERS)]) / max(ours, 1)
+        cold, warm = worth.clip(LEAST_WEIGHT, MOST_WEIGHT).tolist()
+        return cold, warm
 
     def _in_model(self, taste: Taste) -> Taste:
         places = self._places[taste.items]

@@ -9,23 +9,16 @@ from decimal import Decimal
 from itertools import pairwise
 from typing import Any, Self
 
-LIKES_PER_USER = 50
-SMALLEST_GROUP = 20
-# A group's noisy size must reach this too. Otherwise its mere presence would show that a
-# twentieth user had joined it.
-SMALLEST_NOISY_GROUP = 30
-NOISE_SCALE = 2
-SMALLEST_CELL = 5
-# How many users must have joined or left before a member uploads anew.
-TURNOVER = 100
-
 MOST_COLUMNS = 8
 MOST_USERS = 50_000_000
-MOST_GROUPS = 1_000
+MOST_COHORTS = 4
+MOST_GROUPS = 400
 MOST_ITEMS = 10_000
 # A member's best-liked items. Only they have cells for groups and for each other.
-MOST_CORE_ITEMS = 1_500
+MOST_CORE_ITEMS = 1_000
 MOST_FACTS = 100_000
+# The square root of the most likes that count towards the mean number of a user's likes.
+MOST_DEPTH = 16
 
 AGE = "age"
 AGE_EDGES = (18, 25, 35, 45, 55, 65)

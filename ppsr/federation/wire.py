@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import fields
+from types import GenericAlias
 from typing import Any, ClassVar, Self
 
 import msgspec
@@ -9,9 +10,12 @@ import numpy as np
 
 from ppsr.federation.terms import FederationError
 
-VERSION = 1
 # No array may unpack to more cells than this, however few bytes it arrives in.
 MOST_CELLS = 16_000_000
+
+
+class _Start(msgspec.Struct, array_like=True):
+    version: int
 
 
 class _Array(msgspec.Struct, array_like=True, forbid_unknown_fields=True):
@@ -24,38 +28,43 @@ class _Array(msgspec.Struct, array_like=True, forbid_unknown_fields=True):
 class Packed:
     """A dataclass that travels as a MessagePack array of its fields."""
 
+    VERSION: ClassVar[int] = 1
     LIMIT: ClassVar[int]
     # The stored type and the number of axes of each field that is an array.
     ARRAYS: ClassVar[dict[str, tuple[str, int]]]
+    # The class and the greatest length of each field that is a list of packed values.
+    PARTS: ClassVar[dict[str, tuple[type["Packed"], int]]] = {}
 
     def validate(self) -> None:
         """Raises FederationError unless the fields fit each other and their limits."""
 
     def encode(self) -> bytes:
         """The canonical bytes."""
-        values = ((field.name, getattr(self, field.name)) for field in self._fields())
-        packed = [
-            _pack(value, self.ARRAYS[name][0]) if name in self.ARRAYS else value
-            for name, value in values
-        ]
-        return msgspec.msgpack.encode([VERSION, *packed])
+        values = {field.name: getattr(self, field.name) for field in self._fields()}
+        values |= {name: _pack(values[name], kind) for name, (kind, _) in self.ARRAYS.items()}
+        values |= {name: [part.encode() for part in values[name]] for name in self.PARTS}
+        return msgspec.msgpack.encode([self.VERSION, *values.values()])
 
     @classmethod
     def decode(cls, body: bytes) -> Self:
         """Raises FederationError unless the bytes are canonical and the value is valid."""
         try:
             require(len(body) <= cls.LIMIT, f"it is over {cls.LIMIT} bytes")
-            kinds = [_Array if field.name in cls.ARRAYS else field.type for field in cls._fields()]
-            version, *packed = msgspec.msgpack.decode(body, type=tuple[int, *kinds])  # type: ignore[valid-type]
-            require(version == VERSION, "it is of another version")
-            values = [
-                _unpack(value, *cls.ARRAYS[field.name]) if field.name in cls.ARRAYS else value
-                for field, value in zip(cls._fields(), packed, strict=True)
-            ]
-            decoded = cls(*values)
+            version = msgspec.msgpack.decode(body, type=_Start).version
+            require(version == cls.VERSION, f"it is in format {version}, and not {cls.VERSION}")
+            kinds: dict[str, Any] = {field.name: field.type for field in cls._fields()}
+            kinds |= dict.fromkeys(cls.ARRAYS, _Array) | dict.fromkeys(cls.PARTS, list[bytes])
+            shape = GenericAlias(tuple, (int, *kinds.values()))
+            _, *packed = msgspec.msgpack.decode(body, type=shape)
+            values = dict(zip(kinds, packed, strict=True))
+            values |= {name: _unpack(values[name], *form) for name, form in cls.ARRAYS.items()}
+            for name, (part, most) in cls.PARTS.items():
+                require(len(values[name]) <= most, f"it has over {most} {name}")
+                values[name] = [part.decode(each) for each in values[name]]
+            decoded = cls(**values)
             decoded.validate()
             require(decoded.encode() == body, "its bytes are not canonical")
-        except (msgspec.DecodeError, ValueError) as error:
+        except (msgspec.DecodeError, RecursionError, ValueError) as error:
             name = cls.__name__.lower()
             raise FederationError(f"Not a valid {name}: {str(error)[:200]}") from None
         return decoded

@@ -110,6 +110,8 @@ def _apply(state: State, entry: Entry) -> None:
         rules.join(state, entry, statement)
     elif isinstance(statement, statements.Leave):
         rules.remove(state, author, Status.LEFT)
+    elif isinstance(statement, statements.Expel):
+        rules.vote_to_expel(state, entry, statement)
     elif isinstance(statement, statements.Share):
         rules.share(state, author, statement)
     elif isinstance(statement, statements.Dispute):

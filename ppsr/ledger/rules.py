@@ -1,10 +1,20 @@
 """The rules for what members say: joining, leaving, sharing the key, and their part in a round."""
 
 from ppsr.ledger import signing, statements
-from ppsr.ledger.state import KeyVersion, Member, OpenInvite, Round, State, Status, UploadRecord
+from ppsr.ledger.state import (
+    KeyVersion,
+    Member,
+    OpenInvite,
+    Round,
+    State,
+    Status,
+    UploadRecord,
+    is_quorum,
+)
 from ppsr.ledger.statements import HUB, MOST_MEMBERS, Entry, Fate, Phase, Share, Violation
 
 INVITE_SECONDS = 14 * 24 * 3600
+EXPEL_SECONDS = 30 * 24 * 3600
 
 
 def invite(state: State, entry: Entry, statement: statements.Invite) -> None:
@@ -40,6 +50,20 @@ def remove(state: State, name: str, status: Status) -> None:
     _withdraw_invites(state, name)
     if state.current_key and name in state.current_key.envelopes:
         state.current_key.is_retired = True
+
+
+def vote_to_expel(state: State, entry: Entry, statement: statements.Expel) -> None:
+    """Records the vote. With more than two thirds of the others, and two, the expulsion is due."""
+    author, others = entry.claim.author, [name for name in state.active if name != statement.member]
+    if statement.member not in state.active or author not in others:
+        raise Violation("Only another active member can be expelled.")
+    votes = state.members[statement.member].votes_to_expel
+    votes[author] = entry.time
+    voters = [
+        name for name in others if name in votes and entry.time - votes[name] <= EXPEL_SECONDS
+    ]
+    if len(voters) >= 2 and is_quorum(voters, others):
+        state.due_rulings = [statements.Expulsion(statement.member, voters)]
 
 
 def share(state: State, author: str, statement: Share) -> None:
@@ -82,7 +106,7 @@ def take_part(state: State, author: str, statement: statements.RoundStatement) -
         raise Violation(f"{author} has no say in the {round.phase} phase.")
     match statement, round.phase:
         case statements.Upload() as upload, Phase.UPLOAD:
-            _file(state, round, author, upload.upload)
+            _file(state, round, author, upload)
         case statements.Pass(), Phase.UPLOAD:
             pass
         case statements.Ballot() as ballot, Phase.VOTE | Phase.SECOND_VOTE if (
@@ -108,11 +132,14 @@ def dispute(state: State, author: str, statement: statements.Dispute) -> None:
     record.disputers.append(author)
 
 
-def _file(state: State, round: Round, author: str, upload: str) -> None:
+def _file(state: State, round: Round, author: str, statement: statements.Upload) -> None:
+    upload = statement.upload
     earlier = state.upload_records.pop(upload, None)
     if earlier and (earlier.member, earlier.fate) != (author, Fate.UNDECIDED):
         raise Violation(f"That upload is a replay of {earlier.member}'s in round {earlier.round}.")
-    state.upload_records[upload] = UploadRecord(author, round.number, len(state.key_versions))
+    state.upload_records[upload] = UploadRecord(
+        author, round.number, len(state.key_versions), format=statement.format
+    )
     round.uploads[author] = upload
     round.votes[author] = {}
 

@@ -38,6 +38,14 @@ def due_rollback(state: State) -> Rollback | None:
     return None
 
 
+def fate_by_votes(yes: list[str], no: list[str], members: list[str]) -> Fate:
+    """What becomes of an upload with these votes. Its source is among those who say yes."""
+    if is_quorum(yes, members):
+        return Fate.ACCEPTED
+    is_rejected = is_quorum(yes + no, members) and can_convict(no, members)
+    return Fate.REJECTED if is_rejected else Fate.UNDECIDED
+
+
 def apply(state: State, statement: statements.HubStatement) -> None:
     """Changes the state by a hub's statement, if it is the one that the rules give."""
     expected, round = next_ruling(state), state.round
@@ -61,6 +69,8 @@ def apply(state: State, statement: statements.HubStatement) -> None:
             _penalise(state, statement)
         case statements.Suspension():
             rules.remove(state, statement.member, Status.SUSPENDED)
+        case statements.Expulsion():
+            rules.remove(state, statement.member, Status.EXPELLED)
         case Closing() if round:
             _close(state, round, statement.outcome)
         case Rollback():
@@ -110,12 +120,7 @@ def _decision(round: Round, source: str) -> Decision:
     votes = round.second_votes.get(source, round.votes[source])
     yes = sorted([source, *(voter for voter, vote in votes.items() if vote.accept)])
     no = sorted(voter for voter, vote in votes.items() if not vote.accept)
-    if is_quorum(yes, round.members):
-        fate = Fate.ACCEPTED
-    elif is_quorum(yes + no, round.members) and can_convict(no, round.members):
-        fate = Fate.REJECTED
-    else:
-        fate = Fate.UNDECIDED
+    fate = fate_by_votes(yes, no, round.members)
     return Decision(round.number, source, round.uploads[source], fate, yes, no)
 
 

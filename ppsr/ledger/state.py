@@ -22,6 +22,7 @@ from ppsr.ledger.statements import (
 DEPOSIT = 100
 PENALTY = 50
 CREDIT = 10
+_ONCE_ACCEPTED = (Fate.ACCEPTED, Fate.ROLLED_BACK)
 
 
 def is_quorum(some: Sized, everyone: Sized) -> bool:
@@ -38,6 +39,7 @@ class Status(StrEnum):
     ACTIVE = "active"
     LEFT = "left"
     SUSPENDED = "suspended"
+    EXPELLED = "expelled"
 
 
 class Member(Struct):
@@ -48,6 +50,8 @@ class Member(Struct):
     status: Status = Status.ACTIVE
     deposit: int = DEPOSIT
     credit: int = 0
+    # When each member last voted to expel this one.
+    votes_to_expel: dict[str, int] = {}
 
 
 class OpenInvite(Struct):
@@ -74,6 +78,7 @@ class UploadRecord(Struct):
     fate: Fate = Fate.PENDING
     disputers: list[str] = []
     fused_in: list[int] = []
+    format: int = 1
 
 
 class Round(Struct):
@@ -147,14 +152,16 @@ class State(Struct):
 
     @property
     def current_uploads(self) -> dict[str, str]:
-        """Each active member's latest accepted upload under the newest key."""
-        active = self.active
+        """Each active member's latest accepted upload, under the newest key and format."""
+        active, records = self.active, self.upload_records.values()
+        newest = max((each.format for each in records if each.fate in _ONCE_ACCEPTED), default=1)
         return {
             record.member: upload
             for upload, record in self.upload_records.items()
             if record.fate is Fate.ACCEPTED
             and record.key_version == len(self.key_versions)
             and record.member in active
+            and record.format == newest
         }
 
     @property

@@ -98,6 +98,13 @@ class Leave(Tagged, frozen=True):
     pass
 
 
+class Expel(Tagged, frozen=True):
+    """A vote to end another's membership."""
+
+    member: Name
+    reason: Text
+
+
 class Share(Tagged, frozen=True):
     """One version of the members' key, in an envelope for each member that lacks it."""
 
@@ -109,9 +116,11 @@ class Share(Tagged, frozen=True):
 # What members say in a round
 
 
-class Upload(Tagged, frozen=True):
+class Upload(Tagged, frozen=True, omit_defaults=True):
     round: Number
     upload: Digest
+    # Of the file. The first release wrote none, and its entries must keep their bytes.
+    format: Number = 1
 
 
 class Pass(Tagged, frozen=True):
@@ -204,6 +213,11 @@ class Suspension(Tagged, frozen=True):
     member: Name
 
 
+class Expulsion(Tagged, frozen=True):
+    member: Name
+    voters: Names
+
+
 class Fusion(Tagged, frozen=True):
     round: Number
     uploads: Annotated[dict[Name, Digest], _PER_MEMBER]
@@ -227,8 +241,8 @@ class Rollback(Tagged, frozen=True):
 
 
 RoundStatement = Upload | Pass | Ballot | Answer | Endorsement
-MemberStatement = Invite | Join | Leave | Share | Dispute | RoundStatement
-Ruling = Challenge | Decision | Credit | Penalty | Suspension
+MemberStatement = Invite | Join | Leave | Expel | Share | Dispute | RoundStatement
+Ruling = Challenge | Decision | Credit | Penalty | Suspension | Expulsion
 HubStatement = Genesis | Opening | Cutoff | Ruling | Fusion | Closing | Rollback
 Statement = MemberStatement | HubStatement
 

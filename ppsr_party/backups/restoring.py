@@ -156,7 +156,10 @@ def _fill(file: Archive, manifest: Manifest) -> None:
 
 @contextmanager
 def _never_backwards() -> Iterator[None]:
-    """A revoked key stays revoked, and no number that a cache may hold comes to mean other data."""
+    """A revoked key stays revoked, and no number that a cache may hold comes to mean other data.
+
+    The rows of a model with `outlives_restore`, such as spent privacy budget, join the backup's.
+    """
     present, sequences = database.tables(), database.sequences()
     revoked = {
         model: dict(
@@ -167,7 +170,18 @@ def _never_backwards() -> Iterator[None]:
     }
     had_revisions = Revision._meta.db_table in present
     before = revisions.current() if had_revisions else Counter()
+    lasting = [
+        model._meta.db_table
+        for model in apps.get_models()
+        if getattr(model, "outlives_restore", False) and model._meta.db_table in present
+    ]
+    for table in lasting:
+        run(f"CREATE TEMP TABLE {quoted(f'kept_{table}')} ON COMMIT DROP AS TABLE {quoted(table)}")
     yield
+    for table in lasting:
+        columns, kept = quoted(*present[table]), quoted(f"kept_{table}")
+        rows = f"SELECT {columns} FROM {kept}"
+        run(f"INSERT INTO {quoted(table)} ({columns}) {rows} ON CONFLICT DO NOTHING")
     for model, times in revoked.items():
         for digest, revoked_at in times.items():
             model._default_manager.filter(digest=digest).update(revoked_at=revoked_at)

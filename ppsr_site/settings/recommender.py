@@ -1,8 +1,11 @@
 """The recommender: a shop or media service."""
 
+from django.core.exceptions import ImproperlyConfigured
+
 from ppsr.exchange.blinding import BlindingConfig
 from ppsr.exchange.epoch import EpochConfig
 from ppsr.exchange.terms import Method
+from ppsr.federation import privacy
 from ppsr.feedback import FeedbackConfig
 from ppsr.ranking.config import TrainingConfig
 from ppsr_site.settings.console import unfold_settings
@@ -40,3 +43,6 @@ PPSR_ERASURE_DAYS = number("PPSR_ERASURE_DAYS", 7)
 PPSR_SOCIAL_LIST_DAYS = number("PPSR_SOCIAL_LIST_DAYS", 30)
 PPSR_ANSWER_DAYS = number("PPSR_ANSWER_DAYS", 14)
 PPSR_KEPT_MODELS = number("PPSR_KEPT_MODELS", 5)
+PPSR_FEDERATION_MU = number("PPSR_FEDERATION_MU", privacy.MU)
+if not privacy.LEAST_MU <= PPSR_FEDERATION_MU <= privacy.MOST_MU:
+    raise ImproperlyConfigured("PPSR_FEDERATION_MU must be from 0.1 to 10.")

@@ -11,19 +11,24 @@ from django.conf import settings
 from ppsr.exchange.epoch import freeze_panel
 from ppsr.exchange.in_the_clear import exchange_in_the_clear
 from ppsr.exchange.weights import weigh
+from ppsr.federation.scoring import SOURCES as FEDERATED
 from ppsr.ranking.fitting import TrainingData
 from ppsr.vocabulary import Vocabulary
 from ppsr_tools.study.evaluation.experiment import Subject
 from ppsr_tools.study.evaluation.report import EvaluationError
+from ppsr_tools.study.federation.served import sources_knowing
 from ppsr_tools.study.folders import NetworkFiles, ServiceFiles, read_network, read_service
 from recommender import sources
 from recommender.models import Item, User
 from recommender.training import job
 
 
-def from_database() -> Subject:
+def from_database(seed: int) -> Subject:
     taken = job.take_snapshot()
     attributes = dict(Item.objects.exclude(attributes={}).values_list("pk", "attributes"))
+    # The federation's served sources have seen the likes that are about to be held out.
+    loaded = sources.further(taken.data.items)
+    others = {name: source for name, source in loaded.items() if name not in FEDERATED}
     return Subject(
         "your data",
         taken.data,
@@ -31,7 +36,7 @@ def from_database() -> Subject:
         linked=taken.social_ids,
         social_lists=lambda known, users: job.stored_social_lists(users),
         features=dict(User.objects.exclude(features={}).values_list("pk", "features")),
-        further=sources.further(taken.data.items),
+        further=lambda known: {**others, **sources_knowing(known, seed)},
         attributes=[attributes.get(key, {}) for key in taken.data.items.pks.tolist()],
     )
 

@@ -1,6 +1,7 @@
 import time
 from datetime import UTC, datetime
 from functools import partial
+from random import Random
 from types import SimpleNamespace
 
 import httpx
@@ -10,6 +11,7 @@ import pytest
 from federation.hub.rounds import Attendance
 from ppsr.federation import extraction
 from tests.federation.parties import Parties
+from tests.federations import seeded_noise
 
 
 class LongRunning(Attendance):
@@ -35,6 +37,11 @@ def parties(database, monkeypatch, settings):
     monkeypatch.setattr("ppsr.federation.mukgcn.training._fit", lambda learned, *_: learned)
     seeded = np.random.default_rng(0).bytes
     monkeypatch.setattr("federation.member.duties.secrets", SimpleNamespace(token_bytes=seeded))
-    monkeypatch.setattr(extraction, "extract", partial(extraction.extract, randomness=seeded))
+    draw = partial(extraction.draw_cohort, noise=seeded_noise(0))
+    monkeypatch.setattr(extraction, "draw_cohort", draw)
+    # The threshold on a cohort's size keeps its fixed noise, which is too small to matter here.
+    monkeypatch.setattr(
+        "federation.member.draws.secrets", SimpleNamespace(SystemRandom=lambda: Random(0))
+    )
     yield parties
     parties.remove_all()

@@ -54,7 +54,7 @@ class Parties:
         with connection.cursor() as cursor:
             cursor.execute(f"SET search_path TO party_{party}, public")
 
-    def found(self, names, users=200):
+    def found(self, names, users=400):
         for seed, name in enumerate(names):
             self.add_recommender(name)
             self.add_users(name, seed, users)

@@ -27,7 +27,7 @@ def test_a_federation_is_made_shown_and_left_through_the_console(parties, admin_
 
     for seed, name in enumerate("ab"):
         parties.add_recommender(name)
-        parties.add_users(name, seed, 200)
+        parties.add_users(name, seed, 400)
     assert "No graph" in page("coded-graph")
     founding = {"name": MARKUP, "url": URL, "founder": "a"}
     assert "cannot be a feature" in do("members_add", features="user_id", **founding)
@@ -38,6 +38,7 @@ def test_a_federation_is_made_shown_and_left_through_the_console(parties, admin_
         do("federation-preview_prepare", features="age")
         parties.work()
         assert "people aged 18–24" in page("federation-preview")
+        assert "at most 76% of the time" in page("federation-preview")
         assert "Joined" in do("federation_add", invitation=invitation, features="age")
     do("members_admit", name="b")
     with parties.acting("a"):
@@ -67,5 +68,7 @@ def test_a_federation_is_made_shown_and_left_through_the_console(parties, admin_
         assert "no such feature" in page("federation-graph", node="nonsense")
         assert "in the ledger" in do("federation_dispute", upload="b", reason=MARKUP)
         assert "disputes upload" in page("federation_member_entry_changelist")
+        assert "vote is in the ledger" in do("federation_expel", member="b", reason=MARKUP)
+        assert "votes to expel b" in page("federation_member_entry_changelist")
         assert "Left the federation" in do("federation_leave")
     assert parties.state.active == ["b"]

@@ -143,18 +143,19 @@ def test_the_hub_refuses_bad_messages_and_stores_nothing_of_them(parties):
     for why, statement, file in [
         (
             "not the one that the statement names",
-            statements.Upload(1, signing.digest(b"other")),
+            statements.Upload(1, signing.digest(b"other"), 2),
             good,
         ),
-        ("(?i)upload", statements.Upload(1, signing.digest(good[:-9])), good[:-9]),
+        ("(?i)upload", statements.Upload(1, signing.digest(good[:-9]), 2), good[:-9]),
+        ("Upgrade PPSR", statements.Upload(1, signing.digest(good)), good),
         ("comes with a file", statements.Pass(1, ""), good),
         ("Not a valid submission", statements.Pass(1, "\x1b[2J"), b""),
-        ("Round 2 is not open", statements.Upload(2, signing.digest(good)), good),
+        ("Round 2 is not open", statements.Upload(2, signing.digest(good), 2), good),
     ]:
         with pytest.raises(Refused, match=why):
             hub.submit(statement, file)
 
-    sync = parties.received[-6]
+    sync = parties.received[-7]
     for route, body, headers, status in [
         ("sync", sync.content, {}, 401),
         (
@@ -173,7 +174,7 @@ def test_the_hub_refuses_bad_messages_and_stores_nothing_of_them(parties):
         assert parties.send(request).status_code == status
     assert (parties.state.size, File.objects.count()) == (size, 0)
 
-    hub.submit(statements.Upload(1, signing.digest(good)), good)
+    hub.submit(statements.Upload(1, signing.digest(good), 2), good)
     with pytest.raises(Refused, match="no such file"):
         hub.file(signing.digest(good), len(good))
 
@@ -206,16 +207,19 @@ def test_leaving_without_the_hub_can_be_told_to_it_later(parties):
 def test_erased_users_and_hidden_items_leave_without_new_noise(parties):
     parties.found("ab")
     parties.round()
+    before = Upload.decode(ledger.stored(parties.state.current_uploads["b"]))
     with parties.acting("b"):
         draw = Draw.objects.get()
-        own, before = keys.unseal(draw.sealed_keys), Upload.decode(bytes(draw.upload))
+        own = keys.unseal(draw.sealed_keys)
         user_id = Feedback.objects.first().user.external_id
-        assert own.private("user", user_id) in np.frombuffer(draw.roster, CODE)
+        assert own.private("user", user_id) in np.frombuffer(draw.user_digests, CODE)
         users.erase(User.objects.filter(external_id=user_id))
-        assert own.private("user", user_id) not in np.frombuffer(Draw.objects.get().roster, CODE)
+        assert own.private("user", user_id) not in np.frombuffer(
+            Draw.objects.get().user_digests, CODE
+        )
         hidden = next(iter(own.unseal(before.labels).values()))
         store.write_records(ITEMS, [{"item_id": hidden.id, "hidden": True}])
     parties.round()
     after = Upload.decode(bytes(File.objects.get(pk=parties.state.current_uploads["b"]).content))
     assert hidden not in own.unseal(after.labels).values()
-    assert np.array_equal(after.pair_likes, before.pair_likes)
+    assert after.cohorts[0].encode() == before.cohorts[0].encode()

@@ -2,6 +2,7 @@
 
 import base64
 import json
+from dataclasses import replace
 from io import StringIO
 
 import httpx
@@ -17,7 +18,6 @@ from ppsr.federation import cheats, extraction
 from ppsr.federation.graph import fuse
 from ppsr.federation.upload import Upload
 from ppsr.ledger import signing
-from recommender.models import User
 from tests.federation.parties import Killed
 from workers.models import Job
 
@@ -28,7 +28,7 @@ def cheat(parties, name):
     with parties.acting(name):
         context = Context(Membership.current())
         own = context.coded_data()
-        draws.keep(terms=context.terms, own=own, upload=cheats.push(extraction.extract(own)))
+        draws.keep(cheats.push(extraction.draw_cohort(own)), own)
 
 
 def members_key(parties, name):
@@ -80,9 +80,12 @@ def test_a_cheat_is_caught_and_then_suspended_and_the_key_changes(parties):
     assert members_key(parties, "d") == old_key != members_key(parties, "a")
     assert set(parties.state.key_versions[-1].envelopes) == set("abc")
     # The new codes stand for the old numbers: new noise would average out.
-    recoded = stored_upload(parties.state.current_uploads["a"])
-    assert set(recoded.items).isdisjoint(honest["a"].items)
-    assert sorted(recoded.pair_likes.ravel()) == sorted(honest["a"].pair_likes.ravel())
+    [recoded], [before] = (
+        stored_upload(parties.state.current_uploads["a"]).cohorts,
+        honest["a"].cohorts,
+    )
+    assert set(recoded.items).isdisjoint(before.items)
+    assert sorted(recoded.pair_likes.ravel()) == sorted(before.pair_likes.ravel())
     assert verification.verify().cosigned == parties.state.size
 
 
@@ -101,22 +104,6 @@ def test_the_hub_gets_no_user_value_or_key_and_no_key_is_stored_open(parties):
         assert not holds(known, word.encode()), word
     for secret in [coding.shared, coding.secret, seed]:
         assert not holds(known + dump("party_a"), secret)
-
-
-def test_a_member_uploads_anew_only_after_a_hundred_users_come_or_go(parties):
-    parties.found("ab")
-    parties.round()
-    before = parties.state.current_uploads
-    for name in "ab":
-        parties.add_users(name, seed=10, count=70)
-    for name, leavers in {"a": 29, "b": 30}.items():
-        with parties.acting(name):
-            User.objects.filter(pk__lte=leavers).delete()
-    assert parties.round()["outcome"] == "fused"
-    assert parties.fates(2) == {"b": "accepted"}
-    assert parties.state.adopted.fusion.uploads["a"] == before["a"]
-
-    assert parties.round() == {"round": 3, "outcome": "unchanged", "serving": ["a", "b"]}
 
 
 def test_two_absentees_of_four_stop_a_round_and_one_does_not(parties):
@@ -187,7 +174,11 @@ def test_a_round_survives_a_kill_and_a_lost_message_at_every_step(parties, monke
 
 def test_members_refuse_a_wrong_fusion(parties, monkeypatch):
     parties.found("ab")
-    lying = lambda uploads: fuse(uploads | {"b": cheats.shuffle(uploads["b"])})  # noqa: E731
+
+    def lying(uploads):
+        cohorts = [cheats.shuffle(cohort) for cohort in uploads["b"].cohorts]
+        return fuse(uploads | {"b": replace(uploads["b"], cohorts=cohorts)})
+
     monkeypatch.setattr(rounds, "fuse", lying)
     assert parties.round() == {"round": 1, "outcome": "fusion refused", "serving": []}
     for endorsement in parties.said("endorsement"):
@@ -219,3 +210,21 @@ def test_a_disputed_upload_is_traced_and_rolled_back(parties):
     assert set(parties.state.adopted.fusion.uploads) == {"a", "b"}
     assert (parties.state.members["c"].deposit, parties.state.members["c"].credit) == (50, 0)
     assert 0 in served_meanwhile
+
+
+def test_a_member_that_has_vanished_is_expelled_and_rounds_have_a_quorum_again(parties):
+    parties.found("abc")
+    parties.round()
+    parties.offline, printed = {"c"}, StringIO()
+    for name in "ab":
+        with parties.acting(name):
+            call_command("federation", "expel", "c", reason="Gone", stdout=printed)
+
+    assert printed.getvalue().splitlines()[1] == "c is expelled."
+    assert parties.said("expulsion")[0].voters == ["a", "b"]
+    assert parties.round() == {"round": 2, "outcome": "fused", "serving": ["a", "b"]}
+    assert set(parties.state.key_versions[-1].envelopes) == {"a", "b"}
+    parties.offline = set()
+    parties.let_members_work()
+    assert parties.served("c") == 0
+    verification.verify()

@@ -20,7 +20,6 @@ OURS = {"users": 45, "items": range(60)}
 @cache
 def pooled():
     members = {
-        "us": coded_data(0, **OURS),
         "large": coded_data(1, users=900),
         "other": coded_data(2, users=500, items=range(120, 240), shared=False),
     }

@@ -1,5 +1,6 @@
 """A hub and two members as real processes, from the first `up` to one after a crash."""
 
+import re
 import socket
 from urllib.parse import urlsplit
 
@@ -49,3 +50,14 @@ def test_a_federation_is_made_runs_a_round_and_is_remembered(home, tmp_path):
     assert home.query("SELECT url FROM recommender_provider") == [(elsewhere,)]
     assert "Round 2 closes: unchanged." in home.run("hub", "round")
     assert home.run("hub", "verify").startswith("The ledger holds")
+
+
+def test_the_demo_catches_its_cheat_and_helps_its_smallest_shop(home):
+    shown = home.run("demo", "--federation", "--exit")
+
+    assert "a uploads nothing." in shown
+    assert "d's upload is rejected" in shown
+    assert "serve the latest result: a, b, c, d." in shown
+    alone, after = shown.partition("At a, alone")[2].split("At a, after the round")
+    assert "Liked by people" in after
+    assert len(re.findall("Gardening|Poetry", after)) > len(re.findall("Gardening|Poetry", alone))

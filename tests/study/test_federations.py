@@ -6,11 +6,12 @@ from io import StringIO
 import pytest
 from django.core.management import CommandError, call_command
 
-from ppsr.federation import noise
 from ppsr_tools.study.federation import audit, evaluation
-from tests.federations import invented_member
+from tests.federations import invented_member, no_noise
 
 pytestmark = pytest.mark.slow
+
+KINDS = ("", "_heavy", "_later", "_later_heavy")
 
 
 def write(path, header, rows):
@@ -34,13 +35,13 @@ def write_member(folder, data):
 @pytest.fixture(scope="module")
 def members(tmp_path_factory):
     folder = tmp_path_factory.mktemp("members")
-    write_member(folder / "large", invented_member(1, users=700))
+    write_member(folder / "large", invented_member(1, users=1000))
     write_member(folder / "small", invented_member(2, users=24))
     return folder
 
 
 def audited(folder, monkeypatch):
-    monkeypatch.setattr(audit, "UPLOAD_PAIRS", 4)
+    monkeypatch.setattr(audit, "TRIALS", 2)
     out = StringIO()
     with suppress(CommandError):
         call_command("audit", folder, "--json", stdout=out)
@@ -48,22 +49,29 @@ def audited(folder, monkeypatch):
     return {finding["name"]: finding for section in sections for finding in section["findings"]}
 
 
-def test_the_audit_recovers_likes_from_exact_counts_and_not_from_uploads(members, monkeypatch):
+def test_the_strongest_test_of_membership_stays_within_the_bound(members, monkeypatch):
     found = audited(members, monkeypatch)
 
-    assert found["lone_newcomer"]["baseline"] > 0.9
-    assert found["newcomer_advantage_light"]["verdict"] == "pass"
-    assert found["membership_large"]["baseline"] > found["membership_large"]["ours"] > 0.5
-    assert "membership_small" not in found
+    assert set(found) == {f"membership_large{kind}" for kind in KINDS}
+    assert {finding["verdict"] for finding in found.values()} == {"pass"}
+    # An attack that fell far short of the bound would prove nothing by passing.
+    assert found["membership_large"]["baseline"] > 0.99
+    assert 0.7 < found["membership_large"]["ours"] < 0.8
 
 
-def test_the_audit_fails_without_the_protections(members, monkeypatch):
-    monkeypatch.setattr("ppsr.federation.extraction.noised", lambda counts, randomness: counts)
-    monkeypatch.setattr(noise, "VARIANCE", 0.01)
-    monkeypatch.setattr(audit, "TURNOVER", 2)
-    monkeypatch.setattr(audit, "FEWEST_TO_JUDGE", 2)
+def test_the_audit_fails_without_noise(members, monkeypatch):
+    monkeypatch.setattr("ppsr.federation.privacy.exact_noise", lambda source: no_noise)
 
-    assert audited(members, monkeypatch)["newcomer_advantage_light"]["verdict"] == "fail"
+    assert {finding["verdict"] for finding in audited(members, monkeypatch).values()} == {"fail"}
+
+
+def test_the_audit_fails_if_later_rounds_count_people_again(members, monkeypatch):
+    monkeypatch.setattr("ppsr.federation.extraction.uncounted", lambda own, counted: own)
+
+    found = audited(members, monkeypatch)
+
+    assert found["membership_large"]["verdict"] == "pass"
+    assert found["membership_large_later"]["verdict"] == "fail"
 
 
 def test_evaluate_compares_alone_with_fused(database, members, tmp_path, monkeypatch):

@@ -12,63 +12,15 @@ import numpy as np
 import optax
 from scipy.special import logit
 
-from ppsr.federation.codes import positions
-from ppsr.federation.estimates import Excess, like_rates, spreads
-from ppsr.federation.graph import IN_CORE, Graph
+from ppsr.arrays import Floats, Positions
+from ppsr.federation.codes import Codes, positions
+from ppsr.federation.graph import Graph
 from ppsr.federation.mukgcn.network import CONCAT, SUM, Array, Network, logits
-from ppsr.federation.pooled import denoised, taste_directions
+from ppsr.federation.pooled import RARE_RATE, feature_effects, taste_directions
 
 # How many of an item's item–item edges stand beside its facts.
 COMPANIONS = 8
 ITSELF, LIKED_TOGETHER, FIRST_FACT = range(3)
-
-
-@dataclass(frozen=True)
-class Sample:
-    """The core items come first, and then the nodes within reach of them."""
-
-    # nodes × neighbours
-    neighbours: np.ndarray
-    relations: np.ndarray
-
-
-def sample_neighbours(graph: Graph, count: int, hops: int, random: np.random.Generator) -> Sample:
-    """Lines 27 to 33 of Algorithm 1: a fixed number of neighbours for every node.
-
-    A node with too few neighbours repeats them, and one with none has itself.
-    """
-    codes = np.union1d(graph.items, graph.facts[:, ::2])
-    core = positions(codes, graph.items[graph.core])
-    heads, relations, tails = _edges(graph, codes, core)
-    order = np.lexsort((random.random(len(heads)), heads))
-    degrees = np.bincount(heads, minlength=len(codes))
-    starts = np.cumsum(degrees) - degrees
-    chosen = order[starts[:, None] + np.arange(count) % degrees[:, None]]
-    neighbours, relations = tails[chosen], relations[chosen]
-
-    reached = core
-    for _ in range(hops):
-        reached = np.concatenate([reached, np.setdiff1d(neighbours[reached], reached)])
-    # The outermost nodes' own neighbours are never read.
-    renumbered = np.zeros(len(codes), dtype=np.int64)
-    renumbered[reached] = np.arange(len(reached))
-    _, dense = np.unique(relations[reached], return_inverse=True)
-    return Sample(renumbered[neighbours[reached]], dense.reshape(len(reached), count))
-
-
-def _edges(graph: Graph, codes: np.ndarray, core: np.ndarray) -> np.ndarray:
-    """Heads, relations and tails. A fact leads both ways."""
-    heads, tails = positions(codes, graph.facts[:, ::2]).T
-    kinds = FIRST_FACT + np.unique(graph.facts[:, 1], return_inverse=True)[1]
-    closeness = Excess.of_pairs(graph).likes / spreads(graph)
-    closest = np.argsort(-closeness, axis=1)[:, :COMPANIONS]
-    items, ranks = np.nonzero(np.take_along_axis(closeness, closest, axis=1) > 0)
-    together = [core[items], np.full(len(items), LIKED_TOGETHER), core[closest[items, ranks]]]
-    edges = np.hstack([[heads, kinds, tails], [tails, kinds, heads], together])
-    alone = np.setdiff1d(np.arange(len(codes)), edges[0])
-    return np.hstack([edges, [alone, np.full(len(alone), ITSELF), alone]])
-
-
 GROUPS_PER_STEP = 64
 ITEMS_PER_STEP = 512
 
@@ -82,19 +34,68 @@ class NetworkConfig:
     steps: int = 300
     learning_rate: float = 0.02
     # The weight of the squared vectors, against errors in units of their variance.
-    penalty: float = 25.0
+    penalty: float = 2.0
     seed: int = 0
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The core items come first, and then the nodes within reach of them."""
+
+    # nodes × neighbours
+    neighbours: Positions
+    relations: Positions
+
+
+def sample_neighbours(
+    graph: Graph, directions: Floats, config: NetworkConfig, random: np.random.Generator
+) -> Sample:
+    """Lines 27 to 33 of Algorithm 1: a fixed number of neighbours for every node.
+
+    A node with too few neighbours repeats them, and one with none has itself.
+    """
+    count = config.neighbours
+    codes = np.union1d(graph.items, graph.facts[:, ::2])
+    core = positions(codes, graph.items[graph.core])
+    heads, relations, tails = _edges(graph, directions, codes, core)
+    order = np.lexsort((random.random(len(heads)), heads))
+    degrees = np.bincount(heads, minlength=len(codes))
+    starts = np.cumsum(degrees) - degrees
+    chosen = order[starts[:, None] + np.arange(count) % degrees[:, None]]
+    neighbours, relations = tails[chosen], relations[chosen]
+
+    reached = core
+    for _ in range(config.hops):
+        reached = np.concatenate([reached, np.setdiff1d(neighbours[reached], reached)])
+    # The outermost nodes' own neighbours are never read.
+    renumbered = np.zeros(len(codes), dtype=np.int64)
+    renumbered[reached] = np.arange(len(reached))
+    _, dense = np.unique(relations[reached], return_inverse=True)
+    return Sample(renumbered[neighbours[reached]], dense.reshape(len(reached), count))
+
+
+def _edges(graph: Graph, directions: Floats, codes: Codes, core: Positions) -> np.ndarray:
+    """Heads, relations and tails. A fact leads both ways."""
+    heads, tails = positions(codes, graph.facts[:, ::2]).T
+    kinds = FIRST_FACT + np.unique(graph.facts[:, 1], return_inverse=True)[1]
+    closeness = directions @ directions.T * (1 - np.eye(len(core), dtype=np.float32))
+    closest = np.argsort(-closeness, axis=1)[:, :COMPANIONS]
+    items, ranks = np.nonzero(np.take_along_axis(closeness, closest, axis=1) > 0)
+    together = [core[items], np.full(len(items), LIKED_TOGETHER), core[closest[items, ranks]]]
+    edges = np.hstack([[heads, kinds, tails], [tails, kinds, heads], together])
+    alone = np.setdiff1d(np.arange(len(codes)), edges[0])
+    return np.hstack([edges, [alone, np.full(len(alone), ITSELF), alone]])
 
 
 def train(graph: Graph, config: NetworkConfig = NetworkConfig()) -> Network:
     """Algorithm 1: a network whose scores fit the share of each group that likes each item."""
     random = np.random.default_rng(config.seed)
-    features = np.unique(graph.groups)
-    sample = sample_neighbours(graph, config.neighbours, config.hops, random)
-    rates = np.clip(like_rates(graph)[graph.core], 1e-4, 0.99)
+    features, directions = graph.features, taste_directions(graph)
+    sample = sample_neighbours(graph, directions, config, random)
+    rates = np.clip(graph.rates[graph.core], 1e-4, 0.99)
     learned = _start(len(features), sample, rates, config, random)
     if len(graph.core):
-        learned = _fit(learned, sample, _examples(graph, features, rates), config, random)
+        learned = _fit(learned, sample, _examples(graph, directions, rates), config, random)
     return Network(
         graph=graph.digest(),
         aggregator=config.aggregator,
@@ -105,16 +106,13 @@ def train(graph: Graph, config: NetworkConfig = NetworkConfig()) -> Network:
     )
 
 
-def _examples(graph: Graph, features: np.ndarray, rates: np.ndarray) -> list[np.ndarray]:
-    """For each group and for everybody: its features, its like rates, and their precision."""
-    has = np.zeros((len(graph.groups) + 1, len(features) + 1))
-    has[np.arange(len(graph.groups))[:, None], positions(features, graph.groups)] = 1
+def _examples(graph: Graph, directions: Floats, rates: Floats) -> list[Floats]:
+    """For each feature's group and for everybody: its features, its rates, and their precision."""
+    has = np.eye(len(graph.features) + 1)
     has[:, -1] = 1
-    excess = Excess.of_groups(graph)
-    effects = denoised(excess.rates(doubting_users=1), taste_directions(graph), spreads(graph))
-    labels = np.vstack([rates + effects, rates])
-    everybody = graph.weights @ (graph.holds[:, graph.core] == IN_CORE)
-    return [has, labels, np.vstack([excess.users, everybody]) / spreads(graph) ** 2]
+    labels = np.vstack([rates + feature_effects(graph, directions), rates])
+    everybody = graph.group_precision.sum(axis=0) + 1
+    return [has, labels, np.vstack([graph.group_precision, everybody]) / (rates + RARE_RATE)]
 
 
 def _start(

@@ -31,7 +31,8 @@ class Subject:
     linked: Collection[int] = ()
     social_lists: SocialLists = lambda known, users: {}
     features: Mapping[int, Mapping[str, Any]] = field(default_factory=dict)
-    further: Further = field(default_factory=dict)
+    # Given the data of the known users, the sources from outside the model.
+    further: Callable[[TrainingData], Further] = lambda known: {}
     # The columns of each item that are no view, in the order of the items.
     attributes: Sequence[Mapping[str, Any]] = ()
 
@@ -76,9 +77,10 @@ def run_experiment(
     linked = set(subject.linked).intersection(known.opinions.users.tolist())
     social = subject.social_lists(known, [*validation.users_to_exchange(linked), *asked.tolist()])
     progress("Weighing the sources", 0.4)
-    blend, _ = validation.weigh(social, subject.features, subject.further)
+    further = subject.further(known)
+    blend, _ = validation.weigh(social, subject.features, further)
     has_lists = any(user in social for user in asked.tolist())
-    methods = compared(replace(model, blend=blend), known, subject.further, seed, social=has_lists)
+    methods = compared(replace(model, blend=blend), known, further, seed, social=has_lists)
 
     held_out = HeldOut(HeldOut.of(asked, everyone.opinions, seed).likes, social, subject.features)
     trials: list[Trial] = []

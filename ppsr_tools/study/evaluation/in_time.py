@@ -13,7 +13,7 @@ from ppsr.item_models import sum_rows
 from ppsr.ranking import time_fitting
 from ppsr.ranking.config import TrainingConfig
 from ppsr.ranking.fitting import fit_sources
-from ppsr.ranking.model import Model, top, total
+from ppsr.ranking.model import Further, Model, top, total
 from ppsr.ranking.softmax import ndcg
 from ppsr.ranking.time_fitting import TimeValidation
 from ppsr.ranking.timing import DAY, NEXT, RELATED, TOGETHER, Timing
@@ -47,7 +47,8 @@ def section_in_time(
     asked = {question.user for posed in questions.values() for question in posed} - {-1}
     social = subject.social_lists(past, [*validation.users_to_exchange(subject.linked), *asked])
     progress("Weighing the sources", 0.4)
-    sources, _ = validation.weigh(social, subject.features, subject.further)
+    further = subject.further(past)
+    sources, _ = validation.weigh(social, subject.features, further)
     model = replace(fit_sources(past, ClusteringConfig(seed=config.seed)), timing=sources)
 
     verdicts: list[Sequence[Cell]] = []
@@ -57,7 +58,7 @@ def section_in_time(
         if not posed:
             continue
         told = [question.told(past.items, social, subject.features) for question in posed]
-        marks = _marks(_methods(model, sources, past.actions, subject), told)
+        marks = _marks(_methods(model, sources, past.actions, further), told)
         details += [[kind, name, Estimate.of(each)] for name, each in marks.items()]
         ours = marks.pop(BLEND)
         rival = max(marks, key=lambda name: marks[name].mean())
@@ -77,7 +78,7 @@ def section_in_time(
 Methods = Callable[[Taste], Iterator[tuple[str, Floats]]]
 
 
-def _methods(model: Model, sources: Timing, past: Records, subject: Subject) -> Methods:
+def _methods(model: Model, sources: Timing, past: Records, further: Further) -> Methods:
     """For a taste, the scores of the blend and of each plain baseline that applies to it."""
     size = sources.size
     lately = past[past["time"] > sources.now - BESTSELLER_DAYS * DAY]
@@ -88,7 +89,7 @@ def _methods(model: Model, sources: Timing, past: Records, subject: Subject) -> 
             found = sum_rows(sources.tables[table], items, weights, size)
             return found + 1e-6 * bestsellers
 
-        yield BLEND, total(model.scores(taste, further=subject.further), size)
+        yield BLEND, total(model.scores(taste, further=further), size)
         yield "Bestsellers", bestsellers
         actions, recent = taste.actions, taste.recent
         if taste.wants_seen and len(actions):

@@ -1,21 +1,22 @@
 """From the members' data to the report on their federation. It needs jax."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from random import Random
 from typing import Any
 
 import numpy as np
+from django.conf import settings
 
-from ppsr.federation.extraction import extract
+from ppsr.federation import privacy
+from ppsr.federation.extraction import assemble, draw_cohort
 from ppsr.federation.graph import Graph, fuse
 from ppsr.federation.mukgcn.network import CONCAT, NEIGHBOUR
 from ppsr.federation.mukgcn.training import NetworkConfig, train
 from ppsr.federation.pooled import PooledModel
 from ppsr.federation.scoring import GROUPS, MUKGCN, SOURCES
-from ppsr.federation.terms import FederationError
 from ppsr.feedback import Taste
 from ppsr.ranking.config import TrainingConfig
 from ppsr_tools.study.evaluation.experiment import Progress
@@ -57,11 +58,13 @@ def evaluate_federation(
         Participant.of(name, service, terms, study_keys(name, seed), seed, most_users)
         for name, service in services.items()
     ]
-    random, uploads = np.random.default_rng(config.seed), {}
-    for member in members:
-        # One that is too small to upload still gets the result.
-        with suppress(FederationError):
-            uploads[member.name] = extract(member.own, random.bytes)
+    mu, noise = settings.PPSR_FEDERATION_MU, privacy.exact_noise(Random(seed))
+    # One that is too small to upload still gets the result.
+    uploads = {
+        member.name: assemble([draw_cohort(member.own, mu, noise)], member.own)
+        for member in members
+        if member.own.users >= privacy.users_needed(0, mu)
+    }
     asked = [member for member in members if member.asked.likes and member.own.users]
     if not uploads or not asked:
         raise EvaluationError("No member has enough users who like something.")

@@ -6,7 +6,7 @@ from tests.federations import coded_data, seeded_upload
 
 @pytest.fixture(scope="session")
 def members():
-    return {name: coded_data(seed, users=400) for seed, name in enumerate("abcd")}
+    return {name: coded_data(seed, users=600) for seed, name in enumerate("abcd")}
 
 
 @pytest.fixture(scope="session")

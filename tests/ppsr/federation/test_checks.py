@@ -6,9 +6,9 @@ import pytest
 from ppsr.federation import cheats
 from ppsr.federation.checks import answer, check, judge
 from ppsr.federation.codes import Keys
-from ppsr.federation.data import CodedData
+from ppsr.federation.data import CodedData, Item
 from ppsr.federation.upload import Upload
-from tests.federations import TERMS, coded_data, invented_member, seeded_upload
+from tests.federations import TERMS, coded_data, invented_member, keys_of, seeded_upload
 
 RUNS = range(20)
 
@@ -18,43 +18,71 @@ def accepted(upload, own):
     return verdict.accept or judge(upload, verdict.cells, answer(upload, verdict.cells), own).accept
 
 
-@pytest.mark.parametrize("kind", [{"users": 500}, {"users": 50}, {"ages": (0,)}], ids=str)
+@pytest.mark.parametrize("kind", [{"users": 500}, {"users": 200}, {"ages": (0,)}], ids=str)
 def test_honest_members_are_accepted(members, kind):
     runs = [accepted(seeded_upload(coded_data(100 + run, **kind)), members["a"]) for run in RUNS]
 
     assert sum(runs) >= 19
 
 
-@pytest.mark.parametrize("cheat", [cheats.push, cheats.shuffle])
-@pytest.mark.parametrize("users", [100, 400])
+@pytest.mark.parametrize("cheat", [cheats.push, cheats.shuffle, cheats.inflate])
+@pytest.mark.parametrize("users", [200, 600])
 def test_cheats_are_rejected(members, cheat, users):
-    uploads = (seeded_upload(coded_data(100 + run, users=users)) for run in RUNS)
+    uploads = (seeded_upload(coded_data(100 + run, users=users), cheat=cheat) for run in RUNS)
 
-    assert sum(accepted(cheat(upload), members["a"]) for upload in uploads) <= 1
+    assert sum(accepted(upload, members["a"]) for upload in uploads) <= 1
 
 
 def test_the_doubted_cells_are_the_pushed_items(members, uploads):
-    honest = uploads["b"]
+    [honest] = uploads["b"].cohorts
     unpopular = honest.items[np.argsort(honest.item_likes, kind="stable")[:20]]
 
-    verdict = check(cheats.push(honest), members["a"])
+    verdict = check(replace(uploads["b"], cohorts=[cheats.push(honest)]), members["a"])
 
     assert verdict.cells
     assert set(verdict.cells) <= {f"{code:016x}" for code in unpopular.tolist()}
 
 
 @pytest.mark.parametrize("cells", ["group_likes", "pair_likes"])
-def test_shuffling_only_some_of_the_counts_does_not_add_up(members, uploads, cells):
-    honest = uploads["b"]
-    lie = replace(honest, **{cells: getattr(cheats.shuffle(honest), cells)})
+def test_shuffling_only_some_of_the_sums_is_seen_between_large_members(cells):
+    def shuffled(cohort):
+        return replace(cohort, **{cells: getattr(cheats.shuffle(cohort), cells)})
+
+    own, source = coded_data(0, users=2000), coded_data(1, users=2000)
+
+    assert check(seeded_upload(source), own).accept
+    assert "has nothing to do with" in check(seeded_upload(source, cheat=shuffled), own).reason
+
+
+@pytest.mark.parametrize("cells", ["item_likes", "group_sizes", "group_likes", "pair_likes"])
+def test_inflating_the_sums_does_not_add_up(members, cells):
+    times = 5 if cells == "item_likes" else 10
+    lie = seeded_upload(
+        members["b"], cheat=lambda c: replace(c, **{cells: getattr(c, cells) * times})
+    )
 
     assert "does not add up" in check(lie, members["a"]).reason
 
 
-def test_inflating_every_count_does_not_add_up(members, uploads):
-    lie = replace(uploads["b"], item_likes=uploads["b"].item_likes * 5)
+def test_a_lie_in_one_cohort_is_not_hidden_by_honest_ones(members, uploads):
+    honest, other = uploads["b"].cohorts[0], uploads["c"].cohorts[0]
 
-    assert "does not add up" in check(lie, members["a"]).reason
+    assert check(replace(uploads["b"], cohorts=[honest, other]), members["a"]).accept
+    assert not check(
+        replace(uploads["b"], cohorts=[honest, cheats.push(other)]), members["a"]
+    ).accept
+
+
+def test_the_luckiest_items_of_a_large_catalogue_are_not_taken_for_lies(monkeypatch):
+    monkeypatch.setattr("ppsr.federation.terms.MOST_ITEMS", 150)
+    unsold = [Item(f"unsold {n}", f"unsold {n}") for n in range(20_000)]
+    own, source = (
+        CodedData.of(replace(data, items=[*data.items, *unsold]), TERMS, keys_of(seed))
+        for seed, data in enumerate(invented_member(seed, users=600) for seed in (0, 1))
+    )
+
+    assert all(check(seeded_upload(source, seed), own).accept for seed in range(5))
+    assert not check(seeded_upload(source, cheat=cheats.push), own).accept
 
 
 @pytest.mark.parametrize("checker", [{"users": 0}, {"shared": False}], ids=str)
@@ -101,11 +129,10 @@ def test_an_answer_clears_an_audience_that_we_have_few_of():
 
 def test_an_answer_holds_only_what_the_upload_does(uploads):
     upload = uploads["a"]
-    item = int(upload.item_likes.argmax())
-    cell = f"{int(upload.items[item]):016x}"
+    [cohort] = upload.cohorts
+    item = int(cohort.item_likes.argmax())
+    cell = f"{int(cohort.items[item]):016x}"
 
     given = answer(upload, [cell, "no such cell"])
 
-    assert given["no such cell"] == []
-    assert given[cell][0] == upload.item_likes[item]
-    assert set(given[cell][2:]) <= set(upload.group_likes[:, upload.core == item].flat)
+    assert given == {cell: [round(cohort.likes[item])], "no such cell": []}

@@ -141,7 +141,7 @@ def test_a_malformed_network_is_refused(network, fault):
 
 @pytest.mark.parametrize("core", [0, 1])
 def test_a_graph_with_next_to_nothing_in_it_still_scores(uploads, core):
-    full = uploads["a"]
+    [full] = uploads["a"].cohorts
     bare = replace(
         full,
         core=full.core[:core],
@@ -149,9 +149,10 @@ def test_a_graph_with_next_to_nothing_in_it_still_scores(uploads, core):
         group_sizes=full.group_sizes[:0],
         group_likes=full.group_likes[:0, :core],
         pair_likes=full.pair_likes[:core, :core],
-        facts=full.facts[:0],
     )
-    graph = fuse({"a": Upload.decode(bare.encode())})
+    graph = fuse(
+        {"a": Upload.decode(Upload(bytes(16), [bare], uploads["a"].facts[:0], b"").encode())}
+    )
     member = Member(graph, Network.decode(train(graph, replace(QUICK, steps=2)).encode()))
 
     for source in (GROUPS, POOLED, MUKGCN):

@@ -6,32 +6,47 @@ import numpy as np
 import pytest
 
 from ppsr.federation.checks import check
-from ppsr.federation.graph import fuse
+from ppsr.federation.graph import Graph, fuse
 from ppsr.federation.terms import FederationError
 from ppsr.federation.upload import Upload
 from tests.federations import coded_data, seeded_upload
 
+COHORT_FAULTS = {
+    "items out of order": lambda c: {"items": c.items[::-1]},
+    "a group twice": lambda c: {"groups": np.vstack([c.groups[:1], c.groups[:-1]])},
+    "a core item that is none": lambda c: {"core": c.core + len(c.items)},
+    "a missing sum": lambda c: {"item_likes": c.item_likes[1:]},
+    "a sum that is no number": lambda c: {"group_likes": c.group_likes * np.nan},
+    "a huge sum": lambda c: {"pair_likes": c.pair_likes * 1e30},
+    "a pair twice": lambda c: {"pair_likes": c.pair_likes + c.pair_likes.T},
+    "an empty group": lambda c: {"group_sizes": c.group_sizes * 0},
+    "no users": lambda c: {"users": 0},
+    "too many users": lambda c: {"users": 2**63},
+    "endless noise": lambda c: {"mu": 0.0},
+    "a depth that is no number": lambda c: {"depth": float("nan")},
+    "items withheld": lambda c: {"catalogue": 10**6},
+}
 FAULTS = {
-    "items out of order": lambda u: {"items": u.items[::-1]},
-    "a group twice": lambda u: {"groups": np.vstack([u.groups[:1], u.groups[:-1]])},
-    "a core item that is none": lambda u: {"core": u.core + len(u.items)},
-    "a missing count": lambda u: {"item_likes": u.item_likes[1:]},
-    "a negative count": lambda u: {"group_likes": -u.group_likes},
-    "a count under five": lambda u: {"pair_likes": np.minimum(u.pair_likes, 4)},
-    "a pair twice": lambda u: {"pair_likes": u.pair_likes + u.pair_likes.T},
-    "a small group": lambda u: {"group_sizes": u.group_sizes * 0 + 19},
-    "no users": lambda u: {"users": 0},
-    "too many users": lambda u: {"users": 2**63},
     "facts of two parts": lambda u: {"facts": u.facts[:, :2]},
     "a short key id": lambda u: {"key_id": b"x"},
+    "no cohort": lambda u: {"cohorts": []},
+    "a cohort twice": lambda u: {"cohorts": u.cohorts * 2},
+    "five cohorts": lambda u: {
+        "cohorts": [replace(u.cohorts[0], id=bytes([n] * 16)) for n in range(5)]
+    },
+} | {
+    name: lambda u, fault=fault: {"cohorts": [replace(u.cohorts[0], **fault(u.cohorts[0]))]}
+    for name, fault in COHORT_FAULTS.items()
 }
 
 
 def test_an_upload_survives_the_wire(uploads):
-    decoded = Upload.decode(uploads["a"].encode())
+    sent, decoded = uploads["a"], Upload.decode(uploads["a"].encode())
 
-    for name, value in vars(uploads["a"]).items():
-        assert np.array_equal(getattr(decoded, name), value)
+    assert (decoded.key_id, decoded.labels) == (sent.key_id, sent.labels)
+    assert np.array_equal(decoded.facts, sent.facts)
+    for name, value in vars(sent.cohorts[0]).items():
+        assert np.array_equal(getattr(decoded.cohorts[0], name), value)
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -53,7 +68,7 @@ def test_the_same_upload_in_other_bytes_is_refused(uploads):
 @pytest.mark.parametrize("shape", [[2**40], [-1], [], [1, 1]])
 def test_a_claimed_shape_allocates_nothing(uploads, shape):
     fields = msgspec.msgpack.decode(uploads["a"].encode())
-    fields[2][0] = shape
+    fields[3][0] = shape
 
     with pytest.raises(FederationError):
         Upload.decode(msgspec.msgpack.encode(fields))
@@ -66,7 +81,7 @@ def test_other_bytes_are_refused(body):
 
 
 def test_damaged_bytes_are_refused_or_can_be_checked_and_fused():
-    own = coded_data(0, users=100, items=range(6))
+    own = coded_data(0, users=300, items=range(6))
     body, random = seeded_upload(own).encode(), np.random.default_rng(0)
     survivors = []
     for place in random.integers(len(body), size=300):
@@ -77,4 +92,4 @@ def test_damaged_bytes_are_refused_or_can_be_checked_and_fused():
     assert 0 < len(survivors) < 300
     for upload in survivors:
         assert check(upload, own).reason
-        fuse({"a": upload}).validate()
+        Graph.decode(fuse({"a": upload}).encode())

@@ -179,3 +179,53 @@ def test_a_rollback_takes_two_members_and_restores_the_upload_before(book):
     book.say("b", dispute)
     book.rule()
     assert (book.state.current_uploads["d"], book.state.adopted) == (earlier, None)
+
+
+def expel(book, member, voters):
+    for voter in voters:
+        book.say(voter, statements.Expel(member, "It has gone"))
+
+
+def test_more_than_two_thirds_of_the_others_expel_a_member(book):
+    book.round()
+    expel(book, "d", "aab")
+    assert not book.state.due_rulings
+
+    expel(book, "d", "c")
+    book.rule()
+
+    assert book.last == statements.Expulsion("d", ["a", "b", "c"])
+    assert (book.state.members["d"].status, book.state.current_key) == ("expelled", None)
+    assert set(book.state.current_uploads) == set("abc")
+
+
+def test_no_one_is_expelled_by_one_word_an_old_vote_or_the_hub(founded):
+    book = founded("ab")
+    expel(book, "b", "a")
+    assert not book.state.due_rulings
+    for member in "ax":
+        with pytest.raises(Violation, match="Only another active member"):
+            expel(book, member, "a")
+    with pytest.raises(Violation, match="does not follow"):
+        book.say(HUB, statements.Expulsion("b", ["a"]))
+
+    book.invite("c", by="a")
+    book.join("c")
+    book.time += rules.EXPEL_SECONDS + 1
+    expel(book, "b", "c")
+    assert not book.state.due_rulings
+
+
+def test_uploads_of_the_first_format_keep_their_bytes_and_give_way_to_a_newer_one(book):
+    book.round()
+    assert b"format" not in signing.canonical(statements.Upload(1, signing.digest(b"")))
+    assert set(book.state.current_uploads) == set("abcd")
+
+    book.rule()
+    book.say("a", statements.Upload(2, signing.digest(b"new"), 2))
+    book.rule()
+    for name in "bcd":
+        book.vote(name)
+    book.rule()
+
+    assert book.state.current_uploads == {"a": signing.digest(b"new")}

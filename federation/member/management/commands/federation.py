@@ -30,6 +30,9 @@ class Command(FederationCommand):
         dispute.add_argument(
             "--reason", required=True, help="goes into the ledger, for all to read"
         )
+        expel = action("expel", "vote to end another's membership")
+        expel.add_argument("member")
+        expel.add_argument("--reason", required=True, help="goes into the ledger, for all to read")
         action("move", "use a new address for the same hub").add_argument("url")
         action("leave", "leave, and stop serving the federation's result").add_argument(
             "--without-hub", action="store_true", help="do not tell the hub, which may be gone"
@@ -63,6 +66,11 @@ class Command(FederationCommand):
     def dispute(self, upload: str, reason: str, **_: Any) -> str:
         membership.dispute(upload=upload, reason=reason)
         return "Disputed. It is rolled back once more than a third of the members, and two, ask."
+
+    def expel(self, member: str, reason: str, **_: Any) -> str:
+        if membership.expel(member=member, reason=reason):
+            return f"{member} is expelled."
+        return "Voted. It takes more than two thirds of the others, and two, within 30 days."
 
     def move(self, url: str, **_: Any) -> str:
         membership.move(url=url)

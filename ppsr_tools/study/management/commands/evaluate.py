@@ -109,4 +109,4 @@ class Command(BaseCommand):
             return from_public_set(options["dataset"], options["path"], options["seed"])
         if options["folder"]:
             return subjects.from_folder(options["folder"], options["seed"])
-        return subjects.from_database()
+        return subjects.from_database(options["seed"])

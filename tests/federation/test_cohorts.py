@@ -1,0 +1,129 @@
+"""A person is counted once a year, whatever happens to rounds, uploads and databases."""
+
+from datetime import timedelta
+from io import StringIO
+
+import numpy as np
+import pytest
+from django.core.management import CommandError, call_command
+from django.db.models import F
+
+from federation.hub import ledger
+from federation.member import keys
+from federation.member.models import Draw
+from ppsr.federation.codes import CODE
+from ppsr.federation.extraction import draw_cohort
+from ppsr.federation.upload import Upload
+from ppsr.feedback import Taste
+from ppsr_tools.study import subjects
+from recommender import users
+from recommender.models import Feedback, User
+from tests.backups import run
+
+pytestmark = pytest.mark.slow
+
+
+def cohorts(parties, name):
+    upload = Upload.decode(ledger.stored(parties.state.current_uploads[name]))
+    return [cohort.encode() for cohort in upload.cohorts]
+
+
+def counted(draw):
+    """The ids of the users in a draw, among those that the tests ever make."""
+    own, digests = keys.unseal(draw.sealed_keys), set(np.frombuffer(draw.user_digests, CODE))
+    everyone = (f"user-{seed}-{user}" for seed in (0, 10, 11) for user in range(400))
+    return {user for user in everyone if own.private("user", user) in digests}
+
+
+def preview():
+    call_command("federation", "preview", stdout=(printed := StringIO()))
+    return printed.getvalue()
+
+
+def test_later_users_form_a_cohort_of_their_own_and_all_are_counted_anew_after_a_year(parties):
+    parties.found("a")
+    parties.round()
+    [first] = cohorts(parties, "a")
+    parties.add_users("a", seed=10, count=20)
+    assert parties.round()["outcome"] == "unchanged"
+    with parties.acting("a"):
+        assert "and there are 20." in preview()
+
+    parties.add_users("a", seed=11, count=400)
+    with parties.acting("a"):
+        users.erase(User.objects.filter(external_id__in=["user-0-0", "user-11-0"]))
+        assert "would add this cohort of 419 users" in preview()
+    assert parties.round()["outcome"] == "fused"
+    assert cohorts(parties, "a")[1:] == [first]
+    with parties.acting("a"):
+        old, new = map(counted, Draw.objects.order_by("pk"))
+        assert (len(old), len(new), old & new) == (399, 419, set())
+        Draw.objects.update(created_at=F("created_at") - timedelta(days=364))
+    assert parties.round()["outcome"] == "unchanged"
+
+    with parties.acting("a"):
+        Draw.objects.update(created_at=F("created_at") - timedelta(days=1))
+    assert parties.round()["outcome"] == "fused"
+    assert len(cohorts(parties, "a")) == 1
+    with parties.acting("a"):
+        assert [counted(draw) for draw in Draw.objects.order_by("pk")] == [set(), set(), old | new]
+
+
+def test_a_small_member_uploads_nothing_and_still_votes_and_serves(parties):
+    parties.found("ab", users=20)
+    parties.add_users("b", seed=10, count=400)
+
+    assert parties.round()["serving"] == ["a", "b"]
+    assert parties.said("decision")[0].yes == ["a", "b"]
+    assert "Too few" in parties.said("pass")[0].reason
+    with parties.acting("a"), pytest.raises(CommandError, match="Nothing would be uploaded"):
+        preview()
+
+
+def test_a_member_that_has_lost_its_draws_takes_them_back_from_the_hub(parties):
+    parties.found("a")
+    parties.round()
+    before = cohorts(parties, "a")
+    with parties.acting("a"):
+        Draw.objects.all().delete()
+    parties.add_users("a", seed=10, count=400)
+
+    assert parties.round()["outcome"] == "unchanged"
+    with parties.acting("a"):
+        assert [bytes(draw.upload) for draw in Draw.objects.all()] == before
+
+
+def test_draws_outlive_a_restore(database, tmp_path):
+    run("backup", tmp_path / "before.zip")
+    coding = keys.seal(keys.Keys(bytes(32), bytes(32)))
+    Draw.objects.create(cohort_id="1", upload=b"sums", sealed_keys=coding, user_digests=b"12345678")
+
+    run("restore", tmp_path / "before.zip", "--replace")
+
+    assert [bytes(draw.user_digests) for draw in Draw.objects.all()] == [b"12345678"]
+
+
+def test_evaluate_draws_the_members_cohort_again_without_the_held_out_likes(parties, monkeypatch):
+    parties.found("ab")
+    parties.round()
+    drawn = []
+
+    def recording(own, *arguments):
+        drawn.append(own.users)
+        return draw_cohort(own, *arguments)
+
+    monkeypatch.setattr("ppsr.federation.extraction.draw_cohort", recording)
+    with parties.acting("a"):
+        subject = subjects.from_database(seed=0)
+        held_out = list(User.objects.values_list("pk", flat=True)[:100])
+        known = subject.data.without(held_out)
+
+        def scores():
+            further = subject.further(known)
+            return [source.scorer(Taste(features={"age": 30})) for source in further.values()]
+
+        before = scores()
+        Feedback.objects.filter(user__in=held_out).delete()
+
+        assert np.array_equal(scores(), before)
+        assert (drawn, len(before), Draw.objects.count()) == ([300, 300], 3, 1)
