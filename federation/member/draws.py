@@ -33,9 +33,9 @@ def offer(context: Context) -> bytes:
     """The bytes to upload. They are on record before they can leave."""
     _recover(context)
     own, state = context.coded_data(), context.state
+    _draw_if_due(own)
     with transaction.atomic():
         Membership.current(locked=True)
-        _draw_if_due(own)
         usable = [each for each in newest_first(context.terms) if not _was_refused(each, state)]
         cohorts = [_recoded(draw, context, own.keys) for draw in usable[:MOST_COHORTS]]
         content = extraction.assemble(cohorts, own).encode() if cohorts else b""
@@ -94,10 +94,17 @@ def _recent() -> QuerySet[Draw]:
 
 
 def _draw_if_due(own: CodedData) -> None:
+    draws = Draw.objects.count()
     (new, needed), mu = waiting(own), settings.PPSR_FEDERATION_MU
-    fixed = Random(own.keys.private("threshold", str(Draw.objects.count())))
+    fixed = Random(own.keys.private("threshold", str(draws)))
     if privacy.are_enough(new.users, needed, mu, fixed=fixed, fresh=secrets.SystemRandom()):
-        keep(extraction.draw_cohort(new, mu), new)
+        # This can take a minute, for which a lock would stop the member's calls to the hub.
+        cohort = extraction.draw_cohort(new, mu)
+        with transaction.atomic():
+            Membership.current(locked=True)
+            # Otherwise another worker has counted these users meanwhile.
+            if Draw.objects.count() == draws:
+                keep(cohort, new)
 
 
 def _recover(context: Context) -> None:

@@ -9,8 +9,10 @@ from django.core.management import CommandError, call_command
 from django.db.models import F
 
 from federation.hub import ledger
-from federation.member import keys
-from federation.member.models import Draw
+from federation.member import draws, keys
+from federation.member.context import Context
+from federation.member.models import Draw, Membership
+from ppsr.federation import extraction
 from ppsr.federation.codes import CODE
 from ppsr.federation.extraction import draw_cohort
 from ppsr.federation.upload import Upload
@@ -91,6 +93,21 @@ def test_a_member_that_has_lost_its_draws_takes_them_back_from_the_hub(parties):
     assert parties.round()["outcome"] == "unchanged"
     with parties.acting("a"):
         assert [bytes(draw.upload) for draw in Draw.objects.all()] == before
+
+
+def test_of_two_workers_that_draw_at_once_only_one_keeps_its_cohort(parties, monkeypatch):
+    parties.found("a")
+    draw = extraction.draw_cohort
+
+    def overtaken(own, mu):
+        draws.keep(draw(own), own)
+        return draw(own)
+
+    monkeypatch.setattr(extraction, "draw_cohort", overtaken)
+    with parties.acting("a"):
+        upload = Upload.decode(draws.offer(Context(Membership.current())))
+
+        assert len(upload.cohorts) == Draw.objects.count() == 1
 
 
 def test_draws_outlive_a_restore(database, tmp_path):

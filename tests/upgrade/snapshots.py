@@ -77,7 +77,8 @@ AFTER_RESTORE = Allowed(
         # A restore seals each private key anew. The tests use the keys afterwards.
         "*.sealed*",
     },
-    growing=AFTER_UPGRADE.growing,
+    # What a draw has spent outlives a restore.
+    growing=AFTER_UPGRADE.growing | {"federation_member_draw"},
 )
 
 _TABLES = """
