@@ -70,14 +70,15 @@ def _findings(name: str, people: CodedData, mu: float, seed: int) -> Iterator[Fi
         for among, kind, who in ((everyone, "", "everyone"), (is_heavy, "_heavy", "the heaviest")):
             truth = np.concatenate(is_user)[among]
             if pairs := int(truth.sum()) * int((~truth).sum()):
+                bar = privacy.best_auc(mu) + STANDARD_ERRORS * _error(len(truth), pairs)
                 yield Finding(
                     f"membership_{name}{key}{kind}",
                     f"AUC for member {name} after {when}, {who}",
                     float(roc_auc_score(truth, plain[among])),
                     float(roc_auc_score(truth, noisy[among])),
-                    at_most=min(
-                        privacy.best_auc(mu) + STANDARD_ERRORS * _error(len(truth), pairs), 1
-                    ),
+                    at_most=bar,
+                    # No AUC could fail a bar of 1.
+                    enough_data=bar < 1,
                 )
 
 
