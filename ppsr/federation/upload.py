@@ -68,7 +68,7 @@ class Cohort(Packed):
     @property
     def likes(self) -> Floats:
         """About how many users like each item. It can be negative."""
-        return np.asarray(self.item_likes, float) * self.depth
+        return np.asarray(self.item_likes.astype(float) * self.depth)
 
     def in_order(self) -> Self:
         """The same sums, after the codes have been changed."""

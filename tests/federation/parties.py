@@ -89,8 +89,10 @@ class Parties:
             )
             cursor.execute(
                 "INSERT INTO recommender_feedback"
-                " (user_id, item_id, type, value, timestamp, comment)"
-                " SELECT unnest(%s::int[]), unnest(%s::int[]), 'like', 1, now(), ''",
+                " (user_id, item_id, type, value, timestamp, comment,"
+                " order_id, quantity, untimed, occurrence)"
+                " SELECT unnest(%s::int[]), unnest(%s::int[]), 'like', 1, now(), '',"
+                " '', 1, true, ''",
                 [
                     [users[row].pk for row in data.opinions.users],
                     (data.opinions.items + 1).tolist(),
