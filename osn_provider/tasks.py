@@ -2,6 +2,7 @@
 
 from osn_provider import retention
 from osn_provider.exchange import intake, panels, protocol
+from ppsr_party.records import transfers
 from workers.models import Queue
 from workers.tasks import PRUNE_SECONDS, every, register
 
@@ -13,4 +14,5 @@ register(
         panels.DISCARD_JOB: panels.discard_replaced,
     },
 )
+register(Queue.EXCHANGE, transfers.HANDLERS)
 every(PRUNE_SECONDS, retention.prune)

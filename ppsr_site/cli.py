@@ -23,7 +23,7 @@ On this machine (state is kept in $PPSR_HOME):
   stop, start PARTY     take one party down, or bring it back
 
 As the recommender:
-  load DIR              add or update users, items and feedback from CSV files
+  load PATH...          add or update users, items and feedback from files
   export DIR            write them back out, with the clusters
   train                 train a model and make it live
   recommend             write a list for each user in a file
@@ -37,7 +37,7 @@ As the recommender:
   export-ledger FILE    write this member's copy of the ledger
 
 As the provider:
-  provider load DIR     add or update accounts, links, follows, posts and reactions
+  provider load PATH... add or update accounts, links, follows, posts and reactions
   provider export DIR   write them back out
   provider create-key   issue an API key
   provider add-partner  issue the credential that a recommender pairs with

@@ -112,7 +112,9 @@ def refine(row: Row) -> None:
     """Checks a row as a whole, and works out the rest of its key."""
     scale = settings.PPSR_FEEDBACK.rating_scale
     if row["type"] == "rating" and not 0 < row.get("value", 0) <= scale:
-        raise BadField("value", f"of a rating must be above 0 and at most {scale:g}")
+        given = f"{row['value']:g}" if "value" in row else "missing"
+        rule = f"above 0 and at most {scale:g} (PPSR_FEEDBACK_RATING_SCALE)"
+        raise BadField("value", f"is {given}, and a rating must be {rule}")
     if row.get("value", 0) < 0:
         raise BadField("value", "is a count, and cannot be negative")
     if row.get("quantity", 0) < 0:

@@ -2,13 +2,26 @@
 
 from ppsr.feedback import TYPES
 from ppsr_party.records import kinds
-from ppsr_party.records.tables import Extra, Field, Table
+from ppsr_party.records.faults import Ambiguous, shown
+from ppsr_party.records.tables import Extra, Field, Record, Table
 from recommender import history, models
 
 # The topics whose revisions say what has changed.
 CATALOGUE = "catalogue"
 PEOPLE = "users and feedback"
 LIVE_MODEL = "live model"
+
+
+def _review_feedback(record: Record) -> str | None:
+    if "type" not in record:
+        for name in ("value", "quantity", "price", "order_id"):
+            if record.get(name) not in (None, "", 1):
+                options = "--set type=rating, purchase, play or like, or --map COLUMN=type"
+                raise Ambiguous(f"{name} is {shown(record[name])}, and there is no type", options)
+        return "read as likes, as there is no type. --set type=TYPE gives another"
+    if record.get("value") == 0 and record["type"] != "rating":
+        return "with the value 0, which counts for nothing. --map value= leaves the values out"
+    return None
 
 
 USERS = Table(
@@ -60,6 +73,7 @@ FEEDBACK = history.HistoryTable(
     PEOPLE,
     refine=history.refine,
     write=history.write,
+    review=_review_feedback,
 )
 
 FACTS = Table(

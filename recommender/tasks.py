@@ -1,5 +1,6 @@
 """The recommender's jobs and periodic duties."""
 
+from ppsr_party.records import transfers
 from recommender import retention
 from recommender.exchange import client, epochs, protocol, social_lists, upload
 from recommender.training import job, schedule
@@ -16,6 +17,7 @@ register(
         social_lists.JOB: protocol.run_exchange,
     },
 )
+register(Queue.BATCH, transfers.HANDLERS)
 every(10, schedule.train_if_due)
 every(60, client.poll_notices)
 every(600, epochs.renew_if_due)

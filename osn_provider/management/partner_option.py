@@ -1,25 +1,27 @@
 """`--partner`, which says whose links `links.csv` holds."""
 
-from argparse import ArgumentParser
+from collections.abc import Mapping
 from typing import Any
 
-from django.core.management.base import CommandError
+from django.core.management.base import CommandError, CommandParser
 
 from osn_provider import partners, tables
 from ppsr_party.records.commands import TablesCommand
 from ppsr_party.records.tables import Table
+from workers.models import Queue
 
 
 class PartnerOption(TablesCommand):
     tables = tables.TABLES
+    queue = Queue.EXCHANGE
 
-    def add_arguments(self, parser: ArgumentParser) -> None:
+    def add_arguments(self, parser: CommandParser) -> None:
         super().add_arguments(parser)
         parser.add_argument(
             "--partner", metavar="NAME", help="whose links these are (default: the only partner)"
         )
 
-    def scoped(self, table: Table, options: dict[str, Any]) -> Table:
+    def scoped(self, table: Table, options: Mapping[str, Any]) -> Table:
         if table is not tables.LINKS:
             return table
         try:

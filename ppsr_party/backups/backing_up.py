@@ -12,10 +12,13 @@ from ppsr_party.api import sealing
 from ppsr_party.backups import archive, database
 from ppsr_party.backups.database import quoted
 from ppsr_party.records import revisions
+from ppsr_party.records.models import Transfer, TransferChunk
 from ppsr_party.records.progress import progress_bars
 
 # A session's key would let a reader of the file into the admin.
 _LEFT_OUT = {database.MIGRATIONS, Session._meta.db_table}
+# The console's uploads and exports last a day, and copy what the other tables hold.
+_LEFT_OUT |= {Transfer._meta.db_table, TransferChunk._meta.db_table}
 
 
 def back_up(path: Path) -> None:

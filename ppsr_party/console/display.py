@@ -65,8 +65,12 @@ def badge(text: object, tone: Tone = "plain") -> str:
 
 
 def badges(texts: Iterable[object]) -> str:
-    pieces = format_html_join("", "{}", ((badge(text),) for text in texts))
+    pieces = joined(*map(badge, texts))
     return format_html('<span class="console-badges">{}</span>', pieces) if pieces else NOTHING
+
+
+def joined(*pieces: str) -> str:
+    return format_html_join("", "{}", ((piece,) for piece in pieces))
 
 
 def bar(share: float, caption: str, *, of: float = 1) -> str:

@@ -55,7 +55,7 @@ class Operation(FormView[forms.BaseForm]):
     def permissions(cls, model: type[Model]) -> list[str]:
         return [f"{model._meta.app_label}.{cls.verb}_{model._meta.model_name}"]
 
-    def perform(self, **values: Any) -> str | Secret | HttpResponse:
+    def perform(self, **values: Any) -> str | Secret | HttpResponseBase:
         """Returns a message, a secret or a download. A ValidationError is shown in the form."""
         raise NotImplementedError
 
@@ -96,8 +96,8 @@ class Operation(FormView[forms.BaseForm]):
                 form.add_error(name if name in form.fields else None, ValidationError(errors))
             return self.form_invalid(form)
         self._log()
-        if isinstance(outcome, HttpResponse):
-            return outcome
+        if isinstance(outcome, HttpResponseBase):
+            return cast(HttpResponse, outcome)
         if isinstance(outcome, Secret):
             context = self.get_context_data(form=None, secret=outcome)
             return TemplateResponse(self.request, "console/secret.html", context)

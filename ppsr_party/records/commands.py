@@ -1,97 +1,155 @@
 """`load` and `export`, for whichever tables a party has."""
 
 import codecs
-from argparse import ArgumentParser, ArgumentTypeError
-from collections.abc import Sequence
+from argparse import ArgumentTypeError
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from django.core.management.base import BaseCommand
+from django.core.management.base import BaseCommand, CommandParser
+from rich.progress import TaskID
 
+from ppsr_party.records.faults import printable
 from ppsr_party.records.files import exporting, loading
 from ppsr_party.records.files.errors import counted
-from ppsr_party.records.files.folder import contents_of, sources_in
-from ppsr_party.records.files.options import Options, Rename
+from ppsr_party.records.files.folder import sources_of
+from ppsr_party.records.files.options import Assignment, Options
+from ppsr_party.records.files.sources import Source
 from ppsr_party.records.progress import progress_bars
 from ppsr_party.records.tables import Table
+from workers.models import Queue
 
 
 class TablesCommand(BaseCommand):
     # In an order in which no table refers to a later one.
     tables: Sequence[Table]
+    # Where the console's jobs run this command.
+    queue = Queue.BATCH
+    # A job passes a `loading.Progress`, in place of the terminal's bars.
+    stealth_options = ("progress",)
 
-    def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("folder", metavar="DIR", type=Path)
-
-    def scoped(self, table: Table, options: dict[str, Any]) -> Table:
+    def scoped(self, table: Table, options: Mapping[str, Any]) -> Table:
         return table
+
+    @contextmanager
+    def showing_progress(self, options: Mapping[str, Any]) -> Iterator[loading.Progress]:
+        if "progress" in options:
+            yield options["progress"]
+            return
+        with progress_bars() as bars:
+            tasks: dict[str, TaskID] = {}
+
+            def show(stage: str, share: float) -> None:
+                if stage not in tasks:
+                    tasks[stage] = bars.add_task(stage, total=1)
+                bars.update(tasks[stage], completed=share)
+
+            yield show
 
 
 class LoadCommand(TablesCommand):
     help = (
-        "Creates or updates records from the CSV, TSV or JSONL files in a folder, all or nothing."
+        "Creates or updates records from CSV, TSV or JSON Lines files, plain or gzipped, and from "
+        "xlsx or Parquet files, all or nothing."
     )
     # Files that `export` writes and that hold no records.
     reports: Sequence[str] = ()
 
-    def add_arguments(self, parser: ArgumentParser) -> None:
+    def add_arguments(self, parser: CommandParser) -> None:
         super().add_arguments(parser)
-        parser.add_argument("--dry-run", action="store_true", help="check and count, store nothing")
-        parser.add_argument(
-            "--map",
-            type=self.rename,
-            action="append",
-            default=[],
-            metavar="[TABLE:]FROM=TO",
-            help="read the column FROM as TO, or drop it if TO is empty (may be repeated)",
-        )
-        parser.add_argument("--decimal", choices=["point", "comma"], help="the decimal mark")
-        parser.add_argument("--dates", choices=["dmy", "mdy"], help="the order in 01/02/2024")
-        parser.add_argument(
-            "--encoding", type=_encoding, help="for files not in UTF-8, UTF-16 or Windows-1252"
-        )
+        add = parser.add_argument
+        add("paths", metavar="PATH", type=Path, nargs="+", help="a file, or a folder of files")
+        add("--table", choices=[each.name for each in self.tables], help="what the files hold")
+        add("--dry-run", action="store_true", help="check and count, store nothing")
+        for name, parse, metavar, help in [
+            ("--map", self._map, "[TABLE:]FROM=TO", "read a column as TO; drop it if TO is empty"),
+            ("--set", self._set, "[TABLE:]COLUMN=VALUE", "give every row that value"),
+            ("--rename", _rename, "COLUMN:FROM=TO", "read one value as another"),
+        ]:
+            add(name, type=parse, action="append", default=[], metavar=metavar, help=help)
+        add("--keep-mapped", action="store_true", help="read only own and mapped columns")
+        add("--create-items", action="store_true", help="create the items that feedback names")
+        add("--fill-down", metavar="FIELD", help="fill gaps from the first row with the same FIELD")
+        add("--skip-bad", type=Path, metavar="FILE", help="store good rows, write bad ones to FILE")
+        add("--columns", type=_columns, default=(), metavar="A,B", help="if there is no header")
+        add("--sheet", metavar="NAME", help="which sheet of a workbook")
+        add("--encoding", type=encoding, help="for text that is not UTF-8, such as cp1252")
+        add("--decimal", choices=["point", "comma"], help="the decimal mark")
+        add("--dates", choices=["dmy", "mdy"], help="the order in 01/02/2024")
+        add("--list-separator", metavar="MARK", help="what parts tags and categories (default: |)")
 
-    def rename(self, text: str) -> Rename:
-        old, _, new = text.rpartition("=")
-        table, colon, column = old.partition(":")
-        if not (colon and table in [each.name for each in self.tables]):
-            table, column = "", old
-        if not column.strip():
-            raise ArgumentTypeError("write FROM=TO to rename a column, or FROM= to drop it")
-        return Rename(column.strip(), new.strip(), table)
-
-    def handle(self, *args: Any, **options: Any) -> None:
-        folder, dry_run = options["folder"], options["dry_run"]
-        reading = Options(options["map"], options["decimal"], options["dates"], options["encoding"])
-        sources = sources_in(folder, self.tables, reading)
+    def sources(self, options: Mapping[str, Any]) -> tuple[list[Source], list[Path]]:
+        """The files to load, and those of a folder that are passed over."""
+        reading = Options(**{field.name: options[field.name] for field in fields(Options)})
+        sources, others = sources_of(options["paths"], self.tables, reading)
         for source in sources:
             source.table = self.scoped(source.table, options)
-        with progress_bars() as bars:
-            outcomes = loading.load(sources, bars, dry_run=dry_run)
-        for source, outcome in zip(sources, outcomes, strict=True):
-            self.stdout.write(loading.summary(source, outcome))
-        for path in contents_of(folder, self.tables).strays:
-            if path.name not in self.reports:
-                self.stdout.write(f"{path.name}: not loaded, as no table's file has that name")
-        if dry_run:
-            self.stdout.write("This was a dry run. Nothing was stored.")
+        return sources, [path for path in others if path.name not in self.reports]
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        sources, others = self.sources(options)
+        dry_run = options["dry_run"]
+        with self.showing_progress(options) as progress:
+            lines = loading.load(sources, progress, dry_run=dry_run, skip_bad=options["skip_bad"])
+        for path in others:
+            is_named = path.stem.lower() in [table.name for table in self.tables]
+            why = "ending. Load it by itself" if is_named else "name"
+            lines.append(f"{path.name}: not loaded, as no table's file has that {why}")
+        lines += ["This was a dry run. Nothing was stored."] * dry_run
+        self.stdout.write(printable("\n".join(lines)))
+
+    def _map(self, text: str) -> Assignment:
+        old, _, new = text.rpartition("=")
+        return self._assignment(old, new, "write FROM=TO to rename a column, or FROM= to drop it")
+
+    def _set(self, text: str) -> Assignment:
+        column, equals, value = text.partition("=")
+        return self._assignment(equals and column, value, "write COLUMN=VALUE, as in type=purchase")
+
+    def _assignment(self, target: str, value: str, usage: str) -> Assignment:
+        table, colon, column = target.partition(":")
+        if not (colon and table in [each.name for each in self.tables]):
+            table, column = "", target
+        if not column.strip():
+            raise ArgumentTypeError(usage)
+        return Assignment(column.strip(), value.strip(), table)
 
 
 class ExportCommand(TablesCommand):
     help = "Writes every record to CSV files in a folder, as of one moment."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        super().add_arguments(parser)
+        parser.add_argument("folder", metavar="DIR", type=Path)
 
     def reports(self) -> dict[str, exporting.Sheet]:
         return {}
 
     def handle(self, *args: Any, **options: Any) -> None:
         tables = [self.scoped(table, options) for table in self.tables]
-        with progress_bars() as bars:
-            counts = exporting.export(options["folder"], tables, self.reports(), bars)
+        with self.showing_progress(options) as progress:
+            counts = exporting.export(options["folder"], tables, self.reports(), progress)
         for name, count in counts.items():
             self.stdout.write(f"{name}: {counted(count, 'row')}")
 
 
-def _encoding(name: str) -> str:
+def _rename(text: str) -> Assignment:
+    column, colon, change = text.partition(":")
+    old, equals, new = change.rpartition("=")
+    if not (column and colon and equals):
+        raise ArgumentTypeError("write COLUMN:FROM=TO, as in type:watch=play")
+    return Assignment(old.strip(), new.strip(), column.strip())
+
+
+def _columns(text: str) -> list[str]:
+    if not all(names := [name.strip() for name in text.split(",")]):
+        raise ArgumentTypeError("name every column, as in user_id,item_id,value")
+    return names
+
+
+def encoding(name: str) -> str:
     try:
         "".encode(name)
         return codecs.lookup(name).name

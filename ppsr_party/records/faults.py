@@ -1,8 +1,27 @@
 """What was wrong with a batch or a file."""
 
+import reprlib
 from dataclasses import dataclass, field
 
 LISTED = 100
+
+
+class BadValue(Exception):
+    """Its message completes a sentence that starts with the field's name."""
+
+
+class Ambiguous(BadValue):
+    """A value with two meanings. A file's reader can be told which, by the `option` of `load`."""
+
+    def __init__(self, message: str, option: str) -> None:
+        super().__init__(message)
+        self.option = option
+
+
+def shown(value: object) -> str:
+    """A user's value, short and safe to print."""
+    text = reprlib.repr(value) if isinstance(value, list | dict) else str(value)
+    return repr(text if len(text) <= 60 else text[:60] + "…")
 
 
 @dataclass(frozen=True)
@@ -24,8 +43,7 @@ class Faults:
     def add(self, source: str, row: int, field: str, message: str) -> None:
         self.count += 1
         if len(self.listed) < LISTED:
-            printable = field[:100].encode(errors="backslashreplace").decode()
-            self.listed.append(Fault(source, row, printable, message))
+            self.listed.append(Fault(source, row, printable(field[:100]), message))
 
 
 class BadRecords(Exception):
@@ -38,3 +56,8 @@ class BadRecords(Exception):
         self.found = faults
         self.count = faults.count
         self.faults = sorted(faults.listed, key=lambda fault: (fault.source, fault.row))
+
+
+def printable(text: str) -> str:
+    """JSON can hold a NUL, or half of a surrogate pair, which no page or database takes."""
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")

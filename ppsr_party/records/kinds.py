@@ -1,7 +1,6 @@
 """The kinds of value that a field holds, and how each is checked."""
 
 import json
-import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,18 +8,13 @@ from datetime import UTC, datetime
 from typing import Any
 from uuid import UUID
 
-from ppsr_party.records import limits
+from ppsr_party.records import limits, spellings
+from ppsr_party.records.faults import BadValue as BadValue
+from ppsr_party.records.faults import shown
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _CONTROL = re.compile("[\x00-\x1f\x7f]")
-_EPOCH_SECONDS = re.compile(r"-?[0-9]{9,}(\.[0-9]+)?")
-# Seconds above this lie past the year 5000, and milliseconds above it past 1973.
-_MILLISECONDS_FROM = 1e11
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-
-
-class BadValue(ValueError):
-    """Its message completes a sentence that starts with the field's name."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,41 +67,31 @@ def _text_list(value: object) -> list[str]:
 def _flag(value: object) -> bool:
     flag = _FLAGS.get(str(value).strip().lower()) if isinstance(value, str | int) else None
     if flag is None:
-        raise BadValue("must be true or false")
+        raise BadValue(f"is {shown(value)}, and must be true or false")
     return flag
 
 
 def _number(value: object) -> float:
-    try:
-        number = float(value) if isinstance(value, str | int | float) else math.nan
-    except (ValueError, OverflowError):
-        number = math.nan
-    if isinstance(value, bool) or not abs(number) <= limits.LARGEST_NUMBER:
-        raise BadValue(f"must be a finite number, at most {limits.LARGEST_NUMBER:g}")
-    return number
+    number = spellings.number(value.strip()) if isinstance(value, str) else value
+    if (isinstance(number, float) or type(number) is int) and abs(number) <= limits.LARGEST_NUMBER:
+        return float(number)
+    largest = f"{limits.LARGEST_NUMBER:g}"
+    raise BadValue(f"is {shown(value)}, and must be a finite number, at most {largest}")
 
 
 def _time(value: object) -> datetime:
     if type(value) is datetime and value.tzinfo is UTC:
         return value
-    try:
-        if isinstance(value, str) and not _EPOCH_SECONDS.fullmatch(value.strip()):
-            value = datetime.fromisoformat(value.strip())
-        if not isinstance(value, datetime):
-            seconds = _number(value)
-            value = datetime.fromtimestamp(
-                seconds / (1000 if seconds > _MILLISECONDS_FROM else 1), UTC
-            )
-        return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
-    except (ValueError, OverflowError, OSError):
-        raise BadValue("must be a time such as 2024-05-31T18:30:00Z, or epoch seconds") from None
+    if isinstance(value, list | dict):
+        raise BadValue("must be a time such as 2024-05-31T18:30:00Z, or epoch seconds")
+    return spellings.time(str(value).strip())
 
 
 def _uuid(value: object) -> UUID:
     try:
         return UUID(parse_id(value))
-    except ValueError:
-        raise BadValue("must be a UUID") from None
+    except (BadValue, ValueError):
+        raise BadValue(f"is {shown(value)}, and must be a UUID") from None
 
 
 def _check_nested(value: object, depth: int) -> None:
@@ -134,7 +118,7 @@ def choice(options: Sequence[str], blank: str | None = None) -> Kind:
     def parse(value: object) -> str:
         if isinstance(value, str) and (option := value.strip().lower()) in options:
             return option
-        raise BadValue(f"must be one of {', '.join(options)}")
+        raise BadValue(f"is {shown(value)}, and must be one of {', '.join(options)}")
 
     return Kind(parse, {"type": "string", "enum": list(options)}, blank)
 

@@ -1,6 +1,8 @@
 from django.db import models
+from django.db.models.functions import Now
 
 from ppsr_party.records import limits
+from workers.models import Job
 
 
 def id_field(*, blank: bool = False) -> "models.CharField[str, str]":
@@ -31,3 +33,34 @@ class Revision(models.Model):
 
     def __str__(self) -> str:
         return f"{self.topic} {self.number}"
+
+
+class Transfer(models.Model):
+    """A file that an operator has uploaded or exported in the console."""
+
+    name = models.CharField(max_length=255)
+    # Empty for an export.
+    table = models.CharField(max_length=50, blank=True)
+    # What the operator last chose on the page that matches the columns.
+    choices = models.JSONField(default=dict)
+    job = models.ForeignKey(Job, models.SET_NULL, null=True, related_name="+")
+    report = models.TextField(blank=True)
+    created_at = models.DateTimeField(db_default=Now())
+
+    class Meta:
+        verbose_name = "file"
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class TransferChunk(models.Model):
+    """Files lie in the database, because the web server and the workers share no disk."""
+
+    transfer = models.ForeignKey(Transfer, models.CASCADE, related_name="chunks")
+    # A result is for downloading: the refused rows, or the export.
+    is_result = models.BooleanField()
+    content = models.BinaryField()
+
+    def __str__(self) -> str:
+        return f"part {self.pk}"

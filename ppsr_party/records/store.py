@@ -34,13 +34,16 @@ class Outcome:
     received: int = 0
     created: int = 0
     updated: int = 0
+    refused: int = 0
     # Users or accounts that were created because these records name them, by table.
     mentioned: Counter[str] = field(default_factory=Counter)
 
 
-def write(batches: Iterable[Batch], *, dry_run: bool = False) -> list[Outcome]:
-    """Raises BadRecords, having stored nothing, if any record is bad."""
-    faults = Faults()
+def write(
+    batches: Iterable[Batch], *, dry_run: bool = False, skipped: Faults | None = None
+) -> list[Outcome]:
+    """A bad record goes to `skipped`. Without that, it raises BadRecords and nothing is stored."""
+    faults = skipped or Faults()
     outcomes = []
     changed = set()
     with transaction.atomic():
@@ -49,7 +52,7 @@ def write(batches: Iterable[Batch], *, dry_run: bool = False) -> list[Outcome]:
             outcomes.append(outcome)
             if outcome.created or outcome.updated:
                 changed.add(batch.table.topic)
-        if faults.count:
+        if faults.count and not skipped:
             raise BadRecords(faults)
         for topic in sorted(changed):
             revisions.advance(topic)
@@ -110,6 +113,7 @@ class _Writer:
                 self._refuse(number, error)
 
     def _refuse(self, number: int, error: BadField) -> None:
+        self.outcome.refused += 1
         self.faults.add(self.batch.source, number, error.field, str(error))
 
     def _resolve(self, chunk: Numbered, reference: Field, target: Table) -> Numbered:

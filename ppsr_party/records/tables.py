@@ -87,6 +87,9 @@ class Table:
     # For a subclass: more fields that cannot be edited, and schemas that differ in a `page`.
     fixed: ClassVar[Sequence[str]] = ()
     listed: ClassVar[Mapping[str, Any]] = {}
+    # Looks at a record of a file. It returns a note for the summary or nothing, or raises
+    # Ambiguous where the file leaves out what gives the record its meaning.
+    review: Callable[[Record], str | None] | None = None
 
     @cached_property
     def by_name(self) -> dict[str, Field]:
@@ -98,7 +101,9 @@ class Table:
 
     @cached_property
     def references(self) -> list[tuple[Field, "Table"]]:
-        return [(field, field.refers_to) for field in self.fields if field.refers_to]
+        """Those that can be missing come first, so that a refused row creates nothing."""
+        found = [(field, field.refers_to) for field in self.fields if field.refers_to]
+        return sorted(found, key=lambda reference: reference[1].created_on_mention)
 
     @cached_property
     def key_of(self) -> Callable[[Row], Hashable]:

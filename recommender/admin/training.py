@@ -5,6 +5,7 @@ from typing import Any
 from django import forms
 from django.contrib import admin
 from django.core.exceptions import ValidationError
+from django.db.models import Model
 from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.text import capfirst
@@ -13,6 +14,8 @@ from ppsr_party.console import dashboard, display, pages
 from ppsr_party.console.display import Card, Menu, column
 from ppsr_party.console.lists import ConsoleAdmin
 from ppsr_party.console.pages import ChangeSettings, Operation
+from ppsr_party.records.admin import TransferAdmin
+from ppsr_party.records.models import Transfer
 from recommender.models import ModelVersion, Schedule
 from recommender.training import job, schedule
 from workers.models import Job
@@ -41,6 +44,23 @@ class Train(Operation):
         if self.request.user.has_perm("workers.view_job"):
             return display.url_of(self.job, "change", self.job.pk)
         return self.back()
+
+
+class TrainOnFile(Train):
+    """Offered on the page of a file that has been loaded."""
+
+    slug = "train"
+
+    @classmethod
+    def applies_to(cls, row: Transfer) -> bool:
+        return bool(row.table and row.job and row.job.state == Job.State.DONE)
+
+    @classmethod
+    def permissions(cls, model: type[Model]) -> list[str]:
+        return Train.permissions(ModelVersion)
+
+
+TransferAdmin.row_operations.insert(0, TrainOnFile)
 
 
 class MakeLive(Operation):

@@ -6,6 +6,7 @@ from uuid import uuid4
 
 import pytest
 from django.contrib import admin
+from django.core.files.base import ContentFile
 from django.db import connection
 from django.db.models import BinaryField
 from django.test import Client
@@ -16,7 +17,7 @@ from osn_provider import tables as social
 from ppsr_party.console import lists, pages
 from ppsr_party.console.display import url_of
 from ppsr_party.console.lists import ConsoleAdmin
-from ppsr_party.records import store
+from ppsr_party.records import store, transfers
 from recommender import tables
 from recommender.models import Feedback, Item, User
 from recommender.training import schedule
@@ -63,6 +64,7 @@ def busy(world, api, train):
     for user in ("new-jazz", "new-folk"):
         world.exchange(user)
     Job.objects.update(state="failed", error=MARKUP, finished_at=timezone.now())
+    transfers.upload(ContentFile(f"item_id,{MARKUP}\na,{MARKUP}".encode(), "items.csv"), "items")
     schedule.current()
     api.get("recommendations")
 

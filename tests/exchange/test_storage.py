@@ -5,9 +5,11 @@ from datetime import timedelta
 
 import pytest
 from django.apps import apps
+from django.core.files.base import ContentFile
 from django.db import models
 from django.db.models import F
 
+from ppsr_party.records import transfers
 from ppsr_tools.stack import files
 from recommender import users
 from recommender.models import ModelVersion, User
@@ -19,6 +21,8 @@ PRUNED = {
     "admin.LogEntry",
     "osn_provider.Exchange",
     "ppsr_privacy.AuditEntry",
+    "ppsr_records.Transfer",
+    "ppsr_records.TransferChunk",
     "recommender.Answer",
     "recommender.Erasure",
     "recommender.Exchange",
@@ -73,6 +77,7 @@ def test_beat_deletes_what_is_old_and_only_that(world, admin_client):
     admin_client.post(
         "/admin/ppsr_api/apikey/add/", {"name": "app", "scopes": ["read"], "requests_per_minute": 1}
     )
+    transfers.upload(ContentFile(b"item_id", "items.csv"), "items")
     run_beats_prunes()
     assert filled() == PRUNED
 

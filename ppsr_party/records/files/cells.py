@@ -10,50 +10,40 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
-from typing import Any
 
 from ppsr_party.records import kinds, limits
-from ppsr_party.records.files.errors import shown
-from ppsr_party.records.files.numbers import Numbers, number_readings
-from ppsr_party.records.files.times import Times
-from ppsr_party.records.kinds import BadValue, Kind
-
-Misread = Callable[[str], Any]
+from ppsr_party.records.faults import BadValue, shown
+from ppsr_party.records.kinds import Kind
 
 is_formula = re.compile(r"(?!-[0-9]+(\.[0-9]+)?\Z)(\s*[-=+@－＝＋＠]|[\t\r])").match
-_is_rounded = re.compile(r"[0-9]([.,][0-9]+)?[eE]\+[0-9]{2}").fullmatch
-_is_plain = re.compile(r"[0-9]+(\.[0-9]{1,2})?").fullmatch
-_is_float = re.compile(r"[0-9]+\.0").fullmatch
 is_footer = re.compile(r"(grand )?totals?:?|sum|```", re.IGNORECASE).fullmatch
-_is_not_finite = re.compile(r"nan|-?inf(inity)?|-?[0-9.]+e\+?[0-9]{3,}", re.IGNORECASE).fullmatch
+_is_damaged_id = re.compile(r"[0-9]([.,][0-9]+)?[eE]\+[0-9]{2}|[0-9]+\.0").fullmatch
 _is_python_list = re.compile(r"""\[('[^'\\]*'|"[^"\\]*")(, ?('[^'\\]*'|"[^"\\]*"))*+\]""").fullmatch
-_FLAGS = {"true": True, "false": False}
-# A longer run of digits is a code, unless it ends in _WHOLE.
-_LONGEST_DIGITS = 15
-_WHOLE = "e+0"
-
-
-def guarded(text: str, misread: Misread = is_formula) -> str:
-    return f"'{text}" if misread(text.lstrip("'")) else text
-
-
-def unguarded(cell: str, misread: Misread = is_formula) -> str:
-    return cell[1:] if cell[:1] == "'" and misread(cell.lstrip("'")) else cell
+_looks_typed = re.compile(
+    r"(?i)true|false|nan|-?inf(inity)?|[\[{].*|(?=.*\d)[-−+.,'’．，e\d\s$€£¥₹]+", re.DOTALL
+).fullmatch
+# A longer run of digits is a code, unless it ends in e+0.
+_is_integer = re.compile(r"0|-?[1-9]([0-9]{0,14}|[0-9]{15,4000}e\+0)").fullmatch
+_is_decimal = re.compile(r"-?[0-9]{1,16}(\.[0-9]+|(\.[0-9]+)?e-[0-9]+)").fullmatch
 
 
 class TextCell:
     def __init__(self, name: str) -> None:
         self.name = name
 
-    def misread(self, text: str) -> Any:
+    def may_be_guarded(self, text: str) -> object:
         return is_formula(text)
 
-    def read(self, cell: str) -> Any:
-        return unguarded(cell, self.misread)
+    def parse(self, cell: str) -> object:
+        return cell
 
-    def write(self, value: Any) -> str:
+    def read(self, cell: str) -> object:
+        is_guarded = cell[:1] == "'" and self.may_be_guarded(cell.lstrip("'"))
+        return cell[1:] if is_guarded else self.parse(cell)
+
+    def write(self, value: object) -> str:
         if isinstance(value, str):
-            return guarded(value, self.misread)
+            return f"'{value}" if self.may_be_guarded(value.lstrip("'")) else value
         if isinstance(value, datetime):
             return value.isoformat().replace("+00:00", "Z")
         if isinstance(value, bool | list | dict):
@@ -62,44 +52,48 @@ class TextCell:
 
 
 class IdCell(TextCell):
-    def misread(self, text: str) -> Any:
+    def may_be_guarded(self, text: str) -> object:
         # A row that repeats the header is skipped.
-        is_damaged = _is_rounded(text) or _is_float(text)
-        return is_formula(text) or is_damaged or is_footer(text) or text == self.name
+        return is_formula(text) or _is_damaged_id(text) or is_footer(text) or text == self.name
 
-    def read(self, cell: str) -> str:
-        if ("+" in cell and _is_rounded(cell)) or ("." in cell and _is_float(cell)):
+    def parse(self, cell: str) -> str:
+        if _is_damaged_id(cell):
             raise BadValue(
                 f"is {shown(cell)}, as when a program takes an id for a number. Save the file "
                 "again with the column as text. If that is the id, put an apostrophe before it"
             )
-        return unguarded(cell, self.misread) if cell[:1] == "'" else cell
+        return cell
 
 
 class ListCell(TextCell):
-    def misread(self, text: str) -> Any:
+    def may_be_guarded(self, text: str) -> object:
         return is_formula(text) or text[:1] == "["
 
-    def read(self, cell: str) -> Any:
+    def parse(self, cell: str) -> object:
         if cell[:1] == "[":
             with suppress(ValueError, SyntaxError, RecursionError):
-                return ast.literal_eval(cell) if _is_python_list(cell) else _texts(json.loads(cell))
-        return super().read(cell)
+                entries = ast.literal_eval(cell) if _is_python_list(cell) else json.loads(cell)
+                # [2019] is one tag in brackets, and not a list.
+                if all(isinstance(entry, str) for entry in entries):
+                    return entries
+        return cell
 
-    def write(self, value: list[str]) -> str:
-        return super().write(value if any("|" in entry for entry in value) else "|".join(value))
+    def write(self, value: object) -> str:
+        is_joined = isinstance(value, list) and not any("|" in entry for entry in value)
+        return super().write("|".join(value) if is_joined and isinstance(value, list) else value)
 
 
 class AnyCell(TextCell):
-    """An attribute or a feature, which has the type that it looks like."""
+    """An attribute or a feature. It is a number only if that number is written just so."""
 
-    def misread(self, text: str) -> Any:
-        looks_typed = text.lower() in _FLAGS or text[:1] in ("[", "{") or number_readings(text)
-        return looks_typed or _is_not_finite(text) or is_formula(text)
+    def may_be_guarded(self, text: str) -> object:
+        return _looks_typed(text) or is_formula(text)
 
-    def typed(self, cell: str, numbers: Numbers) -> Any:
-        if cell.lower() in _FLAGS:
-            return _FLAGS[cell.lower()]
+    def parse(self, cell: str) -> object:
+        if _is_integer(cell):
+            return int(cell.removesuffix("e+0"))
+        if _is_decimal(cell) and repr(float(cell)) == cell:
+            return float(cell) if abs(float(cell)) <= limits.LARGEST_NUMBER else cell
         if cell[:1] in ("[", "{"):
             try:
                 return json.loads(cell)
@@ -107,54 +101,23 @@ class AnyCell(TextCell):
                 raise BadValue(f"is nested more than {limits.NESTING} deep") from None
             except ValueError:
                 return cell
-        if _is_not_finite(cell) and self.name in numbers.votes.by_column:
-            raise BadValue(f"is {shown(cell)}, which is no finite number. Leave the cell empty")
-        plain = numbers.plain(self.name, cell)
-        if plain is None:
-            return self.read(cell)
-        digits = plain.removesuffix(_WHOLE)
-        if not digits.lstrip("-").isdigit():
-            return float(plain)
-        return cell if digits == plain and _is_code(digits) else int(digits)
+        return {"true": True, "false": False}.get(cell.lower(), cell)
 
-    def write(self, value: Any) -> str:
+    def write(self, value: object) -> str:
+        # 19.90 and $5 are read as text anyway.
+        is_inert = isinstance(value, str) and value[:1] not in "'[{" and not is_formula(value)
+        if is_inert and self.parse(str(value)) == value:
+            return str(value)
         text = super().write(value)
-        return text + _WHOLE if type(value) is int and _is_code(text) else text
-
-
-def _is_code(digits: str) -> bool:
-    return len(digits.lstrip("-")) > _LONGEST_DIGITS
-
-
-def _texts(entries: list[Any]) -> list[str]:
-    """`[2019]` is one tag in brackets, and not a list."""
-    if not all(isinstance(entry, str) for entry in entries):
-        raise ValueError
-    return entries
+        return f"{text}e+0" if type(value) is int and not _is_integer(text) else text
 
 
 _CELLS = {kinds.ID: IdCell, kinds.OPTIONAL_ID: IdCell, kinds.TEXT_LIST: ListCell}
 
 
-def writer(name: str, kind: Kind) -> Callable[[Any], str]:
-    return (AnyCell if kind is kinds.ANY else _CELLS.get(kind, TextCell))(name).write
+def cell_of(name: str, kind: Kind) -> TextCell:
+    return (AnyCell if kind is kinds.ANY else _CELLS.get(kind, TextCell))(name)
 
 
-def reader(name: str, kind: Kind, numbers: Numbers, times: Times) -> Callable[[str], Any]:
-    """For cells that are not empty. What it gives, the kind then checks as it does for the API."""
-
-    def number(cell: str) -> float:
-        plain = cell if _is_plain(cell) else numbers.plain(name, cell)
-        try:
-            return float(kinds.NUMBER.parse(plain or cell))
-        except BadValue as error:
-            raise BadValue(f"is {shown(cell)}, and {error}") from None
-
-    if kind is kinds.NUMBER:
-        return number
-    if kind is kinds.TIME:
-        return lambda cell: times.read(name, cell)
-    if kind is kinds.ANY:
-        attribute = AnyCell(name)
-        return lambda cell: attribute.typed(cell, numbers)
-    return _CELLS.get(kind, TextCell)(name).read
+def writer(name: str, kind: Kind) -> Callable[[object], str]:
+    return cell_of(name, kind).write

@@ -4,10 +4,14 @@ import re
 from collections.abc import Sequence
 
 from ppsr_party.records import kinds
+from ppsr_party.records.faults import shown
 from ppsr_party.records.files.cells import is_formula
-from ppsr_party.records.files.options import Rename
+from ppsr_party.records.files.options import Assignment, Options
 from ppsr_party.records.kinds import Kind
 from ppsr_party.records.tables import Table
+
+# What `--skip-bad` puts in front of each row. They are dropped, so that a mended file loads.
+CAUSE_COLUMNS = ("refused_file", "refused_line", "refused_because")
 
 
 def squeezed(heading: str) -> str:
@@ -21,44 +25,56 @@ def kind_of(table: Table, name: str) -> Kind | None:
 
 
 class Naming:
-    def __init__(self, table: Table, renames: Sequence[Rename] = ()) -> None:
+    def __init__(self, table: Table, options: Options | None = None) -> None:
         self.table = table
+        self.options = options or Options()
         self.fields = {squeezed(name): name for name in table.by_name}
-        # A rename for this table alone comes last, and wins.
-        self.renames = {
-            squeezed(rename.old): rename
+        # A map for this table alone comes last, and wins.
+        self.maps = {
+            squeezed(each.name): each
             for scope in ("", table.name)
-            for rename in renames
-            if rename.table == scope
+            for each in self.options.map
+            if each.scope == scope
         }
-        self.used: set[Rename] = set()
+        self.used: set[Assignment] = set()
 
-    def of_key(self, key: str) -> str | None:
-        """None drops it. In JSON an attribute keeps its spelling, as it does in the API."""
-        key = self._renamed(key)
-        return self.fields.get(squeezed(key), key) if key else None
+    def name_of(self, heading: str, *, is_key: bool = False) -> str | None:
+        """None drops the column. An attribute keeps its spelling in a JSON key, as in the API."""
+        if mapped := self.maps.get(squeezed(heading)):
+            self.used.add(mapped)
+            heading = mapped.value
+        field = self.fields.get(squeezed(heading))
+        if heading[:1] == "'" and (field or not is_key):
+            name = heading[1:]
+        else:
+            name = field or (heading if is_key else "_".join(heading.lower().split()))
+        extra = self.table.extra_for(name)
+        is_own = name in self.table.by_name or (extra and extra.prefix)
+        is_unwanted = self.options.keep_mapped and not (mapped or is_own)
+        return None if is_unwanted or (heading in CAUSE_COLUMNS and not is_key) else name or None
 
-    def of_heading(self, heading: str) -> str | None:
-        """None drops it. An apostrophe in front keeps an attribute's spelling."""
-        heading = self._renamed(heading.strip())
-        if heading[:1] == "'":
-            return heading[1:] or None
-        return self.fields.get(squeezed(heading), "_".join(heading.lower().split())) or None
+    def heading(self, name: str, *, is_key: bool = False) -> str:
+        """Behind an apostrophe, if it would otherwise be read as another name."""
+        is_safe = self.name_of(name, is_key=is_key) == name and (is_key or not is_formula(name))
+        return name if is_safe else f"'{name}"
 
-    def heading(self, name: str) -> str:
-        return name if self.of_heading(name) == name and not is_formula(name) else f"'{name}"
-
-    def problem_with(self, name: str) -> str | None:
-        if kind_of(self.table, name) is None:
-            return f"is not among the columns of {self.table.name}: {', '.join(self.table.by_name)}"
-        try:
-            kinds.parse_name(name)
-        except kinds.BadValue as error:
-            return f"has a name that {error}"
+    def problem_with(self, headings: Sequence[str], names: dict[int, str]) -> str | None:
+        """`names` has the field of each column that is read."""
+        first: dict[str, str] = {}
+        for index, name in names.items():
+            if name in first:
+                both = f"{shown(first[name])} and {shown(headings[index])}"
+                return f"{both} are both the column {shown(name)}. Remove, rename or --map one."
+            first[name] = headings[index]
+            try:
+                kinds.parse_name(name)
+            except kinds.BadValue as error:
+                return f"{shown(first[name])} has a name that {error}. Give another with --map."
+        if unknown := [each for name, each in first.items() if not kind_of(self.table, name)]:
+            return (
+                f"{', '.join(map(shown, unknown))} {'are' if unknown[1:] else 'is'} not among the "
+                f"columns of {self.table.name}: {', '.join(self.table.by_name)}. Name a field with "
+                f"--map COLUMN=FIELD, drop a column with --map {shown(unknown[0] + '=')}, or drop "
+                "them all with --keep-mapped."
+            )
         return None
-
-    def _renamed(self, heading: str) -> str:
-        if rename := self.renames.get(squeezed(heading)):
-            self.used.add(rename)
-            return rename.new
-        return heading

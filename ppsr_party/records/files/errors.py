@@ -1,4 +1,4 @@
-"""How trouble with a file is put to the user."""
+"""How a fault in a file is put to the user."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from django.core.management.base import CommandError
 
-from ppsr_party.records.faults import Faults
+from ppsr_party.records.faults import Faults, shown
 
 SHOWN_FAULTS = 20
 
@@ -16,11 +16,6 @@ class BadFile(CommandError):
 
     def __init__(self, path: Path, line: int | None, message: str) -> None:
         super().__init__(f"{path}, line {line}: {message}" if line else f"{path}: {message}")
-
-
-def shown(text: str) -> str:
-    """A user's text, short and safe to print."""
-    return repr(text if len(text) <= 60 else text[:60] + "…")
 
 
 def counted(count: int, noun: str) -> str:
@@ -37,6 +32,8 @@ def listing(faults: Faults) -> str:
         lines.append(f"  {fault.source}, line {fault.row}: {subject or 'the row'} {fault.message}")
     if faults.count > SHOWN_FAULTS:
         lines.append(f"  and {faults.count - SHOWN_FAULTS:,} more")
+    if any("must be one of" in fault.message for fault in first):
+        lines.append("To read one value as another, add --rename COLUMN:FROM=TO.")
     return "\n".join(lines)
 
 
@@ -46,3 +43,15 @@ def naming_os_errors(path: Path | str) -> Iterator[None]:
         yield
     except OSError as error:
         raise CommandError(f"{error.filename or path}: {error.strerror or error}.") from None
+
+
+@contextmanager
+def naming_damage(path: Path, what: str) -> Iterator[None]:
+    """A library that meets a damaged file raises whatever its parser happens to run into."""
+    try:
+        yield
+    except CommandError:
+        raise
+    except Exception as error:
+        message = f"it is damaged, or is not {what} ({type(error).__name__})."
+        raise BadFile(path, None, message) from None

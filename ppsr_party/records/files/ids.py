@@ -1,29 +1,24 @@
 """A file that lists ids."""
 
 from io import BytesIO
-from itertools import islice
 from pathlib import Path
 
-from ppsr_party.records import kinds, limits
+from ppsr_party.records import kinds
+from ppsr_party.records.faults import BadValue, shown
 from ppsr_party.records.files.cells import IdCell
 from ppsr_party.records.files.columns import squeezed
-from ppsr_party.records.files.errors import BadFile, naming_os_errors, shown
-from ppsr_party.records.files.header import split_rows
-from ppsr_party.records.files.text import encoding_of, read_lines
-from ppsr_party.records.kinds import BadValue
+from ppsr_party.records.files.errors import BadFile, naming_os_errors
+from ppsr_party.records.files.header import candidates
+from ppsr_party.records.files.text import read_lines, split_rows
 
 
-def read_ids(path: Path, *, header: str) -> list[str]:
+def read_ids(path: Path, *, header: str, encoding: str | None = None) -> list[str]:
     """One id on each line, or the column `header` of a table."""
     with naming_os_errors(path):
         # A pipe can be read only once.
-        file = BytesIO(path.read_bytes())
-    lines = list(read_lines(file, path, encoding_of(file, path)))
-    cells = _column(lines, path, header)
-    if cells is None:
-        cells = [(line, _bare(text)) for line, text in enumerate(lines, start=1)]
+        lines = list(read_lines(BytesIO(path.read_bytes()), path, encoding))
     ids = []
-    for line, cell in cells:
+    for line, cell in _cells(lines, path, squeezed(header)):
         try:
             ids += [kinds.parse_id(IdCell(header).read(cell))] if cell else []
         except BadValue as error:
@@ -31,25 +26,17 @@ def read_ids(path: Path, *, header: str) -> list[str]:
     return ids
 
 
-def _column(lines: list[str], path: Path, header: str) -> list[tuple[int, str]] | None:
-    for number, text in enumerate(islice(lines, limits.LINES_ABOVE_HEADER + 1), start=1):
-        # Under a lone heading, a comma is part of an id.
-        for delimiter in sorted("\t,;", key=lambda each: each not in text):
-            headings = [squeezed(_bare(heading)) for heading in text.split(delimiter)]
-            if squeezed(header) not in headings:
-                continue
-            index, cells = headings.index(squeezed(header)), []
-            for line, row in split_rows(lines, path, delimiter, number + 1):
+def _cells(lines: list[str], path: Path, name: str) -> list[tuple[int, str]]:
+    # Under a lone heading, a comma is part of an id.
+    for header in candidates(lines, path, usual="\t"):
+        if name in (headings := list(map(squeezed, header.cells))):
+            index, delimiter = headings.index(name), header.delimiter
+            rows = list(split_rows(lines[header.line :], path, delimiter, header.line + 1))
+            for line, row in rows:
                 if len(row) <= index or any(row[len(headings) :]):
-                    raise BadFile(
-                        path, line, f"{shown(delimiter.join(row))} does not fit the header."
-                    )
-                cells.append((line, row[index]))
-            return cells
-    return None
-
-
-def _bare(line: str) -> str:
-    """Without the empty cells and the quotes that a spreadsheet adds."""
-    text = line.strip().rstrip(",;\t")
-    return text[1:-1].replace('""', '"').strip() if text[:1] == text[-1:] == '"' else text
+                    text = shown(delimiter.join(row))
+                    raise BadFile(path, line, f"{text} does not fit the header.")
+            return [(line, row[index]) for line, row in rows]
+    # Without the empty cells and the quotes that a spreadsheet adds.
+    bare = (line.strip().rstrip(",;\t") + "\n" for line in lines)
+    return [(line, "\t".join(row)) for line, row in split_rows(bare, path, "\t")]

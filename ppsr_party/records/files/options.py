@@ -5,19 +5,32 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Rename:
-    old: str
-    # Empty drops the column.
-    new: str
-    # Empty means every table.
-    table: str = ""
+class Assignment:
+    """`[SCOPE:]NAME=VALUE`, as `--map`, `--set` and `--rename` take it."""
+
+    name: str
+    value: str
+    # A table, or for `--rename` a column. Empty means every table.
+    scope: str = ""
 
 
 @dataclass(frozen=True)
 class Options:
-    renames: Sequence[Rename] = ()
+    """Each has the name of its option of `load`."""
+
+    table: str | None = None
+    map: Sequence[Assignment] = ()
+    set: Sequence[Assignment] = ()
+    rename: Sequence[Assignment] = ()
+    keep_mapped: bool = False
+    create_items: bool = False
+    fill_down: str | None = None
+    # The headings of a file that has none.
+    columns: Sequence[str] = ()
+    sheet: str | None = None
+    encoding: str | None = None
     # "point" or "comma"
     decimal: str | None = None
     # "dmy" or "mdy"
     dates: str | None = None
-    encoding: str | None = None
+    list_separator: str | None = None

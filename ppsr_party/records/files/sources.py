@@ -1,49 +1,205 @@
-"""What the readers of every format share."""
+"""One file's rows as one table's records."""
 
-from collections.abc import Callable, Iterator
-from functools import cached_property
+import sqlite3
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import lru_cache
+from itertools import chain, pairwise
 from pathlib import Path
-from typing import BinaryIO
 
-from ppsr_party.records.files.columns import Naming
-from ppsr_party.records.files.errors import naming_os_errors
+from django.utils.module_loading import import_string
+
+from ppsr_party.records import kinds, limits
+from ppsr_party.records.faults import Ambiguous, BadValue, shown
+from ppsr_party.records.files.cells import is_footer
+from ppsr_party.records.files.columns import Naming, kind_of
+from ppsr_party.records.files.errors import BadFile, counted
+from ppsr_party.records.files.formats import Format, Grid, Line
 from ppsr_party.records.files.options import Options
-from ppsr_party.records.files.text import encoding_of, read_lines
-from ppsr_party.records.tables import BadField, Record, Table
+from ppsr_party.records.files.values import Column
+from ppsr_party.records.tables import BadField, Field, Record, Table
+
+# By name, so that only a process that reads a workbook or Parquet imports its library.
+FORMATS = {
+    **dict.fromkeys([".csv", ".tsv"], "formats.Delimited"),
+    **dict.fromkeys([".jsonl", ".ndjson", ".json"], "formats.JsonLines"),
+    ".xlsx": "workbooks.Workbook",
+    ".parquet": "parquet.Parquet",
+}
+_NAMED_COLUMNS = 100
 
 # Each record with the line on which it starts. A BadField stands in for an unreadable one.
 Records = Iterator[tuple[int, Record | BadField]]
-# Wraps the file that is being read, to show progress.
-Watch = Callable[[BinaryIO], BinaryIO]
+Reader = tuple[int, str, Callable[[object], object]]
 
 
-def unwatched(file: BinaryIO) -> BinaryIO:
-    return file
+def split_name(path: Path) -> tuple[str, str]:
+    """Such as ("items", ".csv") for Items.csv.gz."""
+    name = Path(path.name.lower().removesuffix(".gz") or "gz")
+    return name.stem, name.suffix
+
+
+def created_by(table: Table) -> Field | None:
+    """The reference whose missing records `--create-items` makes: they need only an id."""
+    for field, target in table.references:
+        if not target.created_on_mention and sum(each.is_required for each in target.fields) == 1:
+            return field
+    return None
+
+
+def scratch_database() -> closing[sqlite3.Connection]:
+    """For what grows with the file. It spills to a temporary file, and not into memory."""
+    return closing(sqlite3.connect(""))
 
 
 class Source:
-    """One table's file."""
-
     def __init__(self, path: Path, table: Table, options: Options) -> None:
-        self.path = path
-        self.table = table
-        self.options = options
-        self.naming = Naming(table, options.renames)
-        # Choices made in reading that the user should know of.
-        self.notes: list[str] = []
+        self.path, self.table, self.options = path, table, options
+        self.creates = created_by(table) if options.create_items else None
+        if self.creates and self.creates.refers_to:
+            table = replace(table, fields=(*table.fields, self.creates.refers_to.by_name["title"]))
+        self.naming = Naming(table, options)
+        self.constants = {
+            each.name: each.value for each in options.set if each.scope in ("", table.name)
+        }
+        required = [f.name for f in table.fields if f.is_required and f.name not in self.constants]
+        reader = FORMATS.get(split_name(path)[1], FORMATS[".csv"])
+        self.format: Format = import_string(f"{__package__}.{reader}")(path, self.naming, required)
+        self.columns: dict[str, Column] = {}
+        self._left_out: dict[str, None] = {}
+        self._row_notes: Counter[str] = Counter()
+        self._readers = lru_cache(maxsize=64)(self._make_readers)
 
-    @cached_property
-    def encoding(self) -> str:
-        with self.path.open("rb") as file:
-            encoding = self.options.encoding or encoding_of(file, self.path)
-        if encoding == "cp1252":
-            self.notes.append("read as Windows-1252")
-        return encoding
+    def check(self) -> None:
+        """Refuses a header that does not fit the table, before any row is read."""
+        if not isinstance(self.format, Grid):
+            return
+        header = self.format.header
+        names = set(map(self.naming.name_of, header.cells))
+        if missing := [name for name in self.format.required if name not in names]:
+            raise BadFile(
+                self.path,
+                header.line,
+                f"the header needs {', '.join(missing)}, but has "
+                f"{', '.join(map(shown, header.cells[:12]))}. Name a column with "
+                f"--map COLUMN={missing[0]} or, if there is no header, all with --columns.",
+            )
+        try:
+            self._readers(tuple(header.cells))
+        except BadValue as error:
+            raise BadFile(self.path, header.line, str(error)) from None
 
-    def lines(self, watch: Watch = unwatched) -> Iterator[str]:
-        with naming_os_errors(self.path), self.path.open("rb") as file:
-            yield from read_lines(watch(file), self.path, self.encoding)
+    def records(self) -> Records:
+        self.check()
+        self._row_notes.clear()
+        key = self.table.keys[0].name if len(self.table.keys) == 1 else ""
+        first: Record = {}
+        with scratch_database() as scratch:
+            scratch.execute("CREATE TABLE seen (id PRIMARY KEY) WITHOUT ROWID")
+            for line, following in pairwise(chain(self.format.lines(), [None])):
+                assert line
+                record = self._record(line)
+                if (group := self.options.fill_down) and isinstance(record, dict):
+                    if record.get(group) and record[group] == first.get(group):
+                        record = self._filled(record, first)
+                    else:
+                        first = record
+                if key and self.format.has_gaps and isinstance(record, dict):
+                    insert = "INSERT OR IGNORE INTO seen VALUES (?)"
+                    if not scratch.execute(insert, [ascii(record.get(key))]).rowcount:
+                        record = self._as_repeat(record, key)
+                    # Where one id makes a record, nothing else would stop a row of totals.
+                    if following is None and self.format.has_cells:
+                        record = self._footer_fault(line, key) or record
+                yield line.number, record
 
-    def records(self, watch: Watch = unwatched) -> Records:
-        """Checks what it can of the file as a whole at once, and reads the rows on demand."""
-        raise NotImplementedError
+    def notes(self) -> list[str]:
+        """What the user should know of how the rows so far were read."""
+        notes = list(self.format.notes)
+        own = [name for name in self.columns if name not in self.naming.table.by_name]
+        for extra in self.table.extras:
+            if names := [name for name in own if self.table.extra_for(name) is extra]:
+                notes.append(f"{extra.column}: {_listed(names)}")
+        if self._left_out:
+            notes.append(f"left out: {_listed(list(self._left_out))}")
+        notes += [note for column in self.columns.values() for note in column.notes()]
+        return notes + [f"{counted(n, 'row')} {note}" for note, n in self._row_notes.items()]
+
+    def _record(self, line: Line) -> Record | BadField:
+        if line.problem:
+            return BadField("", line.problem)
+        record: Record = {}
+        name = ""
+        try:
+            readers = self._readers(line.headings)
+        except BadValue as error:
+            raise BadFile(self.path, line.number, str(error)) from None
+        try:
+            for index, name, read in readers:
+                record[name] = read(self.constants[name] if index < 0 else line.values[index])
+            name = ""
+            if self.table.review and (note := self.table.review(record)):
+                self._row_notes[note] += 1
+        except Ambiguous as error:
+            # It ends the load, since `--skip-bad` would quietly lose every row like it.
+            message = f"{name} {error}. Add {error.option}.".lstrip()
+            raise BadFile(self.path, line.number, message) from None
+        except BadValue as error:
+            return BadField(name, str(error))
+        return record
+
+    def _make_readers(self, headings: tuple[str, ...]) -> list[Reader]:
+        if any(headings[limits.COLUMNS :]):
+            raise BadValue(f"a file may have at most {limits.COLUMNS:,} columns.")
+        names = {}
+        for index, heading in enumerate(headings):
+            name = self.naming.name_of(heading, is_key=not self.format.has_cells)
+            if name and name not in self.constants:
+                names[index] = name
+            elif heading and len(self._left_out) <= _NAMED_COLUMNS:
+                self._left_out[heading] = None
+        if problem := self.naming.problem_with(headings, names):
+            raise BadValue(problem)
+        places = [*names.items(), *((-1, name) for name in self.constants)]
+        return [(index, name, self._column(name).read) for index, name in places]
+
+    def _column(self, name: str) -> Column:
+        if name in self.columns:
+            return self.columns[name]
+        kind = kind_of(self.naming.table, name)
+        assert kind
+        has_cells = self.format.has_cells or name in self.constants
+        semicolons = isinstance(self.format, Grid) and self.format.header.delimiter == ";"
+        column = Column(name, kind, self.options, has_cells=has_cells, semicolons=semicolons)
+        # JSON Lines can bring new names without end.
+        if len(self.columns) < limits.COLUMNS:
+            self.columns[name] = column
+        return column
+
+    def _filled(self, record: Record, first: Record) -> Record:
+        """With its gaps filled from its group's first row. The only id copied is a person's."""
+        people = [field.name for field, to in self.table.references if to.created_on_mention]
+        return record | {
+            name: first.get(name)
+            for name, value in record.items()
+            if value in ("", None)
+            and (name in people or self._column(name).kind not in (kinds.ID, kinds.OPTIONAL_ID))
+        }
+
+    def _as_repeat(self, record: Record, key: str) -> Record:
+        """A shop writes a product's title on its first row only, and its variants below."""
+        self._row_notes[f"with an earlier row's {key}: filled cells win, empty ones do not"] += 1
+        return {name: value for name, value in record.items() if value not in ("", None)}
+
+    def _footer_fault(self, line: Line, key: str) -> BadField | None:
+        for index, name, _ in self._readers(line.headings):
+            if name == key and index >= 0 and is_footer(cell := str(line.values[index])):
+                advice = "Remove it or, if that is the id, put an apostrophe before it"
+                return BadField(key, f"is {shown(cell)}, as in a footer. {advice}")
+        return None
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(map(shown, names[:_NAMED_COLUMNS])) + "…" * (len(names) > _NAMED_COLUMNS)

@@ -1,71 +1,106 @@
-"""A file's bytes as lines of text."""
+"""A file's bytes as lines of text, and those as rows of cells."""
 
-import math
+import csv
+import gzip
 import re
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterable, Iterator
 from functools import partial
 from io import TextIOWrapper
 from pathlib import Path
-from typing import BinaryIO
-
-import charset_normalizer
+from typing import IO
 
 from ppsr_party.records import limits
 from ppsr_party.records.files.errors import BadFile
 
-# In order of trust: text that is valid UTF-8 is hardly ever anything else.
-ENCODINGS = ("utf_8", "utf_16", "cp1252")
-_BLOCK_BYTES = 4096
-_NOT_TEXT = {
-    b"PK\x03\x04": "a workbook (.xlsx, .ods) or a zip archive",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook (.xls)",
-    b"\x1f\x8b": "compressed with gzip",
-    b"PAR1\x15": "a Parquet file",
-}
-# What Cyrillic, Greek or Chinese turns into, and no Western language writes.
-_OTHER_SCRIPT = re.compile("[\xa1-\xff]{5}")
 _UNDECODED = re.compile("[\x00\udc80-\udcff]")
-# In Windows-1252, also what a line of UTF-8 turns into.
-_UNDECODED_WESTERN = re.compile(f"{_UNDECODED.pattern}|Ã[¡-¿]|â€")
+# How a spreadsheet is made to keep the zeros of 007.
+_WRAPPED = re.compile(r'="([^"]*)"')
+_TOO_LONG = f"a line or a row may have at most {limits.LINE_CHARACTERS:,} characters."
+_BAD_QUOTES = (
+    'a quote is never closed, or text follows it. Inside quotes, write " as "". '
+    f"A field may have at most {limits.FIELD_CHARACTERS:,} characters."
+)
 
 
-def encoding_of(file: BinaryIO, path: Path) -> str:
-    sample = file.read(_BLOCK_BYTES)
-    for signature, what in _NOT_TEXT.items():
-        if sample.startswith(signature):
-            raise BadFile(path, None, f"this is {what}, not text. Save it as CSV.")
-    # Only the first block that is more than ASCII tells anything. It must end on a whole character.
-    while sample.isascii() and (block := file.read(_BLOCK_BYTES)):
-        sample = block
-    while not sample[-2:].isascii() and len(sample) < 2**20 and (more := file.read(2)):
-        sample += more
-    file.seek(0)
-    matches = charset_normalizer.from_bytes(
-        sample, cp_isolation=list(ENCODINGS), threshold=math.inf, preemptive_behaviour=False
-    )
-    fitting = {name for match in matches for name in match.could_be_from_charset}
-    encoding = min(fitting, key=ENCODINGS.index, default="utf_8")
-    if encoding == "cp1252" and _OTHER_SCRIPT.search(sample.decode(encoding)):
-        message = "this is neither UTF-8 nor Western text. Save it as UTF-8, or give --encoding."
-        raise BadFile(path, None, message)
-    return encoding
+def require_modest(path: Path, unpacked_bytes: int) -> None:
+    """Refuses a packed file that swells further than real data does."""
+    if unpacked_bytes > max(limits.UNPACKED_BYTES, limits.SWELLING * path.stat().st_size):
+        raise BadFile(path, None, f"it unpacks to over {limits.SWELLING} times its size.")
 
 
-def read_lines(file: BinaryIO, path: Path, encoding: str) -> Iterator[str]:
+def check_gzip(path: Path) -> None:
+    """Unpacks it once and keeps nothing, so that a bad one is refused before its first row."""
+    try:
+        with gzip.open(path) as file:
+            while file.read(2**20):
+                require_modest(path, file.tell())
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise BadFile(path, None, "it is cut short or damaged, or is not gzip.") from None
+
+
+def read_lines(file: IO[bytes] | gzip.GzipFile, path: Path, encoding: str | None) -> Iterator[str]:
     """Closes the file. Every line end comes out as a line feed."""
+    advice = (
+        f"this is not {encoding or 'UTF-8'} text. Name its encoding, as in --encoding cp1252 or "
+        "--encoding utf-16. A workbook's name must end in .xlsx, and a gzip file's in .gz."
+    )
     number = 0
-    undecoded = _UNDECODED_WESTERN if encoding == "cp1252" else _UNDECODED
-    with TextIOWrapper(file, encoding, errors="surrogateescape") as text:
+    with TextIOWrapper(file, encoding or "utf-8", errors="surrogateescape") as text:
         lines = iter(partial(text.readline, limits.LINE_CHARACTERS + 1), "")
         try:
             for number, line in enumerate(lines, start=1):
                 if len(line) > limits.LINE_CHARACTERS and line[-1] != "\n":
-                    message = f"a line may have at most {limits.LINE_CHARACTERS:,} characters."
-                    raise BadFile(path, number, message)
-                if ("\x00" in line or not line.isascii()) and (odd := undecoded.search(line)):
-                    what = "a NUL" if odd[0] == "\x00" else "a mix of encodings"
-                    message = f"there is {what}. Save the file as UTF-8, or give --encoding."
-                    raise BadFile(path, number, message)
+                    raise BadFile(path, number, _TOO_LONG)
+                if ("\x00" in line or not line.isascii()) and (odd := _UNDECODED.search(line)):
+                    raise BadFile(path, number, "there is a NUL, so " * (odd[0] == "\0") + advice)
                 yield line if number > 1 else line.lstrip("\ufeff")
-        except UnicodeError as error:
-            raise BadFile(path, number + 1, f"from about here it is damaged ({error}).") from None
+        except UnicodeError:
+            raise BadFile(path, number + 1, advice) from None
+
+
+def split_rows(
+    lines: Iterable[str], path: Path, delimiter: str, start: int = 1
+) -> Iterator[tuple[int, list[str]]]:
+    """The rows that hold anything, each with the line on which it starts, counting from `start`."""
+    # A full field grows when it is written as JSON. Its kind checks the stated limit.
+    csv.field_size_limit(8 * limits.FIELD_CHARACTERS)
+    unread = iter(lines)
+    put_back: list[str] = []
+
+    def take(taken: list[str]) -> Iterator[str]:
+        """The row's first line, and as many more as its quotes span."""
+        yield taken[0]
+        size = 0
+        while line := put_back.pop() if put_back else next(unread, ""):
+            taken.append(line)
+            if (size := size + len(line)) > limits.LINE_CHARACTERS:
+                raise BadFile(path, start, _TOO_LONG)
+            yield line
+
+    while line := put_back.pop() if put_back else next(unread, ""):
+        taken = [line]
+        if '"' not in line or len(delimiter) > 1:
+            cells = line.split(delimiter)
+        elif not (cells := _split_quoted(take(taken), delimiter)):
+            # The quotes are not the standard's. In a TSV they are text, and in a CSV maybe \".
+            put_back += reversed(taken[1:])
+            taken, escaped = [line], [line.replace('\\"', '""')]
+            cells = line.split("\t") if delimiter == "\t" else _split_quoted(escaped, delimiter)
+            if not cells:
+                raise BadFile(path, start, _BAD_QUOTES)
+        if any(cells := list(map(str.strip, cells))):
+            yield start, list(map(_unwrapped, cells)) if '="' in line else cells
+        start += len(taken)
+
+
+def _unwrapped(cell: str) -> str:
+    return match[1] if (match := _WRAPPED.fullmatch(cell)) else cell
+
+
+def _split_quoted(lines: Iterable[str], delimiter: str) -> list[str]:
+    """Nothing if the quotes break the rules of RFC 4180."""
+    try:
+        return next(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error:
+        return []

@@ -11,26 +11,32 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TextIO
 
-from ppsr_party.records.files.cells import guarded
+from ppsr_party.records.files.cells import TextCell
 from ppsr_party.records.files.errors import naming_os_errors
 
 
 def write_csv(path: Path | None, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """To standard output if there is no path."""
+    guarded = TextCell("").write
     safe = (
         [guarded(value) if isinstance(value, str) else value for value in row]
         for row in chain([columns], rows)
     )
     if path is None:
         write_rows(sys.stdout, safe)
-    elif path.exists() and not path.is_file():
+    else:
+        replace_file(path, safe)
+
+
+def replace_file(path: Path, rows: Iterable[Sequence[Any]]) -> None:
+    if path.exists() and not path.is_file():
         # A pipe or a device cannot be replaced.
         with naming_os_errors(path), path.open("w", newline="", encoding="utf-8") as file:
-            write_rows(file, safe)
+            write_rows(file, rows)
     else:
         path = path.resolve()
         with staging_in(path.parent) as staging:
-            write_durably(staging / path.name, safe)
+            write_durably(staging / path.name, rows)
             move_into(path.parent, staging / path.name)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError
 
 from ppsr.ranking.model import SOCIAL
+from ppsr_party.records.commands import encoding
 from ppsr_party.records.files import read_ids, write_csv
 from ppsr_party.records.progress import progress_bars
 from recommender import sources
@@ -25,6 +26,7 @@ class Command(BaseCommand):
         parser.add_argument(
             "--users", type=Path, required=True, metavar="FILE", help="an id a line"
         )
+        parser.add_argument("--encoding", type=encoding, help="of that file, if it is not UTF-8")
         parser.add_argument("-n", type=int, default=10, help="items for each user (default: 10)")
         parser.add_argument("--out", type=Path, metavar="FILE", help="default: standard output")
         parser.add_argument("--source", choices=sources.names(), help="use this source alone")
@@ -37,7 +39,8 @@ class Command(BaseCommand):
             raise CommandError("-n must be at least 1.")
         if options["out"] and not options["out"].parent.is_dir():
             raise CommandError(f"There is no folder {options['out'].parent}.")
-        user_ids = list(dict.fromkeys(read_ids(options["users"], header="user_id")))
+        listed = read_ids(options["users"], header="user_id", encoding=options["encoding"])
+        user_ids = list(dict.fromkeys(listed))
         if not options["no_exchange"] and options["source"] in (None, SOCIAL):
             self.run_exchanges(user_ids)
         write_csv(options["out"], COLUMNS, self.rows(user_ids, options["n"], options["source"]))

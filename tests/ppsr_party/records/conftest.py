@@ -32,8 +32,9 @@ def folder(tmp_path):
 def read(folder):
     """The rows of the last file given, as `load` would store them."""
 
-    def run(**files):
-        return read_folder(folder(**files), TABLES)[list(files)[-1].partition("_")[0].lower()]
+    def run(options=None, **files):
+        found = read_folder(folder(**files), TABLES, options)
+        return found[list(files)[-1].partition("_")[0].lower()]
 
     return run
 

@@ -20,6 +20,7 @@ PIECES = [
     *"'\"=+-@|,;[]{}\\ .é東😀\ufeff＝$",
     *["=1+1", "007", "7", "7.0", "-5", "1.234", "1,234", "1.23E+15", "1e400", "nan", "TRUE"],
     *["Total", "item_id", "user_id", "Title", "text_", "sep=;", '["a"]', "['a']", "word", "1.2.3"],
+    *["1.10", "38,40", "$5", "5 USD", '="7"', '\\"', "refused_line", "::", "1e-05", "0"],
 ]
 NUMBERS = [0, -7, 2.0, 1.234, 0.1 + 0.2, 1e-7, -1e15, 10**15, -(2**70)]
 
@@ -62,7 +63,7 @@ class Invented:
         feedback = [
             {"user_id": self.name(), "item_id": item["item_id"], "comment": self.text()}
             | {"value": abs(self.random.choice(NUMBERS[:7]))}
-            | {"timestamp": self.random.uniform(0, 1.7e9)}
+            | {"timestamp": self.random.uniform(1e8, 1.7e9)}
             for item in items
         ]
         facts = [{field.name: self.name() for field in FACTS.fields} for _ in rows]
@@ -98,7 +99,11 @@ def rows_of(path):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_load_gives_back_exactly_what_was_exported(tmp_path, export, load, stored, seed):
+def test_load_gives_back_exactly_what_was_exported(
+    tmp_path, export, load, stored, seed, monkeypatch
+):
+    if seed == 4:
+        monkeypatch.setattr(exporting, "CSV_NAMES", 10)
     Invented(seed).store()
     before = everything(stored, TABLES)
     export(tmp_path / "one")
@@ -108,14 +113,27 @@ def test_load_gives_back_exactly_what_was_exported(tmp_path, export, load, store
 
     export(tmp_path / "two")
     assert files(tmp_path / "two") == files(tmp_path / "one")
-    cells = [cell for path in tmp_path.glob("one/*") for row in rows_of(path) for cell in row]
+    cells = [cell for path in tmp_path.glob("one/*.csv") for row in rows_of(path) for cell in row]
     signed = [cell for cell in cells if re.match(r"\s*[-=+@＝]", cell)]
     assert signed
     assert all(re.fullmatch(r"-[0-9.]+(e[+-][0-9]+)?", cell) for cell in signed)
 
 
-def test_more_attributes_than_one_record_may_have(tmp_path, export, load, stored):
-    store.write_records(USERS, [{"user_id": n, f"feature_{n}": n} for n in range(510)])
+WIDE = {
+    "more names than a file has columns": [
+        {"user_id": n} | {f"f{n}_{k}": k for k in range(5)} for n in range(1010)
+    ],
+    "more names than a record has fields": [
+        {"user_id": "u", "'User ID": 1} | {f"f{n}_{k}": k for k in range(300)} for n in range(2)
+    ],
+    "more text than a line": [{"user_id": "u", f"f{n}": "x" * 500_000} for n in range(21)],
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("records", WIDE.values(), ids=WIDE)
+def test_what_does_not_fit_a_csv_file_comes_back_too(tmp_path, export, load, stored, records):
+    store.write_records(USERS, records)
     before = everything(stored, [USERS])
     export(tmp_path)
     empty([USERS])

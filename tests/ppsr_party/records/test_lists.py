@@ -10,9 +10,9 @@ from ppsr_party.records.files import read_ids, write_csv
     "content",
     [
         "007\nzoë\na,b",
-        " 007 \r\n\r\nzoë\r\na,b\r\n".encode("cp1252"),
+        " 007 \r\n\r\nzoë\r\na,b\r\n",
         '"007",\n"zoë",\n"a,b",\n'.encode("utf-8-sig"),
-        "User ID\n007\nzoë\na,b\n".encode("utf-16"),
+        "User ID\n007\nzoë\na,b\n",
         'user_id\n007\nzoë\n"a,b"\n',
         'user_id,\n007,\nzoë,\n"a,b",\n',
         "New users\nname;user_id\nx;007\n;\ny;zoë\nz;a,b\n",
@@ -28,12 +28,17 @@ def test_ids_as_people_save_them(folder, content):
         ("a\n1.23E+15\n", r"line 2: the id is '1.23E\+15'"),
         ("a\n" + "x" * 201, "line 2: the id is longer than 200"),
         ("name,user_id\nx,a\ny\n", "line 3: 'y' does not fit the header"),
-        (b"PK\x03\x04", "workbook"),
+        (b"PK\x03\x04\x14\x00", "workbook"),
     ],
 )
 def test_bad_lists_of_ids(folder, content, message):
     with pytest.raises(CommandError, match=message):
         read_ids(folder(ids=content) / "ids.csv", header="user_id")
+
+
+def test_a_list_in_another_encoding(folder):
+    path = folder(ids="zoë".encode("utf-16")) / "ids.csv"
+    assert read_ids(path, header="user_id", encoding="utf-16") == ["zoë"]
 
 
 def test_a_missing_list(tmp_path):

@@ -28,6 +28,7 @@ def test_the_summary_has_true_counts_and_a_second_load_changes_nothing(folder, l
         "  'price' has numbers, and text such as 'n/a' that < and > will skip",
         "feedback.csv: 3 rows, 2 created, 0 updated, 1 unchanged or repeated",
         "  new users named only here: 2",
+        "  3 rows read as likes, as there is no type. --set type=TYPE gives another",
         "ratings.csv: not loaded, as no table's file has that name",
     ]
     before = revisions.current()
@@ -56,7 +57,7 @@ def test_unknown_items_are_counted_and_nothing_is_stored(folder, load):
     rows = "".join(f"u,missing-{n}\n" for n in range(150))
     with pytest.raises(CommandError) as raised:
         load(folder(items=TWO_ITEMS, feedback=f"user_id,item_id\nu,a\n{rows}"))
-    first, second, *_, last = str(raised.value).splitlines()
+    first, second, *_, last, _ = str(raised.value).splitlines()
     assert first == "Nothing was stored. 150 bad rows:"
     assert "feedback.csv, line 3: item_id names 'missing-0'" in second
     assert last == "  and 130 more"
@@ -67,7 +68,7 @@ def test_unknown_items_are_counted_and_nothing_is_stored(folder, load):
 @pytest.mark.parametrize("bad", ["nan", "1e400", '"1'])
 def test_a_late_fault_undoes_the_earlier_files(folder, load, bad):
     with pytest.raises(CommandError, match=r"feedback.csv, line 3"):
-        load(folder(items=TWO_ITEMS, feedback=f"user_id,item_id,value\nu,a,1\nu,b,{bad}\n"))
+        load(folder(items=TWO_ITEMS, feedback=f"user_id,item_id,type,value\nu,a,,1\nu,b,,{bad}\n"))
     assert not Item.objects.exists()
 
 
@@ -121,10 +122,20 @@ def test_attributes_from_csv_work_with_the_filters(folder, load):
     load(folder(items="item_id;Price;code\na;19,99;007\nb;100;7\nmr.hello;;\n"))
 
     def matching(text):
-        return [item.external_id for item in Item.objects.filter(Condition.parse(text).query())]
+        return sorted(map(str, Item.objects.filter(Condition.parse(text).query())))
 
     assert (matching("price<=20"), matching("price>20")) == (["a"], ["b"])
     assert (matching("code=007"), matching("code=7")) == (["a"], ["b"])
+
+    prices = {"c": "15.00 USD", "d": "$1,200.50", "e": "1.200,50 €", "f": "1,234", "g": "9.90"}
+    prices |= {"h": "１５００", "i": "1.5E+03"}
+    lines = [f"{name}\t{price}\t2020-03-0{n}" for n, (name, price) in enumerate(prices.items(), 1)]
+    out = load(folder(items_tsv="\n".join(["item_id\tprice\tout", *lines])))
+    assert "'price' has '1,234', kept as written. --decimal" in out
+    assert "'price' is in 'USD' and '$'" in out
+    assert Item.objects.get(external_id="g").attributes["price"] == "9.90"
+    assert (matching("price<=20"), matching("price>1200")) == (["a", "c", "g"], list("dehi"))
+    assert (matching("price=9.9"), matching("out<=2020-03-02")) == (["g"], ["c", "d"])
 
 
 def test_a_large_load_leaves_fresh_statistics(folder, load):

@@ -1,0 +1,199 @@
+"""Loading and exporting files in the console."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.core.exceptions import ValidationError
+from django.core.files.uploadedfile import UploadedFile
+from django.core.management import get_commands
+from django.db.models import Model, Q, QuerySet
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
+from django.urls import reverse
+from django.utils.http import content_disposition_header
+from unfold.widgets import UnfoldAdminFileFieldWidget
+
+from ppsr_party.console import display
+from ppsr_party.console.display import Card, Menu, column, url_of
+from ppsr_party.console.lists import StatefulAdmin
+from ppsr_party.console.pages import Operation
+from ppsr_party.records import limits, transfers
+from ppsr_party.records.matching import MatchForm, partner_field
+from ppsr_party.records.models import Transfer
+from workers.models import Job
+
+
+def _on_every_table(*verbs: str) -> list[str]:
+    metas = [table.model._meta for table in transfers.load_command().tables]
+    return [f"{meta.app_label}.{verb}_{meta.model_name}" for meta in metas for verb in verbs]
+
+
+class TransferOperation(Operation):
+    """A file can hold any table, so it needs permission for them all."""
+
+    row: Transfer
+    table_verbs: Sequence[str] = ("view",)
+
+    @classmethod
+    def permissions(cls, model: type[Model]) -> list[str]:
+        return ["ppsr_records.add_transfer", *_on_every_table(*cls.table_verbs)]
+
+
+class UploadForm(forms.Form):
+    file = forms.FileField(
+        max_length=60,
+        widget=UnfoldAdminFileFieldWidget,
+        help_text="CSV, TSV or JSON Lines, plain or gzipped, xlsx or Parquet, of up to "
+        f"{limits.UPLOAD_BYTES // 2**20} MB.",
+    )
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        names = {table.name: table.name for table in transfers.load_command().tables}
+        self.fields["table"] = forms.ChoiceField(label="It holds", choices=names)
+
+    def clean_file(self) -> UploadedFile:
+        file: UploadedFile = self.cleaned_data["file"]
+        if (file.size or 0) > limits.UPLOAD_BYTES:
+            raise ValidationError("It is too large. Compress it with gzip, or use `ppsr load`.")
+        return file
+
+
+class Upload(TransferOperation):
+    slug = "add"
+    title = "Upload a file"
+    submit = "Upload"
+    explanation = "No record is stored until you have matched its columns and seen a preview."
+    form_class = UploadForm
+    table_verbs = ("view", "add", "change")
+
+    def perform(self, **values: Any) -> str:
+        self.row = transfers.upload(**values)
+        return "The file is uploaded."
+
+    def get_success_url(self) -> str:
+        return url_of(self.row, Match.slug, self.row.pk)
+
+
+class Match(TransferOperation):
+    slug = "match"
+    title = "Match the columns"
+    submit = "Load"
+    template_name = "console/match.html"
+    table_verbs = Upload.table_verbs
+
+    @classmethod
+    def applies_to(cls, row: Transfer) -> bool:
+        return bool(row.table) and (row.job is None or row.job.state == Job.State.FAILED)
+
+    def get_form(self, form_class: Any = None) -> MatchForm:
+        self.form = MatchForm(self.row, **self.get_form_kwargs())
+        return self.form
+
+    def form_valid(self, form: forms.BaseForm) -> HttpResponse:
+        is_preview = "preview" in self.request.POST
+        return self.form_invalid(form) if is_preview else super().form_valid(form)
+
+    def perform(self, **values: Any) -> str:
+        self.row.choices = values
+        transfers.start_load(self.row, self.form.arguments())
+        return "The load is queued."
+
+
+class ExportAll(TransferOperation):
+    slug = "export-all"
+    title = "Export everything"
+    submit = "Export"
+    explanation = "A worker writes every table, as of one moment, to a zip file for downloading."
+
+    def get_form(self, form_class: Any = None) -> forms.BaseForm:
+        form = super().get_form(form_class)
+        form.fields |= partner_field()
+        return form
+
+    def perform(self, **values: Any) -> str:
+        arguments = [f"--{name}={value}" for name, value in values.items() if value]
+        self.row = transfers.start_export(arguments)
+        return "The export is queued."
+
+
+class Download(TransferOperation):
+    slug = "download"
+    title = submit = "Download"
+
+    @classmethod
+    def applies_to(cls, row: Transfer) -> bool:
+        return row.chunks.filter(is_result=True).exists()
+
+    def explain(self) -> str:
+        mending = "The refused rows, each with its cause. Once mended, they can be uploaded."
+        return mending if self.row.table else "Every table, as a zip file."
+
+    def perform(self, **values: Any) -> StreamingHttpResponse:
+        name = transfers.REFUSED_ROWS if self.row.table else self.row.name
+        return StreamingHttpResponse(
+            transfers.content(self.row, is_result=True),
+            content_type="application/octet-stream",
+            headers={"Content-Disposition": content_disposition_header(True, name) or ""},
+        )
+
+
+class Discard(TransferOperation):
+    slug = "delete"
+    title = "Delete the file"
+    explanation = "The records that were loaded from it stay."
+    dangerous = True
+
+    @classmethod
+    def applies_to(cls, row: Transfer) -> bool:
+        return row.job is None or row.job.finished_at is not None
+
+    def perform(self, **values: Any) -> str:
+        Transfer.objects.filter(pk=self.row.pk).delete()
+        return "The file was deleted."
+
+    def get_success_url(self) -> str:
+        return reverse(self.home)
+
+
+class TransferAdmin(StatefulAdmin[Transfer]):
+    title = "Files"
+    menu = Menu(190, "Data", "upload_file")
+    intro = "Uploads and exports. They hold people's data, so each is deleted after a day."
+    when_empty = "Upload a file to load its records."
+    states = {
+        "to be matched": ("warning", Q(job=None)),
+        "done": ("good", Q(job__state=Job.State.DONE)),
+        "refused": ("bad", Q(job__state=Job.State.FAILED)),
+        "under way": ("busy", Q(job__isnull=False)),
+    }
+    operations = [Upload, ExportAll]
+    # A party may add what follows a load.
+    row_operations: list[type[Operation]] = [Match, Download, Discard]
+    list_display = fields = ("name", "holds", "status", "progress", "created_at")
+    holds = column("holds", "table", lambda table: table or "every table")
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Transfer]:
+        """One query reads both, or a job that ends in between would leave its page stale."""
+        return super().get_queryset(request).select_related("job")
+
+    def progress(self, row: Transfer) -> str:
+        return display.bar(row.job.progress, f"{row.job.progress:.0%}") if row.job else ""
+
+    def cards(self, request: HttpRequest, row: Transfer) -> list[Card]:
+        report = row.report or (row.job.error if row.job else "")
+        return [Card("Report", display.code(report), wide=True)] if report else []
+
+    def is_changing(self, row: Transfer) -> bool:
+        return not Discard.applies_to(row)
+
+    def has_view_permission(self, request: HttpRequest, obj: Transfer | None = None) -> bool:
+        """A report quotes rows."""
+        may_see_rows = request.user.has_perms(_on_every_table("view"))
+        return may_see_rows and super().has_view_permission(request, obj)
+
+
+# A hub has no tables.
+if "load" in get_commands():
+    admin.site.register(Transfer, TransferAdmin)

@@ -1,0 +1,107 @@
+"""Numbers and times as people write them. One that can be read in two ways is never guessed."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime, tzinfo
+from functools import lru_cache, partial
+
+from dateutil import parser, tz
+
+from ppsr_party.records.faults import Ambiguous, BadValue, shown
+
+# PostgreSQL reads these too, for the filters on attributes.
+CURRENCY = r"[$€£¥₹]\s?(?=[-.0-9])|^[A-Z]{3}\s|[\s\xa0]?[$€£¥₹]$|\s[A-Z]{3}$"
+_WHOLE = r"-?(0|[1-9][0-9]{0,29}|[1-9][0-9]{0,2}([%s '\xa0\u202f’][0-9]{3}){1,9})"
+NUMBERS = {
+    "point": _WHOLE % "," + r"([.][0-9]{1,30})?([eE][-+][0-9]{1,2})?",
+    "comma": _WHOLE % "." + r"(,[0-9]{1,30})?([eE][-+][0-9]{1,2})?",
+}
+WIDE_SIGNS = ("０１２３４５６７８９．，−", "0123456789.,-")
+_is_plain = re.compile(r"[-+]?[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?").fullmatch
+_AS_ASCII = str.maketrans(*WIDE_SIGNS)
+
+_is_compact = re.compile(r"(19|20)[0-9]{6}([0-9]{4}([0-9]{2})?)?").fullmatch
+_is_epoch = re.compile(r"-?[0-9]{9,16}(\.[0-9]+)?").fullmatch
+_is_iso = re.compile(r"[0-9]{4}-?[0-9W]{2,3}-?[0-9]{1,2}([T ]|\Z)").match
+_DAY_AND_MONTH = re.compile(r"(?<![\d:./-])(\d\d?)([/. -]) ?(\d\d?)\2 ?(\d{4}|\d\d(?![\d:]))")
+# A bare number, or 24-05-31, which has its year first as often as last.
+_has_no_clear_year = re.compile(r"[-+]?[0-9.,]*[0-9]([eE].*)?\Z|\d\d-\d\d-\d\d(?!\d)").match
+# dateutil reads CEST+02:00 as POSIX does, two hours behind.
+_NAME_BEFORE_OFFSET = re.compile(r"(?<=[0-9Mm]) ?[A-Z]{3,5} ?(?=[+-][0-9:]+\Z)")
+
+
+def readings(text: str) -> dict[str, float]:
+    """The number that the text is, for each decimal mark under which it is one."""
+    bare = re.sub(CURRENCY, "", text[:100].translate(_AS_ASCII), count=1)
+    return {
+        mark: float(re.sub(f"[^-+0-9eE{sign}]", "", bare).replace(",", "."))
+        for mark, sign in (("point", "."), ("comma", ","))
+        if re.fullmatch(NUMBERS[mark], bare)
+    }
+
+
+def number(text: str, decimal: str | None = None) -> float | None:
+    """None if the text is no number. Unless `decimal` says otherwise, 1.234 has a decimal point."""
+    if _is_plain(text) and not (decimal == "comma" and "." in text):
+        return float(text)
+    found = readings(text)
+    if not decimal and len(set(found.values())) > 1:
+        raise two_numbers(text)
+    return found.get(decimal) if decimal else next(iter(found.values()), None)
+
+
+def two_numbers(text: str) -> Ambiguous:
+    point, comma = readings(text).values()
+    advice = f"--decimal point if it means {point:g}, or --decimal comma if it means {comma:g}"
+    return Ambiguous(f"is {shown(text)}, which may be {point:g} or {comma:g}", advice)
+
+
+@lru_cache(maxsize=4096)
+def time(text: str, order: str | None = None) -> datetime:
+    """In UTC, as is a time without a zone. `order` is "dmy" or "mdy"."""
+    with suppress(ArithmeticError, OSError, ValueError):
+        if len(text) > 100:
+            raise ValueError
+        if _is_compact(text):
+            found = datetime.fromisoformat(f"{text[:8]}T{text[8:] or '00'}")
+        elif _is_epoch(text):
+            # Seconds above 1e11 lie past the year 5000, and milliseconds above it past 1973.
+            found = datetime.fromtimestamp(float(text) / (1000 if float(text) > 1e11 else 1), UTC)
+        else:
+            found = _spelled(text, order)
+        return found.astimezone(UTC) if found.tzinfo else found.replace(tzinfo=UTC)
+    raise BadValue(f"is {shown(text)}. Write a whole date such as 2024-05-31, or epoch seconds")
+
+
+def _spelled(text: str, order: str | None) -> datetime:
+    if _is_iso(text):
+        with suppress(ValueError):
+            return datetime.fromisoformat(text)
+    if match := _DAY_AND_MONTH.search(text):
+        # Only places that put the day first write it with dots.
+        order = order or ("dmy" if match[2] == "." else None)
+        months = {"dmy": int(match[3]), "mdy": int(match[1])}
+        if order and months[order] > 12 >= min(months.values()):
+            raise BadValue(f"is {shown(text)}, which does not fit --dates {order}")
+        if not order and max(months.values()) <= 12 and months["dmy"] != months["mdy"]:
+            advice = "--dates dmy if the day comes first, or --dates mdy if the month does"
+            if not _has_no_clear_year(text):
+                raise Ambiguous(f"is {shown(text)}, which may be either of two days", advice)
+    if _has_no_clear_year(text) and not (match and match[2] == "."):
+        raise ValueError
+    # Parsed twice: the results differ if dateutil had to assume a part or an order.
+    is_settled = match or re.match(r"\D*\d{4}", text)
+    days_first = [bool(match) and order == "dmy"] * 2 if is_settled else [False, True]
+    plain = _NAME_BEFORE_OFFSET.sub(" ", text)
+    zone = partial(_zone, text)
+    (found,) = {
+        parser.parse(plain, default=datetime(*day, tzinfo=UTC), dayfirst=first, tzinfos=zone)
+        for day, first in zip([(2000, 1, 1), (2004, 3, 2)], days_first, strict=True)
+    }
+    return found
+
+
+def _zone(text: str, name: str | None, offset: int | None) -> tzinfo:
+    if name and offset is None:
+        raise BadValue(f"is {shown(text)}. Write an offset such as +01:00 in place of {name}")
+    return tz.tzoffset(None, offset or 0)

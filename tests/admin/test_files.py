@@ -1,0 +1,91 @@
+"""Uploading, matching, loading and exporting in the console."""
+
+import io
+import zipfile
+
+import pytest
+from django.core.files.base import ContentFile
+
+from osn_provider import partners
+from osn_provider.management.commands import load as provider_load
+from osn_provider.models import Link
+from ppsr_party.records import limits, transfers
+from ppsr_party.records.models import Transfer
+from recommender.models import Item
+from tests.admin.conftest import page_of
+from workers.models import Job
+
+FILES = "/admin/ppsr_records/transfer/"
+
+
+def upload(console, content, table="items", name="shop.csv"):
+    console.post(f"{FILES}add/", {"file": ContentFile(content, name), "table": table})
+    return Transfer.objects.order_by("pk").last()
+
+
+def download(console, transfer):
+    return b"".join(console.post(page_of(transfer, "download")).streaming_content)
+
+
+def test_a_file_is_matched_refused_mended_and_loaded(console, work, monkeypatch):
+    monkeypatch.setattr(transfers, "CHUNK_BYTES", 16)
+    transfer = upload(console, "SKU;Name;Cost\na;Łódź;1\n;Nameless;2\n".encode("cp1250"))
+    match = page_of(transfer, "match")
+    assert "shop.csv, line 2: this is not UTF-8" in console.get(match).text
+    assert "ppsr-" not in str(console.get(match).context["form"].errors)
+
+    choices = {"encoding": "cp1250", "column_0": "item_id", "column_1": "title", "column_2": "-"}
+    preview = console.post(match, choices | {"preview": ""}).context["form"].preview
+    assert "Łódź" in preview
+    assert "item_id is required" in preview
+    assert not Job.objects.exists()
+
+    for _ in range(2):
+        console.post(match, choices)
+    assert work("batch") == 1
+    assert "shop.csv, line 3: item_id is required" in console.get(page_of(transfer, "change")).text
+    assert not Item.objects.exists()
+
+    assert console.get(match).context["form"]["column_1"].value() == "title"
+    console.post(match, choices | {"skip_bad": "on"})
+    work("batch")
+    assert Item.objects.values_list("title", "attributes").get() == ("Łódź", {})
+    assert b"shop.csv,3,item_id is required,,Nameless,2" in download(console, transfer)
+    assert b"ppsr-" not in download(console, transfer)
+    assert not transfer.chunks.filter(is_result=False).exists()
+
+
+def test_an_export_is_downloaded_only_with_permission_for_every_table(console, operator, api, work):
+    api.post("items", [{"item_id": "a"}])
+    console.post(f"{FILES}export-all/")
+    work("batch")
+    transfer = Transfer.objects.get()
+    archive = zipfile.ZipFile(io.BytesIO(download(console, transfer)))
+    assert archive.read("items.csv").splitlines()[1].startswith(b"a,")
+    partial = operator(
+        "ppsr_records.add_transfer", "ppsr_records.view_transfer", "recommender.view_item"
+    )
+    assert partial.post(page_of(transfer, "download")).status_code == 403
+    assert partial.get(page_of(transfer, "change")).status_code == 403
+
+
+def test_the_provider_says_whose_links_it_loads(console, work, monkeypatch):
+    monkeypatch.setattr(transfers, "load_command", provider_load.Command)
+    partners.add(name="shop")
+    partners.add(name="radio")
+    match = page_of(upload(console, b"account_id,social_id\na,s\n", "links"), "match")
+    assert "radio, shop" in console.get(match).text
+    console.post(match, {"partner": "radio"})
+    work("exchange")
+    assert Link.objects.get().partner.name == "radio"
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.xlsx", "a.parquet", "a.gz", "a.xls"])
+def test_a_bad_upload_gets_a_message(console, name):
+    transfer = upload(console, b'{"\\ud83d\\u0000": 1}', name=name)
+    assert console.get(page_of(transfer, "match")).context["form"].non_field_errors()
+
+
+def test_an_upload_has_a_largest_size(console, monkeypatch):
+    monkeypatch.setattr(limits, "UPLOAD_BYTES", 3)
+    assert upload(console, b"item_id") is None
