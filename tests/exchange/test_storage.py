@@ -45,7 +45,7 @@ REPLACED = {
 KEPT = {
     "auth": "Group Permission User",
     "contenttypes": "ContentType",
-    "federation_hub": "Entry Federation File Round Seat",
+    "federation_hub": "Admission Entry Federation File Round",
     "federation_member": "Entry Membership Round",
     "osn_provider": "Account Follow Link Partner Post Reaction",
     "ppsr_api": "ApiKey",
