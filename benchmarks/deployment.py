@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import httpx
@@ -21,7 +22,7 @@ POLL_SECONDS = 0.1
 
 @dataclass(frozen=True)
 class Cost:
-    """Of one exchange, on average."""
+    """Of one exchange: the median wait, and the mean of the others."""
 
     seconds: float
     cpu_seconds: float
@@ -71,26 +72,30 @@ class Deployment:
             each_poll()
             time.sleep(POLL_SECONDS)
 
-    def new_epoch(self, method: str = "", each_poll: Callable[[], None] = lambda: None) -> None:
-        """Without a method, the panel's size picks it. `each_poll` runs during the upload."""
+    def new_epoch(self, each_poll: Callable[[], None] = lambda: None) -> None:
+        """`each_poll` runs during the upload."""
         # Repeated runs ask about the same targets.
-        limits = "UPDATE osn_provider_partner SET method = %s, exchanges_per_target = 10000"
-        self.rows(limits, method, party="provider")
+        limits = (
+            "UPDATE osn_provider_partner SET target_budget = 10000, exchanges_per_target = 10000"
+        )
+        self.rows(limits, party="provider")
         self.run("new-epoch")
         self.wait_for_jobs(each_poll)
         ((state, refusal),) = self.rows("SELECT state, refusal FROM recommender_epoch")
         if state != "serving":
             raise RuntimeError(f"The epoch is {state}. {refusal}")
 
-    def sign_up(self, users: Sequence[str]) -> None:
-        """Forgets their lists, and starts their exchanges as a client app does."""
+    def sign_up(self, users: Sequence[str]) -> float:
+        """Forgets their lists, and starts their exchanges as a client app does. Returns when."""
         theirs = "FROM recommender_user WHERE external_id = ANY(%s)"
         self.rows(
             f"DELETE FROM recommender_exchange WHERE user_id IN (SELECT id {theirs})", list(users)
         )
         links = self.rows(f"SELECT external_id, social_id {theirs}", list(users))
         body = [{"user_id": user, "social_id": social_id} for user, social_id in links]
+        sent_at = time.time()
         self.api.post("users", json=body).raise_for_status()
+        return sent_at
 
     def social_lists(self, users: Sequence[str]) -> list[list[str]]:
         self.wait_for_jobs()
@@ -103,17 +108,17 @@ class Deployment:
     def time_exchanges(self, users: Sequence[str]) -> Cost:
         """One at a time, from sign-up to stored list."""
         logged = self.value("SELECT coalesce(max(id), 0) FROM ppsr_privacy_auditentry")
-        cpu, start = self.cpu_seconds(), time.perf_counter()
+        cpu, waits = self.cpu_seconds(), []
+        ended = "SELECT max(finished_at) FROM workers_job WHERE kind = 'exchange'"
         for user in users:
-            self.sign_up([user])
+            sent_at = self.sign_up([user])
             self.wait_for_jobs()
-        seconds, cpu = time.perf_counter() - start, self.cpu_seconds() - cpu
+            waits.append(self.value(ended).timestamp() - sent_at)
+        cpu = self.cpu_seconds() - cpu
         self.social_lists(users)
         # A step that was asked for again is in the log again, and did travel again.
         sizes = "SELECT sum((details->'bytes')::bigint) FROM ppsr_privacy_auditentry WHERE id > %s"
-        return Cost(
-            *(float(total) / len(users) for total in (seconds, cpu, self.value(sizes, logged)))
-        )
+        return Cost(median(waits), cpu / len(users), float(self.value(sizes, logged)) / len(users))
 
 
 def settings_of(home: Path, party: str) -> dict[str, str]:

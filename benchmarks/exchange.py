@@ -1,21 +1,21 @@
-"""Time our exchange beside two baselines, on the same data and with 2048-bit keys.
+"""Time the sketch exchange beside three others, on the same data and with 2048-bit keys.
 
     pip install -r benchmarks/requirements.txt
     python benchmarks/exchange.py DIR
 
 DIR holds recommender/users.csv and recommender/feedback.csv. A time is the CPU time of both parties
-for one user, with all randomness. The exit status is 1 if a speed-up is below its target.
+for one user, with all randomness. The exit status is 1 if a figure misses its target.
 """
 
 import argparse
 import sys
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from statistics import median
 
 import numpy as np
+from exchange_on_heu import HeuExchange
 from exchange_on_phe import PaperExchange
+from exchange_on_sketches import SketchExchange
 from exchange_workload import (
     KEY_BITS,
     LIST_LENGTH,
@@ -35,14 +35,16 @@ from ppsr.exchange.paillier import generate_key
 from ppsr.exchange.provider_side import encrypt_weights, rank
 from ppsr.exchange.recommender_side import blind, sum_degrees, unshuffle
 
-OURS, PAPER, HEU = "Ours", "Paper on phe", "Unpacked on HEU"
-TARGET_SPEED_UPS = {PAPER: 45.0, HEU: 3.5}
-# Interleaved, so that a drift in the machine's speed falls on all three. The paper's runs once,
-# because it takes about a minute.
-SCHEDULE = [OURS, HEU, OURS, HEU, OURS, PAPER, OURS, HEU, OURS]
+DIRECT, PAPER, HEU = "Direct method", "Paper on phe", "Unpacked on HEU"
+TARGET_SPEED_UPS = {DIRECT: 0, PAPER: 3000, HEU: 300}
+LONGEST_ROW_SECONDS = 0.012
+# Sketches are timed between all of these, so that a drift in the machine's speed falls on each.
+# The paper's runs once, because it takes about a minute.
+SCHEDULE = [DIRECT, HEU, DIRECT, PAPER, HEU, DIRECT, HEU]
+SKETCHES_BETWEEN = 20
 
 
-class OurExchange:
+class DirectExchange:
     tolerance = NOISE_TOLERANCE
 
     def __init__(self, workload: Workload) -> None:
@@ -59,48 +61,42 @@ class OurExchange:
         return unshuffle(blinded.shuffle, positions)
 
 
-def time_our_cryptography(directory: Path, runs: int = 5) -> float:
-    """The median CPU seconds of one exchange for both parties, without the one-off set-up."""
-    workload = read_workload(directory)
-    exchange = OurExchange(workload)
-    return median(time_exchange(exchange, workload.draw_weights(seed)) for seed in range(runs))
-
-
 def compare(workload: Workload) -> bool:
     """Print the comparison, and say whether every target is met."""
-    # Imported here, so that timing ours alone does not need HEU.
-    from exchange_on_heu import HeuExchange
-
-    builders: dict[str, Callable[[Workload], Exchange]] = {
-        OURS: OurExchange,
-        PAPER: PaperExchange,
-        HEU: HeuExchange,
+    sketches, keys = cpu_seconds(SketchExchange, workload)
+    proving, checking, unproved = sketches.upload()
+    others: dict[str, Exchange] = {
+        DIRECT: DirectExchange(workload),
+        PAPER: PaperExchange(workload),
+        HEU: HeuExchange(workload),
     }
-    exchanges: dict[str, Exchange] = {}
-    set_up: dict[str, float] = {}
-    for name, build in builders.items():
-        exchanges[name], set_up[name] = cpu_seconds(partial(build, workload))
-
-    times: dict[str, list[float]] = {name: [] for name in exchanges}
+    ours: list[float] = []
+    times: dict[str, list[float]] = {name: [] for name in others}
     # Redrawing in the background would count as CPU time.
     schedule = track(SCHEDULE, "Timing", auto_refresh=False, console=Console(stderr=True))
     for seed, name in enumerate(schedule):
-        times[name].append(time_exchange(exchanges[name], workload.draw_weights(seed)))
-    speed_ups = {name: median(times[name]) / median(times[OURS]) for name in TARGET_SPEED_UPS}
+        ours += [sketches.time_exchange(workload.draw_weights(n)) for n in range(SKETCHES_BETWEEN)]
+        times[name].append(time_exchange(others[name], workload.draw_weights(seed)))
+    speed_ups = {name: median(seconds) / median(ours) for name, seconds in times.items()}
 
-    table = Table("Exchange", "Items", "Set-up", "Median", "Range", "Speed-up (target)")
-    table.title = f"CPU seconds for one user, with a panel of {workload.items.shape[0]:,}"
-    for name, seconds in times.items():
+    members = workload.items.shape[0]
+    table = Table("Exchange", "Median", "Range", "A sketch is faster by", "Target")
+    table.title = f"CPU milliseconds for one user, with a panel of {members:,}"
+    for name, seconds in {"Sketch": ours, **times}.items():
         table.add_row(
             name,
-            f"{exchanges[name].preferences.shape[1]:,}",
-            f"{set_up[name]:.2f}",
-            f"{median(seconds):.2f}",
-            f"{min(seconds):.2f}–{max(seconds):.2f}" if len(seconds) > 1 else "one run",
-            "" if name == OURS else f"{speed_ups[name]:.1f}× ({TARGET_SPEED_UPS[name]:g}×)",
+            f"{1000 * median(seconds):,.1f}",
+            f"{1000 * min(seconds):,.1f}–{1000 * max(seconds):,.1f}",
+            f"{speed_ups.get(name, 1):,.0f}×",
+            f"{target:,}×" if (target := TARGET_SPEED_UPS.get(name)) else "",
         )
     Console().print(table)
-    return all(speed_ups[name] >= target for name, target in TARGET_SPEED_UPS.items())
+    row = proving + checking
+    print(f"Once an epoch: {1000 * proving:.1f} ms to prove a row, {1000 * checking:.1f} to check,")
+    print(f"  {row * members:.1f} s in all. A row of the first release: {1000 * unproved:.1f} ms.")
+    print(f"Once for a pair of keys, with the tables: {keys:.1f} s.")
+    is_fast = all(speed_ups[name] >= target for name, target in TARGET_SPEED_UPS.items())
+    return is_fast and row <= max(LONGEST_ROW_SECONDS, unproved)
 
 
 def main() -> None:
@@ -109,7 +105,7 @@ def main() -> None:
     )
     parser.add_argument("directory", metavar="DIR", type=Path)
     if not compare(read_workload(parser.parse_args().directory)):
-        sys.exit("A speed-up is below its target.")
+        sys.exit("A figure misses its target.")
 
 
 if __name__ == "__main__":

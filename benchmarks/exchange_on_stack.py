@@ -1,21 +1,25 @@
-"""What HTTP, Celery and PostgreSQL add to an exchange's cryptography.
+"""Exchanges through HTTP, Celery and PostgreSQL: one sign-up at a time, and a backlog.
 
     python benchmarks/exchange_on_stack.py DIR
 
-DIR holds recommender/ and provider/ files. The stack's figure is the CPU time of every process of
-both parties, similarity included. The exit status is 1 if the ratio is over the limit.
+DIR holds recommender/ and provider/ files. The backlog's rate is compared with that of the paper's
+algorithm, whose cryptography alone is timed in the same run. CPU time is that of every process of
+both parties. The exit status is 1 if a figure misses its target.
 """
 
 import argparse
+import os
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from deployment import deployed
-from exchange import time_our_cryptography
+from exchange_on_phe import PaperExchange
+from exchange_workload import read_workload, time_exchange
 
-LIMIT = 1.5
-WARM_UP, TIMED = 8, 20
+WARM_UP, SIGN_UPS, BACKLOG = 100, 40, 400
+LEAST_SPEED_UP, LONGEST_SIGN_UP = 1200, 0.15
 
 
 def main() -> None:
@@ -24,19 +28,33 @@ def main() -> None:
     folder = parser.parse_args().folder
     with tempfile.TemporaryDirectory() as home, deployed(Path(home)) as stack:
         stack.load(folder)
-        stack.new_epoch("direct")
+        cpu = stack.cpu_seconds()
+        stack.new_epoch()
+        members = stack.value("SELECT panel_size FROM recommender_epoch")
+        print(f"An epoch of {members:,}: {stack.cpu_seconds() - cpu:.1f} CPU s, with both new keys")
         linked = "SELECT external_id FROM recommender_user WHERE social_id <> '' LIMIT %s"
-        users = [user for (user,) in stack.rows(linked, WARM_UP + TIMED)]
-        # Each worker process builds its tables and matrices once.
+        users = [user for (user,) in stack.rows(linked, BACKLOG)]
+        # Each worker process builds its matrices and draws its first noise once.
         stack.sign_up(users[:WARM_UP])
         stack.wait_for_jobs()
-        cost = stack.time_exchanges(users[WARM_UP:])
-    bare = time_our_cryptography(folder)
-    print(f"Cryptography alone: {bare:.2f} CPU s")
-    print(f"Through the stack:  {cost.cpu_seconds:.2f} CPU s, {cost.seconds:.2f} s to wait")
-    print(f"Traffic:            {cost.traffic / 1e6:.2f} MB")
-    print(f"Ratio:              {cost.cpu_seconds / bare:.2f} (at most {LIMIT})")
-    sys.exit(cost.cpu_seconds / bare > LIMIT)
+        one = stack.time_exchanges(users[:SIGN_UPS])
+        print(f"A sign-up: {1000 * one.seconds:.0f} ms (at most {1000 * LONGEST_SIGN_UP:.0f}),")
+        print(f"  {1000 * one.cpu_seconds:.0f} CPU ms, {one.traffic:,.0f} bytes")
+
+        cpu, start = stack.cpu_seconds(), time.perf_counter()
+        stack.sign_up(users)
+        stack.wait_for_jobs()
+        seconds, cpu = time.perf_counter() - start, stack.cpu_seconds() - cpu
+        stack.social_lists(users)
+        print(f"A backlog of {len(users)}: {seconds:.1f} s, {cpu:.1f} CPU s")
+        print(f"The machine's load: {os.getloadavg()[0]:.1f}", flush=True)
+    workload = read_workload(folder)
+    paper = time_exchange(PaperExchange(workload), workload.draw_weights(0))
+    speed_up = paper * len(users) / seconds
+    print(f"The paper's algorithm: {paper:.1f} CPU s for one user")
+    print(f"The backlog runs at {speed_up:,.0f} times its rate (at least {LEAST_SPEED_UP:,}),")
+    print(f"  or {paper * len(users) / cpu:,.0f} times by CPU time")
+    sys.exit(speed_up < LEAST_SPEED_UP or one.seconds > LONGEST_SIGN_UP)
 
 
 if __name__ == "__main__":

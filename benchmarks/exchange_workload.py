@@ -67,10 +67,10 @@ def read_workload(directory: Path) -> Workload:
     return Workload(preferences.tocsc(), preferences[:, candidates].tocsc())
 
 
-def cpu_seconds(action: Callable[[], T]) -> tuple[T, float]:
+def cpu_seconds(action: Callable[..., T], *arguments: object) -> tuple[T, float]:
     """The action's result, and the user and system time that all threads spent on it."""
     start = time.process_time()
-    result = action()
+    result = action(*arguments)
     return result, time.process_time() - start
 
 

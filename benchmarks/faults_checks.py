@@ -10,8 +10,6 @@ import redis
 from deployment import Deployment, settings_of
 from faults_clients import BATCH, PATIENCE_SECONDS, Clients
 
-from ppsr.exchange.blinding import BlindingConfig
-
 Verdict = tuple[bool, str]
 UNFINISHED = "SELECT count(*) FROM workers_job WHERE finished_at IS NULL"
 
@@ -63,7 +61,7 @@ def jobs(stack: Deployment, clients: Clients) -> Verdict:
 
     found = both("SELECT state, crashes, kind, error, id FROM workers_job")
     # The provider refuses a step whose epoch was replaced, and the recommender starts it again.
-    expected = ("That epoch is not in service", "The panel changed")
+    expected = ("That epoch is not in service",)
     bad = [row for row in found if row[0] != "done" and not row[3].startswith(expected)]
     taken_over = sum(bool(crashes) for _, crashes, *_ in found)
     return not bad, (
@@ -73,7 +71,7 @@ def jobs(stack: Deployment, clients: Clients) -> Verdict:
 
 
 def exchanges(stack: Deployment, clients: Clients) -> Verdict:
-    """A repeat must cost the target no second turn of their quota, and no second draw of noise."""
+    """A repeat must cost the target no second turn of their quota, and no second sketch."""
     done, restarts = stack.rows(
         "SELECT count(items), sum(restarts) FROM recommender_exchange"
         " JOIN recommender_user u ON u.id = user_id WHERE u.external_id ^@ 'newcomer-'"
@@ -83,12 +81,14 @@ def exchanges(stack: Deployment, clients: Clients) -> Verdict:
         " FROM osn_provider_exchange",
         party="provider",
     )[0]
-    sent, noises = stack.rows(
-        "SELECT count(DISTINCT reference), count(DISTINCT details->>'sha256')"
-        " FROM ppsr_privacy_auditentry WHERE event = 'sent Slots'"
-    )[0]
-    paid = stack.value("SELECT epsilon_spent FROM recommender_provider") / BlindingConfig.epsilon
-    twice = max(repeats - (restarts or 0), 0) + noises - sent + max(round(paid) - opened, 0)
+    # A worker that dies between charging and storing the sum charges again, which is the safe side.
+    charged = stack.value("SELECT count(*) FROM osn_provider_charge", party="provider")
+    redone = stack.value(
+        "SELECT coalesce(sum(attempts - 1), 0) FROM osn_provider_exchange"
+        " JOIN workers_job job ON job.id = job_id",
+        party="provider",
+    )
+    twice = max(repeats - (restarts or 0), 0) + max(charged - opened - redone, 0)
     return done == len(clients.newcomers) > 0 and not twice, (
         f"{done} of {len(clients.newcomers)} newcomers have a list, {twice} counted twice"
     )

@@ -24,15 +24,15 @@ import synthetic
 from deployment import Cost, Deployment, deployed
 
 from ppsr.exchange.epoch import member_preferences
+from ppsr.exchange.terms import Method
 from ppsr.exchange.weights import weigh
 from ppsr.feedback import FeedbackConfig, opinions
 from ppsr.similarity.config import SimilarityConfig
 from ppsr.similarity.graph import SocialData, SocialGraph
 from ppsr.similarity.sentiment import is_positive
-from ppsr_tools.stack.parties import EXCHANGE_CONCURRENCY
 
 # With 400 users, the difference of two precisions has a standard error of about 0.004.
-HELD_OUT, TIMED, TOP = 400, 10, 10
+HELD_OUT, TIMED, TOP = 400, 40, 10
 
 
 @dataclass
@@ -90,7 +90,10 @@ def lists_in_the_clear(data: synthetic.Data, targets: list[int]) -> list[list[in
     members = np.array(names, dtype=np.int64)
     lists = []
     for target in targets:
-        degrees = weigh(graph.similarities(target)[members], members != target, Random(0)) @ likes
+        similarities = graph.similarities(target)[members]
+        degrees = (
+            weigh(similarities, members != target, Random(0), method=Method.STORED_ROWS) @ likes
+        )
         lists.append(items.pks[np.argsort(-degrees)[:TOP]].tolist())
     return lists
 
@@ -106,20 +109,9 @@ def timed(action: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def measure_direct(stack: Deployment, figures: Figures, targets: list[str]) -> None:
-    stack.new_epoch("direct")
-    # Each worker process builds its tables and matrices once.
-    stack.sign_up(targets[:EXCHANGE_CONCURRENCY])
-    stack.wait_for_jobs()
-    figures.note_cost("direct", stack.time_exchanges(targets[:1]))
-    # So that the memory which this took does not count against the upload.
-    stack.run("stop", "recommender")
-    stack.run("start", "recommender")
-
-
 def measure_upload(stack: Deployment, figures: Figures) -> None:
     peak, cpu = Peak(stack.processes("recommender-worker-exchange")), stack.cpu_seconds()
-    figures.note("upload: seconds", timed(lambda: stack.new_epoch("stored_rows", peak.look)))
+    figures.note("upload: seconds", timed(lambda: stack.new_epoch(peak.look)))
     panel = stack.value("SELECT panel_size FROM recommender_epoch")
     size = stack.value("SELECT pg_total_relation_size('osn_provider_member')", party="provider")
     figures.note("upload: members", panel)
@@ -149,7 +141,6 @@ def measure(home: Path, scale: float) -> dict[str, float]:
         with tempfile.TemporaryDirectory() as folder:
             synthetic.write(data, Path(folder))
             figures.note("load both parties: seconds", timed(lambda: stack.load(Path(folder))))
-        measure_direct(stack, figures, targets)
         measure_upload(stack, figures)
         stack.sign_up(targets)
         private = [[int(i.split("-")[1]) for i in items] for items in stack.social_lists(targets)]
@@ -166,14 +157,13 @@ def measure(home: Path, scale: float) -> dict[str, float]:
 
 def verdicts(small: dict[str, float], large: dict[str, float]) -> bool:
     growth = defaultdict(float, {name: large[name] / small[name] for name in small if small[name]})
-    speed_up = large["direct: seconds"] / large["stored rows: seconds"]
     loss = large["precision@10 in the clear"] - large["precision@10"]
     checks = [
-        ("An exchange's time grows", growth["stored rows: seconds"], 0, 1.5),
+        ("An exchange's time grows", growth["stored rows: seconds"], 0, 2),
+        ("An exchange's CPU time grows", growth["stored rows: CPU seconds"], 0, 2),
         ("An exchange's traffic grows", growth["stored rows: MB sent"], 0, 1.5),
-        ("Stored rows are faster than direct by", speed_up, 25, np.inf),
         ("Precision lost", loss, -0.01, 0.01),
-        ("KiB stored a member", large["upload: KiB stored a member"], 0, 16),
+        ("KiB stored a member", large["upload: KiB stored a member"], 0, 1),
         ("Upload time a member grows", growth["upload: CPU ms a member"], 0, 1.2),
         ("Upload memory grows", growth["upload: a worker's peak MB"], 0, 1.2),
         ("Training time grows", growth["train: seconds"], 0, 15),

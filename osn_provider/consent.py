@@ -7,7 +7,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from osn_provider import tables
-from osn_provider.models import Account, Link, Partner
+from osn_provider.models import Account, Charge, Link, Partner, Withdrawal
 from ppsr_party.privacy import audit_log, people
 from ppsr_party.records import revisions, store
 
@@ -31,17 +31,30 @@ def withdraw(links: QuerySet[Link]) -> int:
     """Their stored rows go with the links, and the partner hears of it at its next call."""
     for partner, account in links.values_list("partner__name", "account"):
         audit_log.record("consent withdrawn", counterpart=partner, subject=account)
+    _tell_partners(links)
     return store.delete(tables.LINKS, links)
 
 
+@transaction.atomic
 def erase(accounts: QuerySet[Account]) -> int:
+    _tell_partners(Link.objects.filter(account__in=accounts))
+    Charge.objects.filter(account_id__in=accounts.values("external_id")).delete()
     return people.erase(tables.ACCOUNTS, accounts)
+
+
+def _tell_partners(links: QuerySet[Link]) -> None:
+    # The lock waits for a chunk that is storing their rows, so that those are deleted too.
+    locked = Link.objects.filter(pk__in=links.values("pk")).order_by("pk").select_for_update()
+    gone = locked.values("partner_id", digest=people.SOCIAL_ID_DIGEST)
+    Withdrawal.objects.bulk_create((Withdrawal(**link) for link in gone), batch_size=5000)
 
 
 def export(account: Account) -> dict[str, Any]:
     social = [table for table in tables.TABLES if table is not tables.LINKS]
     links = account.link_set.order_by("pk").values_list("partner__name", "social_id")
+    charges = Charge.objects.filter(account_id=account.external_id).order_by("created_at")
     # Who follows the account is those people's data.
     return people.export(social, account, hidden=["followee_id"]) | {
-        "links": [{"partner": partner, "social_id": social_id} for partner, social_id in links]
+        "links": [{"partner": partner, "social_id": social_id} for partner, social_id in links],
+        "charges": list(charges.values("partner", "amount", "created_at")),
     }

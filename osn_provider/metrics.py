@@ -17,8 +17,8 @@ def collect() -> Iterator[Gauge]:
     for partner in Partner.objects.filter(revoked_at=None):
         since = Now() - timedelta(days=partner.period_days)
         counts = partner.exchange_set.filter(created_at__gt=since).aggregate(
-            pending=Count("pk", filter=Q(ranking=None, refusal="")),
-            done=Count("pk", filter=~Q(ranking=None)),
+            pending=Count("pk", filter=Q(ranking=None, sketch=None, refusal="")),
+            done=Count("pk", filter=~Q(ranking=None, sketch=None)),
             refused=Count("pk", filter=~Q(refusal="")),
         )
         for state, count in counts.items():

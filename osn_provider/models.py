@@ -1,3 +1,5 @@
+import uuid
+
 from django.contrib.postgres.fields import ArrayField
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
@@ -5,7 +7,7 @@ from django.db.models import Q
 from django.db.models.functions import Now
 
 from ppsr.exchange.messages import LARGEST_PANEL, LONGEST_LIST
-from ppsr.exchange.terms import LIST_LENGTH, Method
+from ppsr.exchange.terms import LEAST_MU, LIST_LENGTH, MOST_MU, Method
 from ppsr_party.api.models import Credential
 from ppsr_party.privacy.models import Key
 from ppsr_party.records.models import Named, id_field
@@ -53,6 +55,9 @@ class Reaction(models.Model):
         return f"{self.type} by {self.account} on {self.post}"
 
 
+LONGEST_BUDGET_DAYS = 3660
+
+
 def _limit(default: int, least: int, most: int, help_text: str) -> "models.IntegerField[int, int]":
     validators = [MinValueValidator(least), MaxValueValidator(most)]
     return models.IntegerField(default=default, validators=validators, help_text=help_text)
@@ -65,14 +70,26 @@ class Partner(Credential):
     expires_at = models.DateTimeField(
         null=True, blank=True, help_text="When the agreement ends, if it does."
     )
+    mu = models.FloatField(
+        "μ",
+        default=1.0,
+        validators=[MinValueValidator(LEAST_MU), MaxValueValidator(MOST_MU)],
+        help_text="How sharp a sketch is. Half as much means twice the noise.",
+    )
+    target_budget = models.FloatField(
+        default=4.0,
+        validators=[MinValueValidator(0), MaxValueValidator(10**6)],
+        help_text="The most that the μ² of one account's sketches may add up to.",
+    )
+    budget_days = _limit(365, 1, LONGEST_BUDGET_DAYS, "The period that the budget is counted over.")
     period_days = _limit(7, 1, 366, "The period that the two quotas are counted over.")
     exchanges_per_target = _limit(5, 1, 10**4, "Each one tells the partner more about that person.")
     exchanges_per_partner = _limit(200_000, 0, 10**9, "0 pauses the partner.")
     list_length = _limit(
-        LIST_LENGTH, 1, LONGEST_LIST, "A longer list says more about who the target's friends are."
+        LIST_LENGTH, 1, LONGEST_LIST, "In the direct method. A longer list says more about friends."
     )
-    list_days = _limit(30, 1, 366, "How long the partner may keep a list.")
-    exchange_minutes = _limit(60, 1, 24 * 60, "How long an opened exchange can still be ranked.")
+    list_days = _limit(92, 1, 366, "How long the partner may keep a sketch or a list.")
+    exchange_minutes = _limit(60, 1, 24 * 60, "How long a direct exchange can be ranked.")
     smallest_panel = _limit(50, 1, LARGEST_PANEL, "The fewest consenting members to hide among.")
     largest_panel = _limit(1_000_000, 1, LARGEST_PANEL, "The most members in an epoch.")
     largest_upload_mib = _limit(16_384, 0, 10**7, "The most stored rows in an epoch, in MiB.")
@@ -80,14 +97,15 @@ class Partner(Credential):
         max_length=20,
         choices=[(method.value, method.value) for method in Method],
         blank=True,
-        help_text="The only method allowed. Leave it empty to allow both.",
+        help_text="The only method allowed. Empty means stored_rows. Direct has no proofs.",
     )
 
     def __str__(self) -> str:
         return self.name
 
-    def allows(self, method: str) -> bool:
-        return self.method in ("", method)
+    @property
+    def allowed_method(self) -> Method:
+        return Method(self.method or Method.STORED_ROWS)
 
 
 class Link(models.Model):
@@ -102,9 +120,44 @@ class Link(models.Model):
             models.UniqueConstraint(name="link_key", fields=["partner", "account"]),
             models.UniqueConstraint(name="link_social_id", fields=["partner", "social_id"]),
         ]
+        # Finds an id that another partner has, which would let the two match their users.
+        indexes = [models.Index(name="link_any_partner", fields=["social_id"])]
 
     def __str__(self) -> str:
         return f"{self.account} for {self.partner}"
+
+
+class Withdrawal(models.Model):
+    """A link that is gone. It is kept until the partner says that it has forgotten the id."""
+
+    partner = models.ForeignKey(Partner, models.CASCADE)
+    # The SHA-256 of the social id, so that the id itself is gone at once.
+    digest = models.CharField(max_length=64)
+    created_at = models.DateTimeField(db_default=Now())
+
+    def __str__(self) -> str:
+        return f"withdrawal from {self.partner}"
+
+
+class Charge(models.Model):
+    """What one sketch took from its target's budget with a partner.
+
+    It goes by name and id, so that it outlives a withdrawal, and a restore from before either.
+    """
+
+    outlives_restore = True
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    partner = models.CharField(max_length=100)
+    account_id = id_field()
+    amount = models.FloatField("μ²")
+    created_at = models.DateTimeField(db_default=Now(), db_index=True)
+
+    class Meta:
+        indexes = [models.Index(name="charge_target", fields=["account_id", "partner"])]
+
+    def __str__(self) -> str:
+        return f"charge to {self.account_id} for {self.partner}"
 
 
 class Epoch(models.Model):
@@ -118,9 +171,11 @@ class Epoch(models.Model):
     state = models.CharField(max_length=10, choices=State, default=State.ARRIVING)
     method = models.CharField(max_length=20)
     panel_size = models.IntegerField()
-    # The partner's public key, and the length of its rows.
+    # The partner's public key and, for stored rows, the bases that its proofs are made on.
     modulus = models.BinaryField()
-    slots = models.IntegerField()
+    bases = models.ForeignKey(Key, models.PROTECT, null=True, related_name="+")
+    is_key_proved = models.BooleanField(default=False)
+    refusal = models.TextField(blank=True, help_text="The last proof that did not hold.")
     chunk_size = models.IntegerField()
     received_chunks = ArrayField(models.IntegerField(), default=list)
     created_at = models.DateTimeField(db_default=Now())
@@ -136,13 +191,31 @@ class Epoch(models.Model):
         return -(-self.panel_size // self.chunk_size)
 
 
+class EpochStep(models.Model):
+    """A part of an epoch's upload that waits for a worker: the bases, the key, or a chunk."""
+
+    epoch = models.ForeignKey(Epoch, models.CASCADE, db_index=False)
+    # "bases", "key", or a chunk's number.
+    name = models.CharField(max_length=10)
+    body = models.BinaryField()
+    # For each row of a chunk, its link's primary key, or null if there is no such link.
+    links = ArrayField(models.BigIntegerField(null=True), default=list)
+    job = models.ForeignKey(Job, models.CASCADE, related_name="+")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="epoch_step_key", fields=["epoch", "name"])]
+
+    def __str__(self) -> str:
+        return f"step {self.name} of {self.epoch}"
+
+
 class Member(models.Model):
     """A panel member who has consented. Withdrawing the link deletes this, and the stored row."""
 
     epoch = models.ForeignKey(Epoch, models.CASCADE, db_index=False)
     position = models.IntegerField()
     link = models.ForeignKey(Link, models.CASCADE, db_index=False)
-    # Encrypted under the partner's key. Empty in the direct method.
+    # One ciphertext under the partner's key, whose proof has held. Empty in the direct method.
     row = models.BinaryField()
 
     class Meta:
@@ -167,7 +240,9 @@ class Exchange(models.Model):
     epoch_reference = models.UUIDField()
     # The job that is making the next reply.
     job = models.ForeignKey(Job, models.SET_NULL, null=True, related_name="+")
-    # The key and the encoded reply of step 2, until they have been used.
+    # With stored rows, the encoded Sum.
+    sketch = models.BinaryField(null=True)
+    # In the direct method, the key and the encoded reply of step 2, until they have been used.
     key = models.ForeignKey(Key, models.PROTECT, null=True, related_name="+")
     weighed = models.BinaryField(null=True)
     # The partner's Slots message, until it is ranked, and its digest for good.
@@ -178,6 +253,7 @@ class Exchange(models.Model):
     # The code and the words that the partner is given, if a job has refused.
     refusal = models.CharField(max_length=50, blank=True)
     refusal_detail = models.TextField(blank=True)
+    retry_at = models.DateTimeField(null=True)
     created_at = models.DateTimeField(db_default=Now())
     expires_at = models.DateTimeField()
 

@@ -1,6 +1,7 @@
 """The social data as sparse matrices, which each worker keeps. They hold no ids or texts."""
 
 import time
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,34 +23,40 @@ _PAIR = np.dtype((np.int64, 2))
 
 
 @dataclass(frozen=True)
-class _Network:
+class Network:
     revision: int
     accounts: Vocabulary
     graph: SocialGraph
     good_until: float
 
-    def serves(self, target: int) -> bool:
+    def serves(self, targets: Sequence[int]) -> bool:
         if self.revision == revisions.current()[SOCIAL]:
             return True
-        return time.monotonic() < self.good_until and self.accounts.positions([target])[0] >= 0
+        return time.monotonic() < self.good_until and all(self.accounts.positions(targets) >= 0)
+
+    def similarities(self, targets: Sequence[int], accounts: PrimaryKeys) -> Iterator[Floats]:
+        """Between each target and the accounts, by primary key. An unknown one is like nobody."""
+        others = self.accounts.positions(accounts)
+        for target in self.accounts.positions(targets).tolist():
+            if target < 0:
+                yield np.zeros(len(accounts))
+            else:
+                yield np.where(others >= 0, self.graph.similarities(target)[others], 0)
 
 
-_kept: _Network | None = None
+_kept: Network | None = None
 
 
-def similarities(target: int, accounts: PrimaryKeys) -> Floats:
-    """Between one account and many, all by key. An unknown account is like nobody."""
+def current(targets: Sequence[int]) -> Network:
+    """The network, read again if it is too old or does not know those accounts."""
     global _kept
-    if _kept is None or not _kept.serves(target):
+    if _kept is None or not _kept.serves(targets):
         _kept = None  # Frees the old matrices before the new ones are built.
         _kept = _read()
-    (position,), others = _kept.accounts.positions([target]), _kept.accounts.positions(accounts)
-    if position < 0:
-        return np.zeros(len(accounts))
-    return np.where(others >= 0, _kept.graph.similarities(position)[others], 0)
+    return _kept
 
 
-def _read() -> _Network:
+def _read() -> Network:
     started = time.monotonic()
     with revisions.snapshot() as revision:
         accounts = Vocabulary.of(read_array(Account.objects.values_list("pk", flat=True), np.int64))
@@ -73,4 +80,4 @@ def _read() -> _Network:
         )
         graph = SocialGraph(data, settings.PPSR_SIMILARITY)
     took = time.monotonic() - started
-    return _Network(revision[SOCIAL], accounts, graph, started + STALENESS * took * (took > 1))
+    return Network(revision[SOCIAL], accounts, graph, started + STALENESS * took * (took > 1))

@@ -1,7 +1,7 @@
 """The provider's jobs and periodic duties."""
 
 from osn_provider import retention
-from osn_provider.exchange import intake, panels, protocol
+from osn_provider.exchange import direct, intake, panels, sketches, uploads
 from ppsr_party.records import transfers
 from workers.models import Queue
 from workers.tasks import PRUNE_SECONDS, every, register
@@ -9,8 +9,10 @@ from workers.tasks import PRUNE_SECONDS, every, register
 register(
     Queue.EXCHANGE,
     {
-        intake.WEIGH_JOB: protocol.weigh_panel,
-        intake.RANK_JOB: protocol.rank_slots,
+        intake.WEIGH_JOB: direct.weigh_panel,
+        intake.RANK_JOB: direct.rank_slots,
+        intake.SUM_JOB: sketches.sum_sketches,
+        uploads.STEP_JOB: uploads.run_step,
         panels.DISCARD_JOB: panels.discard_replaced,
     },
 )

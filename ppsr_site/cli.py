@@ -41,7 +41,7 @@ As the provider:
   provider export DIR   write them back out
   provider create-key   issue an API key
   provider add-partner  issue the credential that a recommender pairs with
-  provider revoke-partner, provider rotate-key
+  provider revoke-partner, provider set-method, provider rotate-key
 
 As a federation's hub:
   hub create NAME       create the federation, and invite its first member

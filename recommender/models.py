@@ -132,12 +132,21 @@ class Erasure(models.Model):
         return f"erasure at {self.at}"
 
 
+class PairedProviders(models.Manager["Provider"]):
+    def get_queryset(self) -> models.QuerySet["Provider"]:
+        return super().get_queryset().exclude(url="")
+
+
 class Provider(models.Model):
-    """The social network that this recommender is paired with. There is at most one row."""
+    """The social network that this recommender is paired with. There is at most one row.
+
+    Unpairing empties its address and leaves the row, so that the limits and the spending stay.
+    """
 
     url = models.URLField(max_length=500)
     sealed_secret = models.BinaryField()
     fingerprint = models.CharField(max_length=64, help_text="Of the provider's identity key.")
+    partner = models.BigIntegerField(null=True, help_text="Which of its partners this is.")
     largest_epsilon = models.FloatField(
         default=2.0,
         validators=[MinValueValidator(0.01)],
@@ -153,12 +162,14 @@ class Provider(models.Model):
     # Why the last call failed, or empty if it did not.
     trouble = models.TextField(blank=True)
 
+    objects = PairedProviders()
+
     def __str__(self) -> str:
         return self.url
 
 
 class Epoch(models.Model):
-    """A frozen panel and its candidates. One serves, while at most one newer is on its way."""
+    """A frozen panel. One serves, while at most one newer is on its way."""
 
     class State(models.TextChoices):
         OFFERED = "offered"
@@ -169,10 +180,13 @@ class Epoch(models.Model):
     # What the provider calls it. An epoch that is offered again gets another.
     reference = models.UUIDField(default=uuid.uuid4, unique=True)
     state = models.CharField(max_length=10, choices=State, default=State.OFFERED)
-    # Empty until the provider has accepted one.
     method = models.CharField(max_length=20, blank=True)
     key = models.ForeignKey(Key, models.PROTECT, related_name="+")
-    # Item keys, in a secret order.
+    # With stored rows: epochs whose rows lie along the same axes can read each other's sketches.
+    axes = models.UUIDField(null=True)
+    # The provider's bases for commitments, once their proof has held.
+    bases = models.BinaryField(null=True)
+    # In the direct method: the items' primary keys, in a secret order.
     candidates = ArrayField(models.BigIntegerField())
     slots = models.IntegerField()
     largest_preference = models.IntegerField()
@@ -194,7 +208,9 @@ class Member(models.Model):
     epoch = models.ForeignKey(Epoch, models.CASCADE, db_index=False)
     position = models.IntegerField()
     social_id = id_field(blank=True)
-    # Indices into the epoch's candidates, each as often as the preference for it.
+    # With stored rows: the member's taste vector.
+    row = ArrayField(models.SmallIntegerField(), default=list)
+    # In the direct method: indices into the candidates, each as often as the preference for it.
     columns = ArrayField(models.SmallIntegerField())
 
     class Meta:
@@ -205,6 +221,16 @@ class Member(models.Model):
         return f"member {self.position} of {self.epoch}"
 
 
+class StoredDecoder(models.Model):
+    """Turns an epoch's sketches into social lists. A new fit is a new row."""
+
+    epoch = models.OneToOneField(Epoch, models.CASCADE)
+    arrays = models.BinaryField()
+
+    def __str__(self) -> str:
+        return f"decoder of {self.epoch}"
+
+
 class Exchange(models.Model):
     """A user's latest exchange and, once it is done, their social list."""
 
@@ -212,16 +238,21 @@ class Exchange(models.Model):
     user = models.OneToOneField(User, models.CASCADE)
     social_id = id_field()
     job = models.ForeignKey(Job, models.SET_NULL, null=True, related_name="+")
-    # What the provider and the audit log call it, from step 4.
+    # What the provider and the audit log call it.
     reference = models.UUIDField(null=True, db_index=True)
     restarts = models.SmallIntegerField(default=0)
-    # Kept from step 4 to step 6, so that a retry sends the same noise.
+    # With stored rows: the sketch, which is empty if it was implausible, and how to read it.
+    sketch = ArrayField(models.IntegerField(), null=True)
+    mu = models.FloatField("μ", null=True)
+    axes = models.UUIDField(null=True)
+    # In the direct method, kept from step 4 to step 6, so that a retry sends the same noise.
     slots = models.BinaryField(null=True)
     blinding = models.JSONField(null=True)
     # Item keys, best first.
     items = ArrayField(models.BigIntegerField(), null=True)
-    # The code for why there is no list.
+    # The code and the words for why there is no list.
     refusal = models.CharField(max_length=50, blank=True)
+    refusal_detail = models.TextField(blank=True)
     created_at = models.DateTimeField(db_default=Now())
     # When the list, the refusal or the attempt is given up.
     expires_at = models.DateTimeField(db_index=True)

@@ -14,7 +14,7 @@ register(
         epochs.OFFER_JOB: upload.offer,
         epochs.CHUNK_JOB: upload.send_chunk,
         epochs.ACTIVATE_JOB: upload.activate,
-        social_lists.JOB: protocol.run_exchange,
+        social_lists.JOB: protocol.run_exchanges,
     },
 )
 register(Queue.BATCH, transfers.HANDLERS)

@@ -72,6 +72,11 @@ def export(user: User) -> dict[str, Any]:
     return people.export(TABLES, user) | {
         "facts": list(FACTS.records(FACTS.select(_facts_about([user.external_id])))),
         "in_panel": Member.objects.filter(social_id=user.social_id).exclude(social_id="").exists(),
+        "panel_row": Member.objects.filter(social_id=user.social_id)
+        .exclude(social_id="")
+        .values_list("row", flat=True)
+        .last(),
+        "sketch": Exchange.objects.filter(user=user).values_list("sketch", flat=True).first(),
         "social_list": named(lists.first()),
         "answers": [
             {"answer_id": a.pk, "at": a.created_at, "route": a.route, "items": named(a.items)}

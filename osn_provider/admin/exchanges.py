@@ -7,7 +7,7 @@ from django.contrib import admin
 from django.db.models import Q
 from django.db.models.functions import Now
 
-from osn_provider.models import Epoch, Exchange, Partner
+from osn_provider.models import Charge, Epoch, Exchange, Partner
 from ppsr_party.console import dashboard, display
 from ppsr_party.console.display import Card, Menu, column
 from ppsr_party.console.lists import ConsoleAdmin, StatefulAdmin, StatusFilter
@@ -25,6 +25,7 @@ class ExchangeAdmin(StatefulAdmin[Exchange]):
     when_empty = "A partner starts one for each of its users who has a link."
     states = {
         "withdrawn": ("plain", Q(link=None)),
+        "summed": ("good", Q(sketch__isnull=False)),
         "ranked": ("good", Q(ranking__isnull=False)),
         "refused": ("warning", ~Q(refusal="")),
         "failed": ("bad", Q(job__state=Job.State.FAILED)),
@@ -34,7 +35,16 @@ class ExchangeAdmin(StatefulAdmin[Exchange]):
     list_display = ["created_at", "partner", "status", "target", "messages"]
     list_filter = [StatusFilter, "partner"]
     list_select_related = ["partner", "link__account"]
-    fields = ["partner", "status", "refusal_detail", "target", "created_at", "job", "messages"]
+    fields = [
+        "partner",
+        "status",
+        "refusal_detail",
+        "retry_at",
+        "target",
+        "created_at",
+        "job",
+        "messages",
+    ]
     messages = column("messages", "reference", log_link)
 
     def target(self, exchange: Exchange) -> str:
@@ -50,16 +60,39 @@ def exchanges() -> Card:
     return Card("Exchanges in the last 24 hours", body, display.url_of(Exchange, "changelist"))
 
 
+@admin.register(Charge)
+class ChargeAdmin(ConsoleAdmin[Charge]):
+    title = "Budgets"
+    menu = Menu(315, "Exchange", "savings")
+    intro = "Each sketch takes μ² from its target's budget with that partner. Newest first."
+    when_empty = "No sketch has been made yet."
+    ordering = ("-created_at",)
+    list_display = fields = ("account_id", "partner", "amount", "created_at")
+    search_fields = ["account_id"]
+    search_help_text = "Account id"
+
+
 @admin.register(Epoch)
 class EpochAdmin(ConsoleAdmin[Epoch]):
     menu = Menu(320, "Exchange", "groups")
     intro = "The panels that partners have sent. Only members who have a link are kept."
     when_empty = "A paired partner sends one after it has trained a model."
     list_display = ["reference", "partner", "status", "method", "panel_size", "created_at"]
-    fields = ["partner", "status", "method", "panel_size", "created_at", "messages"]
+    fields = [
+        "partner",
+        "status",
+        "refusal",
+        "method",
+        "is_key_proved",
+        "panel_size",
+        "created_at",
+        "messages",
+    ]
     messages = column("messages", "reference", log_link)
 
     def status(self, epoch: Epoch) -> str:
+        if epoch.state == Epoch.State.ARRIVING and epoch.refusal:
+            return display.badge("proof failed", "bad")
         if epoch.state == Epoch.State.ARRIVING:
             received = len(epoch.received_chunks)
             return display.bar(received, f"{received} of {epoch.chunks} parts", of=epoch.chunks)
@@ -75,6 +108,17 @@ class RotateWeightsKey(Operation):
 
     def perform(self, **values: Any) -> str:
         return f"The Paillier key is now {keyring.rotate(Key.Purpose.WEIGHTS)}."
+
+
+@rotation
+class RotateBases(Operation):
+    slug = "rotate-bases"
+    verb = "add"
+    title = "Rotate the bases"
+    explanation = "Each partner proves its rows on the new ones from its next epoch."
+
+    def perform(self, **values: Any) -> str:
+        return f"The bases are now {keyring.rotate(Key.Purpose.BASES)}."
 
 
 @rotation

@@ -13,6 +13,7 @@ from django.db.models import (
     OuterRef,
     QuerySet,
     Subquery,
+    Sum,
 )
 from django.db.models.functions import Now
 from django.http import HttpRequest
@@ -20,7 +21,8 @@ from django.utils import timezone
 from django.utils.text import capfirst
 
 from osn_provider import partners
-from osn_provider.models import Exchange, Partner
+from osn_provider.exchange import budgets
+from osn_provider.models import Charge, Exchange, Partner
 from ppsr_party.api.admin import CredentialAdmin, Revoke
 from ppsr_party.console import dashboard, display
 from ppsr_party.console.display import Card, Menu
@@ -120,7 +122,17 @@ class PartnerAdmin(CredentialAdmin[Partner]):
             [capfirst(field.verbose_name), getattr(row, field.name), field.help_text]
             for field in LIMITS
         ]
-        return [Card("Limits", display.table(["Limit", "Value", "Meaning"], rows))]
+        spent = budgets.counted(row).values("account_id").annotate(total=Sum("amount"))
+        budget = {
+            "Accounts charged in the period": spent.count(),
+            "Of them, with too little left for a sketch": spent.filter(
+                total__gt=row.target_budget - row.mu**2
+            ).count(),
+        }
+        return [
+            Card("Limits", display.table(["Limit", "Value", "Meaning"], rows)),
+            Card("Budgets", display.facts(budget), display.url_of(Charge, "changelist")),
+        ]
 
 
 @dashboard.card("osn_provider.view_partner", position=10)

@@ -1,1 +1,5 @@
-"""The provider's half of the exchange: `panels` and `intake` accept a step, `protocol` does it."""
+"""The provider's half of the exchange.
+
+`uploads` takes in an epoch and `panels` reads it. `intake` accepts a request, and `sketches` or
+`direct` answers it in a job.
+"""

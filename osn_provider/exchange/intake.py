@@ -4,23 +4,29 @@ Every function may be called again with the same message, and then changes nothi
 """
 
 import hashlib
+from collections import Counter
+from collections.abc import Sequence
 from datetime import timedelta
 from uuid import UUID
 
+import msgspec
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from osn_provider.exchange import panels
 from osn_provider.models import Exchange, Link, Partner
 from ppsr.exchange import messages
+from ppsr.exchange.terms import Method
 from ppsr_party.api.problems import Problem
-from ppsr_party.privacy.audit_log import Conversation
+from ppsr_party.privacy.audit_log import Conversation, log_message
 from workers import jobs
-from workers.models import Job, Queue
+from workers.models import Job, Priority, Queue
 
+SUM_JOB = "sum sketches"
 WEIGH_JOB = "weigh"
 RANK_JOB = "rank"
+FAILED = "The provider could not do this step. Its admin says why."
 
 
 def conversation(exchange: Exchange) -> Conversation:
@@ -29,30 +35,75 @@ def conversation(exchange: Exchange) -> Conversation:
 
 
 @transaction.atomic
+def accept_targets(*, partner: Partner, message: messages.Targets) -> dict[UUID, Problem]:
+    """Starts a sketch for each target that has none under way. Returns why for those refused."""
+    refused, started = _admit(partner, message.epoch, message.targets, Method.STORED_ROWS)
+    if started:
+        priority = Priority.USER_WAITING if len(message.targets) <= 10 else Priority.BACKLOG
+        job = jobs.enqueue(SUM_JOB, queue=Queue.EXCHANGE, priority=priority)
+        for exchange in started:
+            exchange.job = job
+        Exchange.objects.bulk_create(started)
+        log_message("received", message, map(conversation, started))
+    return refused
+
+
+@transaction.atomic
 def accept_open(*, partner: Partner, reference: UUID, message: messages.Open) -> Exchange:
-    # The lock makes concurrent requests count each other against the quotas.
-    Partner.objects.select_for_update(no_key=True).get(pk=partner.pk)
-    link = Link.objects.filter(partner=partner, social_id=message.social_id).first()
-    if link is None:
-        raise not_linked()
-    if exchange := _exchanges(partner).filter(reference=reference).first():
-        if (exchange.epoch_reference, exchange.link) != (message.epoch, link):
-            raise Problem(409, "changed", "That exchange has another target or epoch.")
+    target = messages.Target(reference, message.social_id)
+    refused, started = _admit(partner, message.epoch, [target], Method.DIRECT)
+    if refused:
+        raise refused[reference]
+    if not started:
+        exchange = _exchanges(partner).get(reference=reference)
         _require_unexpired(exchange)
         return exchange
-    panels.serving(partner, message.epoch)
-    _require_quota(partner, link)
-    exchange = Exchange.objects.create(
-        partner=partner,
-        reference=reference,
-        link=link,
-        epoch_reference=message.epoch,
-        expires_at=timezone.now() + timedelta(minutes=partner.exchange_minutes),
-    )
+    (exchange,) = started
+    exchange.save()
     conversation(exchange).received(message)
     exchange.job = jobs.enqueue(WEIGH_JOB, queue=Queue.EXCHANGE, exchange_id=exchange.pk)
     exchange.save(update_fields=["job"])
     return exchange
+
+
+def _admit(
+    partner: Partner, epoch: UUID, targets: Sequence[messages.Target], method: Method
+) -> tuple[dict[UUID, Problem], list[Exchange]]:
+    """The refusals, and the new exchanges, not yet saved. One that exists is in neither."""
+    references = {target.exchange for target in targets}
+    if len(references) < len(targets):
+        raise Problem(400, "bad_message", "That message names one exchange twice.")
+    # The lock makes concurrent requests count each other against the quotas.
+    panels.lock(partner)
+    theirs = Link.objects.filter(partner=partner, social_id__in=[t.social_id for t in targets])
+    links = {link.social_id: link for link in theirs}
+    known = {e.reference: e for e in _exchanges(partner).filter(reference__in=references)}
+    refused, wanted = {}, {}
+    for target in targets:
+        if (link := links.get(target.social_id)) is None:
+            refused[target.exchange] = not_linked()
+        elif (exchange := known.get(target.exchange)) is None:
+            wanted[target.exchange] = link
+        elif (exchange.epoch_reference, exchange.link) != (epoch, link):
+            refused[target.exchange] = Problem(
+                409, "changed", "That exchange has another target or epoch."
+            )
+    if not wanted:
+        return refused, []
+    panels.serving(partner, epoch, method)
+    refused |= _over_quota(partner, wanted)
+    expiry = timezone.now() + timedelta(minutes=partner.exchange_minutes)
+    return refused, [
+        Exchange(
+            partner=partner,
+            reference=reference,
+            link=link,
+            epoch_reference=epoch,
+            expires_at=expiry,
+        )
+        for reference, link in wanted.items()
+        if reference not in refused
+    ]
 
 
 @transaction.atomic
@@ -79,13 +130,37 @@ def accept_slots(*, partner: Partner, reference: UUID, message: messages.Slots) 
     return exchange
 
 
+def answers(
+    partner: Partner, targets: Sequence[messages.Target], refused: dict[UUID, Problem]
+) -> list[tuple[Conversation, messages.Sum | messages.Refusal]]:
+    """What is stored for each target, once its job has ended, and where to log it."""
+    stored = Exchange.objects.filter(partner=partner, reference__in=[t.exchange for t in targets])
+    exchanges = {each.reference: each for each in stored.select_related("partner", "link")}
+    found: list[tuple[Conversation, messages.Sum | messages.Refusal]] = []
+    for target in targets:
+        exchange, problem = exchanges.get(target.exchange), refused.get(target.exchange)
+        if problem or exchange is None or exchange.link is None:
+            problem = problem or not_linked()
+            log = Conversation(partner.name, target.exchange)
+            found.append((log, messages.Refusal(problem.code, str(problem))))
+        elif exchange.sketch is not None:
+            answer = msgspec.json.decode(exchange.sketch, type=messages.Sum)
+            found.append((conversation(exchange), answer))
+        else:
+            code, detail = exchange.refusal or "failed", exchange.refusal_detail or FAILED
+            found.append(
+                (conversation(exchange), messages.Refusal(code, detail, exchange.retry_at))
+            )
+    return found
+
+
 def not_linked() -> Problem:
     return Problem(404, "not_linked", "No account has consented under that social id.")
 
 
 def _exchanges(partner: Partner) -> QuerySet[Exchange]:
     theirs = Exchange.objects.filter(partner=partner).select_related("partner", "link")
-    return theirs.defer("weighed", "slots", "ranking")
+    return theirs.defer("weighed", "slots", "ranking", "sketch")
 
 
 def _require_unexpired(exchange: Exchange) -> None:
@@ -93,15 +168,24 @@ def _require_unexpired(exchange: Exchange) -> None:
         raise Problem(410, "expired", "That exchange has expired.")
 
 
-def _require_quota(partner: Partner, link: Link) -> None:
+def _over_quota(partner: Partner, wanted: dict[UUID, Link]) -> dict[UUID, Problem]:
     since = timezone.now() - timedelta(days=partner.period_days)
     recent = Exchange.objects.filter(partner=partner, created_at__gt=since)
     # One that ended before it was weighed has told the partner nothing about the target.
-    telling = recent.filter(link=link).exclude(slots_digest="", job__state=Job.State.FAILED)
-    for code, used, limit, whose in (
-        ("target_quota", telling, partner.exchanges_per_target, "One target"),
-        ("partner_quota", recent, partner.exchanges_per_partner, "This partner"),
-    ):
-        if used.count() >= limit:
-            detail = f"{whose} may have {limit:,} exchanges in {partner.period_days} days."
-            raise Problem(429, code, detail)
+    is_silent = Q(slots_digest="", sketch=None) & (Q(job__state=Job.State.FAILED) | ~Q(refusal=""))
+    telling = recent.filter(link__in=wanted.values()).exclude(is_silent)
+    by_link, total = Counter(telling.values_list("link", flat=True)), recent.count()
+    refused = {}
+    for reference, link in wanted.items():
+        for code, used, limit, whose in (
+            ("target_quota", by_link[link.pk], partner.exchanges_per_target, "One target"),
+            ("partner_quota", total, partner.exchanges_per_partner, "This partner"),
+        ):
+            if used >= limit:
+                detail = f"{whose} may have {limit:,} exchanges in {partner.period_days} days."
+                refused[reference] = Problem(429, code, detail)
+                break
+        else:
+            by_link[link.pk] += 1
+            total += 1
+    return refused

@@ -1,168 +1,138 @@
-"""Step 0: taking in a partner's epoch, and the notices of who has left since.
-
-Any message may come again, and then changes nothing.
-"""
+"""The panels that partners have sent: which one serves, who is in it, and who has left."""
 
 from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from datetime import timedelta
+from functools import lru_cache
+from typing import TYPE_CHECKING
 from uuid import UUID
 
+import numpy as np
 from django.db import transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
-from osn_provider.models import Epoch, Exchange, Link, Member, Partner
+from osn_provider.models import Epoch, Exchange, Link, Member, Partner, Withdrawal
+from ppsr.arrays import Integers, PrimaryKeys
 from ppsr.exchange import messages
-from ppsr.exchange.packing import ciphertexts_needed
 from ppsr.exchange.paillier import PublicKey
-from ppsr.exchange.terms import ROW_SLOT_BITS, Method
+from ppsr.exchange.terms import Method
+from ppsr.exchange.weights import weigh
 from ppsr_party.api.problems import Problem
 from ppsr_party.privacy import keyring
 from ppsr_party.privacy.audit_log import Conversation
 from ppsr_party.privacy.models import Key
+from ppsr_party.privacy.people import SOCIAL_ID_DIGEST
+from ppsr_party.records.revisions import read_array
 from workers import jobs
 from workers.jobs import Lease
 from workers.models import Queue
 
+if TYPE_CHECKING:
+    # It loads scikit-learn, which a web process has no use for.
+    from osn_provider.network import Network
+
 DISCARD_JOB = "discard epochs"
-# A few seconds of the partner's encryption, so that an exchange never waits long for its worker.
-CHUNK_BYTES = 2**20
+_ABSENT = -1
 
 
-@transaction.atomic
-def accept_offer(*, partner: Partner, reference: UUID, offer: messages.Offer) -> Epoch:
-    method = next(filter(partner.allows, offer.methods), None)
-    if method is None:
-        raise Problem(422, "method_forbidden", f"Only the method {partner.method} is allowed.")
-    row_bytes = _row_bytes(method, offer.modulus, offer.slots)
-    _check_size(partner, method, offer.panel_size, row_bytes)
-    terms = {"panel_size": offer.panel_size, "modulus": offer.modulus, "slots": offer.slots}
-    chunk_size = min(CHUNK_BYTES // max(row_bytes, 1), messages.LARGEST_CHUNK)
-    _lock(partner)
-    epoch, created = Epoch.objects.get_or_create(
-        partner=partner,
-        reference=reference,
-        defaults=terms | {"method": method, "chunk_size": chunk_size},
-    )
-    if created:
-        # One arriving epoch and one serving epoch bound what a partner can store.
-        _replace_others(epoch, Epoch.State.ARRIVING)
-    elif any(getattr(epoch, name) != value for name, value in terms.items()):
-        raise Problem(409, "changed", "That epoch was offered on other terms.")
-    return epoch
+def lock(partner: Partner) -> None:
+    """Whatever counts against the partner's limits waits here, until the transaction ends."""
+    Partner.objects.select_for_update(no_key=True).get(pk=partner.pk)
 
 
-@transaction.atomic
-def accept_members(
-    *, partner: Partner, reference: UUID, chunk: int, members: messages.Members
-) -> None:
-    """Keeps nothing about an id that has not consented, and does not say which those are."""
-    epoch = _epoch(partner, reference)
-    start = chunk * epoch.chunk_size
-    count = min(epoch.chunk_size, epoch.panel_size - start)
-    if count < 1 or len(members.social_ids) != count:
-        raise Problem(400, "bad_message", "That chunk does not fit the epoch's panel.")
-    size = _row_bytes(epoch.method, epoch.modulus, epoch.slots)
-    key = PublicKey.from_bytes(epoch.modulus)
-    key.decode_ciphertexts(members.rows, count * size // key.ciphertext_size)
-    if chunk in epoch.received_chunks:
-        return
-    consenting = Link.objects.filter(partner=partner, social_id__in=members.social_ids)
-    links = dict(consenting.values_list("social_id", "pk"))
-    kept = [
-        Member(
-            epoch=epoch,
-            position=start + index,
-            link_id=links[social_id],
-            row=members.rows[index * size : (index + 1) * size],
-        )
-        for index, social_id in enumerate(members.social_ids)
-        if social_id in links
-    ]
-    Member.objects.bulk_create(kept, ignore_conflicts=True)
-    epoch.received_chunks.append(chunk)
-    epoch.save(update_fields=["received_chunks"])
-
-
-@transaction.atomic
-def activate(*, partner: Partner, reference: UUID) -> None:
-    _lock(partner)
-    epoch = _epoch(partner, reference)
-    if epoch.state == Epoch.State.SERVING:
-        return
-    if len(epoch.received_chunks) < epoch.chunks:
-        raise Problem(409, "incomplete", "Some chunks of that epoch have not arrived.")
-    _require_room_to_hide(partner, epoch.member_set.count())
-    epoch.state = Epoch.State.SERVING
-    epoch.save(update_fields=["state"])
-    _replace_others(epoch, Epoch.State.SERVING)
-
-
-def serving(partner: Partner, reference: UUID) -> Epoch:
-    """The epoch, if the partner's limits as they are now still admit it."""
-    epochs = Epoch.objects.filter(partner=partner, state=Epoch.State.SERVING)
+def serving(partner: Partner, reference: UUID, method: Method) -> Epoch:
+    """The epoch, if it is of that method and the partner's limits as they are now admit it."""
+    epochs = partner.epoch_set.filter(state=Epoch.State.SERVING, method=method)
     epoch = epochs.defer("received_chunks").filter(reference=reference).first()
-    if epoch is None or not partner.allows(epoch.method):
+    if epoch is None or method != partner.allowed_method:
         raise Problem(404, "unknown_epoch", "That epoch is not in service. Offer another.")
-    _check_size(
-        partner,
-        epoch.method,
-        epoch.panel_size,
-        _row_bytes(epoch.method, epoch.modulus, epoch.slots),
-    )
+    check_size(partner, method, epoch.panel_size, epoch.modulus)
     return epoch
 
 
-def _keep_only(partner: Partner, references: list[UUID]) -> None:
-    # A list that was drawn up just before an epoch was offered may arrive just after.
-    settled = Epoch.objects.filter(partner=partner, created_at__lt=Now() - timedelta(minutes=1))
-    _replace(settled.exclude(reference__in=references))
-
-
-def discard_replaced(lease: Lease) -> None:
-    """A job, because deleting a large epoch's rows takes longer than a request may."""
-    with lease.finishing():
-        Epoch.objects.filter(state=Epoch.State.REPLACED).delete()
-
-
-def _row_bytes(method: str, modulus: bytes | memoryview, slots: int) -> int:
-    key = PublicKey.from_bytes(modulus)
-    if method == Method.DIRECT:
-        return 0
-    return ciphertexts_needed(key, slots, ROW_SLOT_BITS) * key.ciphertext_size
-
-
-def _check_size(partner: Partner, method: str, members: int, row_bytes: int) -> None:
-    _require_room_to_hide(partner, members)
+def check_size(partner: Partner, method: Method, members: int, modulus: bytes | memoryview) -> None:
+    upload = members * PublicKey.from_bytes(modulus).ciphertext_size
+    require_room_to_hide(partner, members)
     largest = partner.largest_panel
     if method == Method.DIRECT:
-        largest = min(largest, messages.LARGEST_DIRECT_PANEL)
+        largest, upload = min(largest, messages.LARGEST_DIRECT_PANEL), 0
     if members > largest:
         raise Problem(422, "panel_too_large", f"A panel may have at most {largest:,} members.")
-    if members * row_bytes > partner.largest_upload_mib * 2**20:
+    if upload > partner.largest_upload_mib * 2**20:
         limit = f"{partner.largest_upload_mib:,} MiB"
         raise Problem(422, "upload_too_large", f"An epoch's rows may take at most {limit}.")
 
 
-def _require_room_to_hide(partner: Partner, members: int) -> None:
+def require_room_to_hide(partner: Partner, members: int) -> None:
     # The target may be one of them, and hides among the rest.
     if members <= partner.smallest_panel:
         needed = partner.smallest_panel + 1
         raise Problem(422, "panel_too_small", f"A panel needs {needed} members who have consented.")
 
 
-def _lock(partner: Partner) -> None:
-    Partner.objects.select_for_update(no_key=True).get(pk=partner.pk)
+def weights_for(targets: Sequence[int], epoch: Epoch, network: "Network") -> Iterator[Integers]:
+    """By position, for each account. A member who has not consented, or has left, weighs 0."""
+    members = epoch.member_set.count()
+    require_room_to_hide(epoch.partner, members)
+    accounts = _accounts(epoch.pk, epoch.panel_size, members)
+    for target, similarities in zip(targets, network.similarities(targets, accounts), strict=True):
+        eligible = (accounts != _ABSENT) & (accounts != target)
+        yield weigh(similarities, eligible, method=Method(epoch.method))
 
 
-def _epoch(partner: Partner, reference: UUID) -> Epoch:
-    epochs = Epoch.objects.select_for_update(no_key=True).exclude(state=Epoch.State.REPLACED)
-    if epoch := epochs.filter(partner=partner, reference=reference).first():
-        return epoch
-    raise Problem(404, "unknown_epoch", "That epoch was never offered, or has been replaced.")
+# A serving epoch only ever loses members, so their number tells one state of it from the next.
+@lru_cache(maxsize=8)
+def _accounts(epoch_id: int, panel_size: int, members: int) -> PrimaryKeys:
+    pairs = Member.objects.filter(epoch=epoch_id).values_list("position", "link__account")
+    positions, pks = read_array(pairs, np.dtype((np.int64, 2))).T
+    accounts = np.full(panel_size, _ABSENT)
+    accounts[positions] = pks
+    return accounts
 
 
-def _replace_others(epoch: Epoch, state: Epoch.State) -> None:
+def rows_at(epoch: Epoch, positions: Collection[int]) -> dict[int, bytes]:
+    members = epoch.member_set.filter(position__in=positions).values_list("position", "row")
+    return {position: bytes(row) for position, row in members}
+
+
+@transaction.atomic
+def answer_notices(*, partner: Partner, notices: messages.Notices) -> messages.Withdrawals:
+    """Deletes the rows of members who have left the partner, and says who has withdrawn here."""
+    # A list that was drawn up just before an epoch was offered may arrive just after.
+    settled = Epoch.objects.filter(partner=partner, created_at__lt=Now() - timedelta(minutes=1))
+    _replace(settled.exclude(reference__in=notices.epochs))
+    positions = defaultdict(list)
+    for epoch, position in notices.departed:
+        positions[epoch].append(position)
+    for epoch, departed in positions.items():
+        members = Member.objects.filter(epoch__partner=partner, epoch__reference=epoch)
+        members.filter(position__in=departed).delete()
+
+    exchanges = Exchange.objects.filter(partner=partner, link=None, withdrawal_acknowledged=False)
+    exchanges.filter(reference__in=notices.dropped).update(withdrawal_acknowledged=True)
+    withdrawals = Withdrawal.objects.filter(partner=partner)
+    withdrawals.filter(digest__in=notices.unlinked).delete()
+    links = set(withdrawals.values_list("digest", flat=True)[: messages.MOST_NOTICES])
+    linked = Link.objects.filter(partner=partner).annotate(digest=SOCIAL_ID_DIGEST)
+    if linked_again := set(linked.filter(digest__in=links).values_list("digest", flat=True)):
+        withdrawals.filter(digest__in=linked_again).delete()
+    reply = messages.Withdrawals(
+        version=2,
+        signer=bytes(keyring.current(Key.Purpose.IDENTITY).public),
+        partner=partner.pk,
+        exchanges=list(exchanges.values_list("reference", flat=True)[: messages.MOST_NOTICES]),
+        links=sorted(links - linked_again),
+    )
+    # Empty ones say nothing, and would fill the log.
+    if notices.departed or notices.dropped or notices.unlinked:
+        Conversation(partner.name).received(notices)
+    if reply.exchanges or reply.links:
+        Conversation(partner.name).sent(reply)
+    return reply
+
+
+def replace_others(epoch: Epoch, state: Epoch.State) -> None:
     _replace(Epoch.objects.filter(partner=epoch.partner_id, state=state).exclude(pk=epoch.pk))
 
 
@@ -171,27 +141,7 @@ def _replace(epochs: QuerySet[Epoch]) -> None:
         jobs.enqueue(DISCARD_JOB, queue=Queue.EXCHANGE)
 
 
-@transaction.atomic
-def answer_notices(*, partner: Partner, notices: messages.Notices) -> messages.Withdrawals:
-    """Positions and references are sent, never ids."""
-    _keep_only(partner, notices.epochs)
-    positions = defaultdict(list)
-    for epoch, position in notices.departed:
-        positions[epoch].append(position)
-    for epoch, departed in positions.items():
-        members = Member.objects.filter(epoch__partner=partner, epoch__reference=epoch)
-        members.filter(position__in=departed).delete()
-
-    withdrawn = Exchange.objects.filter(partner=partner, link=None, withdrawal_acknowledged=False)
-    withdrawn.filter(reference__in=notices.dropped).update(withdrawal_acknowledged=True)
-    reply = messages.Withdrawals(
-        version=1,
-        signer=bytes(keyring.current(Key.Purpose.IDENTITY).public),
-        exchanges=list(withdrawn.values_list("reference", flat=True)[: messages.MOST_NOTICES]),
-    )
-    # Empty ones say nothing, and would fill the log.
-    if notices.departed or notices.dropped:
-        Conversation(partner.name).received(notices)
-    if reply.exchanges:
-        Conversation(partner.name).sent(reply)
-    return reply
+def discard_replaced(lease: Lease) -> None:
+    """A job, because deleting a large epoch's rows takes longer than a request may."""
+    with lease.finishing():
+        Epoch.objects.filter(state=Epoch.State.REPLACED).delete()

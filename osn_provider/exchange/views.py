@@ -11,13 +11,15 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from osn_provider.exchange import intake, panels
+from osn_provider.exchange import intake, panels, uploads
 from osn_provider.models import Exchange, Partner
 from ppsr.exchange import messages
-from ppsr.exchange.terms import ExchangeError, Method
+from ppsr.exchange.identity import certify_bases
+from ppsr.exchange.terms import ExchangeError
 from ppsr_party.api.problems import Problem
 from ppsr_party.api.requests import BearerAuthentication, read_body
-from ppsr_party.privacy.audit_log import Conversation
+from ppsr_party.privacy import keyring
+from ppsr_party.privacy.audit_log import Conversation, log_message
 from workers import jobs
 from workers.models import Job
 
@@ -60,31 +62,65 @@ class PartnerView(APIView):
 class OfferView(PartnerView):
     def put(self, request: Request, reference: UUID) -> HttpResponse:
         offer = self.read(messages.Offer)
-        epoch = panels.accept_offer(partner=self.partner, reference=reference, offer=offer)
-        reply = messages.Acceptance(
-            version=1, method=Method(epoch.method), chunk_size=epoch.chunk_size
-        )
+        if not _is_checked(
+            uploads.accept_offer(partner=self.partner, reference=reference, offer=offer)
+        ):
+            return HttpResponse(status=202)
+        if (epoch := self.partner.epoch_set.filter(reference=reference).first()) is None:
+            raise Problem(404, "unknown_epoch", "That epoch has been replaced.")
+        key = epoch.bases
+        bases = certify_bases(keyring.open_identity(), bytes(key.public)) if key else None
+        reply = messages.Acceptance(version=2, chunk_size=epoch.chunk_size, bases=bases)
         self.log.received(offer)
         self.log.sent(reply)
         return _respond(reply.encode())
 
 
+class KeyProofView(PartnerView):
+    def put(self, request: Request, reference: UUID) -> HttpResponse:
+        proof = self.read(messages.KeyProof)
+        job = uploads.accept_key_proof(partner=self.partner, reference=reference, proof=proof)
+        self.log.received(proof)
+        return HttpResponse(status=204 if _is_checked(job) else 202)
+
+
 class MembersView(PartnerView):
     def put(self, request: Request, reference: UUID, chunk: int) -> HttpResponse:
         members = self.read(messages.Members)
-        panels.accept_members(
+        job = uploads.accept_members(
             partner=self.partner, reference=reference, chunk=chunk, members=members
         )
         self.log.received(members)
-        return HttpResponse(status=204)
+        return HttpResponse(status=204 if _is_checked(job) else 202)
 
 
 class ActivationView(PartnerView):
     def put(self, request: Request, reference: UUID) -> HttpResponse:
         activation = self.read(messages.Activation)
-        panels.activate(partner=self.partner, reference=reference)
+        uploads.activate(partner=self.partner, reference=reference)
         self.log.received(activation)
         return HttpResponse(status=204)
+
+
+class SketchesView(PartnerView):
+    def put(self, request: Request) -> HttpResponse:
+        message = self.read(messages.Targets)
+        refused = intake.accept_targets(partner=self.partner, message=message)
+        asked = self.partner.exchange_set.filter(
+            reference__in=[t.exchange for t in message.targets]
+        )
+        for job_id in set(
+            asked.filter(sketch=None, job__isnull=False).values_list("job", flat=True)
+        ):
+            if _finished(job_id) is None:
+                return HttpResponse(status=202)
+        found = intake.answers(self.partner, message.targets, refused)
+        reply = messages.Sketches(version=2, answers=[answer for _, answer in found])
+        log_message("sent", reply, [log for log, _ in found])
+        for log, answer in found:
+            if isinstance(answer, messages.Refusal):
+                log.note("refused", code=answer.code)
+        return _respond(reply.encode())
 
 
 class OpenView(PartnerView):
@@ -110,11 +146,32 @@ class NoticesView(PartnerView):
         return _respond(panels.answer_notices(partner=self.partner, notices=message).encode())
 
 
+def _finished(job_id: int) -> Job | None:
+    """The job, or None if it has not ended in the time that a request may wait."""
+    job = jobs.wait(job_id, seconds=WAIT_SECONDS)
+    if job.finished_at:
+        return job
+    if not Job.objects.filter(finished_at=None, state=Job.State.RUNNING).exists():
+        raise Problem(503, "no_workers", "No worker has taken up this step.")
+    return None
+
+
+def _is_checked(step: Job | None) -> bool:
+    """Whether an upload's step needs no more waiting for. Raises if it came to nothing."""
+    if step is None:
+        return True
+    if (job := _finished(step.pk)) is None:
+        return False
+    if job.state == Job.State.FAILED:
+        raise Problem(422, "failed", intake.FAILED)
+    if refusal := job.result.get("refusal"):
+        raise Problem(422, "bad_proof", refusal)
+    return True
+
+
 def _stored_reply(exchange: Exchange, column: str) -> HttpResponse:
-    job = jobs.wait(exchange.job_id, seconds=WAIT_SECONDS) if exchange.job_id else None
-    if job and not job.finished_at:
-        if not Job.objects.filter(finished_at=None, state=Job.State.RUNNING).exists():
-            raise Problem(503, "no_workers", "No worker has taken up this step.")
+    job = None
+    if exchange.job_id and (job := _finished(exchange.job_id)) is None:
         return HttpResponse(status=202)
     stored = Exchange.objects.values_list(column, "link", "refusal", "refusal_detail")
     reply, link, refusal, detail = stored.get(pk=exchange.pk)
@@ -125,7 +182,7 @@ def _stored_reply(exchange: Exchange, column: str) -> HttpResponse:
     if reply is not None:
         return _respond(reply)
     if job and job.state == Job.State.FAILED:
-        raise Problem(422, "failed", "The provider could not do this step. Its admin says why.")
+        raise Problem(422, "failed", intake.FAILED)
     raise Problem(409, "out_of_order", "That exchange has moved past this step.")
 
 
@@ -135,8 +192,10 @@ def _respond(body: bytes) -> HttpResponse:
 
 urlpatterns = [
     path("epochs/<uuid:reference>", OfferView.as_view()),
+    path("epochs/<uuid:reference>/key", KeyProofView.as_view()),
     path("epochs/<uuid:reference>/chunks/<int:chunk>", MembersView.as_view()),
     path("epochs/<uuid:reference>/activation", ActivationView.as_view()),
+    path("sketches", SketchesView.as_view()),
     path("exchanges/<uuid:reference>", OpenView.as_view()),
     path("exchanges/<uuid:reference>/ranking", RankView.as_view()),
     path("notices", NoticesView.as_view()),

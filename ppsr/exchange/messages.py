@@ -1,12 +1,13 @@
 """Everything that the two parties send each other, as JSON with bytes in base64."""
 
+from datetime import datetime
 from typing import Annotated, ClassVar, Literal, TypeVar
 from uuid import UUID
 
 import msgspec
 from msgspec import Meta
 
-from ppsr.exchange.terms import MAX_KEY_BITS, ExchangeError, Method
+from ppsr.exchange.terms import LEAST_MU, MAX_KEY_BITS, MOST_MU, ExchangeError, Method
 
 LARGEST_PANEL = 10_000_000
 LARGEST_DIRECT_PANEL = 200_000
@@ -14,6 +15,7 @@ LARGEST_CHUNK = 5000
 MOST_SLOTS = 16_384
 LONGEST_LIST = 200
 MOST_NOTICES = 1000
+MOST_TARGETS = 50
 # Under the largest key, in base64.
 _CIPHERTEXT_BYTES = 1366
 
@@ -22,13 +24,19 @@ Modulus = Annotated[bytes, Meta(max_length=MAX_KEY_BITS // 8)]
 Signer = Annotated[bytes, Meta(min_length=32, max_length=32)]
 SlotCount = Annotated[int, Meta(ge=1, le=MOST_SLOTS)]
 References = Annotated[list[UUID], Meta(max_length=MOST_NOTICES)]
+Digests = Annotated[
+    list[Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]], Meta(max_length=MOST_NOTICES)
+]
+Signature = Annotated[bytes, Meta(max_length=64)]
+# The longest that a list or a sketch may be kept.
+KeepDays = Annotated[int, Meta(ge=1, le=3660)]
 
 
 class Message(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     # The receiver stops reading past this many bytes.
     LIMIT: ClassVar[int] = 4096
 
-    version: Literal[1]
+    version: Literal[2]
 
     def encode(self) -> bytes:
         """The JSON that is sent."""
@@ -39,18 +47,35 @@ class Offer(Message, frozen=True, kw_only=True):
     """Step 0, to the provider: a new epoch."""
 
     panel_size: Annotated[int, Meta(ge=1, le=LARGEST_PANEL)]
-    # Those that the recommender allows, the best first.
-    methods: Annotated[list[Method], Meta(min_length=1, max_length=len(Method))]
-    # The recommender's public key and the length of a row, in case rows are stored.
+    method: Method
+    # The recommender's public key, in case rows are stored.
     modulus: Modulus
-    slots: SlotCount
+
+
+class CertifiedBases(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    # The bases for commitments, with their proof.
+    published: bytes
+    signer: Signer
+    signature: Signature
 
 
 class Acceptance(Message, frozen=True, kw_only=True):
     """Step 0, to the recommender: how to send the panel."""
 
-    method: Method
+    LIMIT: ClassVar[int] = 2**18
+
     chunk_size: Annotated[int, Meta(ge=1, le=LARGEST_CHUNK)]
+    # None in the direct method.
+    bases: CertifiedBases | None
+
+
+class KeyProof(Message, frozen=True, kw_only=True):
+    """Step 0, to the provider: that the key of the stored rows is two large primes."""
+
+    LIMIT: ClassVar[int] = 2**18
+
+    blum_proof: bytes
+    factors_proof: bytes
 
 
 class Members(Message, frozen=True, kw_only=True):
@@ -59,7 +84,7 @@ class Members(Message, frozen=True, kw_only=True):
     LIMIT: ClassVar[int] = 8 * 2**20
 
     social_ids: Annotated[list[SocialId | None], Meta(max_length=LARGEST_CHUNK)]
-    # Empty in the direct method.
+    # Each member's ciphertext with its proof. Empty in the direct method.
     rows: bytes
 
 
@@ -67,8 +92,43 @@ class Activation(Message, frozen=True, kw_only=True):
     """Step 0, to the provider: the panel is complete, and this epoch replaces the last."""
 
 
+class Target(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    exchange: UUID
+    social_id: SocialId
+
+
+class Targets(Message, frozen=True, kw_only=True):
+    """To the provider: whose sketches are wanted. Each is an exchange of its own."""
+
+    LIMIT: ClassVar[int] = 2**17
+
+    epoch: UUID
+    targets: Annotated[list[Target], Meta(min_length=1, max_length=MOST_TARGETS)]
+
+
+class Sum(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag="sum"):
+    ciphertext: bytes
+    mu: Annotated[float, Meta(ge=LEAST_MU, le=MOST_MU)]
+    keep_days: KeepDays
+
+
+class Refusal(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag="refusal"):
+    code: str
+    detail: str
+    # When to ask again, if the provider can tell.
+    retry_at: Annotated[datetime, Meta(tz=True)] | None = None
+
+
+class Sketches(Message, frozen=True, kw_only=True):
+    """To the recommender: an answer for each target, in order."""
+
+    LIMIT: ClassVar[int] = 2**17
+
+    answers: Annotated[list[Sum | Refusal], Meta(max_length=MOST_TARGETS)]
+
+
 class Open(Message, frozen=True, kw_only=True):
-    """Step 1, to the provider: the target."""
+    """Step 1 of the direct method, to the provider: the target."""
 
     epoch: UUID
     social_id: SocialId
@@ -77,7 +137,7 @@ class Open(Message, frozen=True, kw_only=True):
 class CertifiedKey(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     modulus: Modulus
     signer: Signer
-    signature: Annotated[bytes, Meta(max_length=64)]
+    signature: Signature
 
 
 class Weights(Message, frozen=True, kw_only=True):
@@ -87,16 +147,8 @@ class Weights(Message, frozen=True, kw_only=True):
     ciphertexts: bytes
 
 
-class MaskedSums(Message, frozen=True, kw_only=True):
-    """Step 2 of the stored-rows method, to the recommender."""
-
-    key: CertifiedKey
-    sums: bytes
-    masks: bytes
-
-
 class Slots(Message, frozen=True, kw_only=True):
-    """Step 4, to the provider: the degrees, noised, shuffled and packed."""
+    """Step 4 of the direct method, to the provider: the degrees, noised, shuffled and packed."""
 
     LIMIT: ClassVar[int] = 2**18
 
@@ -105,19 +157,18 @@ class Slots(Message, frozen=True, kw_only=True):
 
 
 class Ranking(Message, frozen=True, kw_only=True):
-    """Step 5, to the recommender: the positions of the best slots, without their values."""
+    """Step 5 of the direct method, to the recommender: the positions of the best slots."""
 
     positions: Annotated[
         list[Annotated[int, Meta(ge=0, lt=MOST_SLOTS)]], Meta(max_length=LONGEST_LIST)
     ]
-    # The longest that the list may be kept.
-    keep_days: Annotated[int, Meta(ge=1, le=3660)]
+    keep_days: KeepDays
 
 
 class Notices(Message, frozen=True, kw_only=True):
     """To the provider, before each exchange and every minute."""
 
-    LIMIT: ClassVar[int] = 2**17
+    LIMIT: ClassVar[int] = 2**18
 
     # Those that the recommender holds. No departure would ever reach the rows of another.
     epochs: References
@@ -126,17 +177,22 @@ class Notices(Message, frozen=True, kw_only=True):
         list[tuple[UUID, Annotated[int, Meta(ge=0, lt=LARGEST_PANEL)]]],
         Meta(max_length=MOST_NOTICES),
     ]
-    # The exchanges, out of the last Withdrawals, whose lists are now gone.
+    # Out of the last Withdrawals: the exchanges whose lists, and the links that, are now gone.
     dropped: References
+    unlinked: Digests
 
 
 class Withdrawals(Message, frozen=True, kw_only=True):
-    """To the recommender, in reply: the exchanges whose target has withdrawn consent."""
+    """To the recommender, in reply: who has withdrawn consent."""
 
-    LIMIT: ClassVar[int] = 2**16
+    LIMIT: ClassVar[int] = 2**18
 
     signer: Signer
+    # Which of the provider's partners the credential belongs to.
+    partner: Annotated[int, Meta(ge=0, le=2**63 - 1)]
+    # Their exchanges, and the SHA-256 of their ids, which also reaches those who had none.
     exchanges: References
+    links: Digests
 
 
 AnyMessage = TypeVar("AnyMessage", bound=Message)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self, SupportsIndex
 
-from gmpy2 import gcd, mpz
+from gmpy2 import gcd, invert, mpz, powmod
 from phe import PaillierPrivateKey, PaillierPublicKey
 
 from ppsr.exchange.randomness import FactoredPrime, RandomFactors
@@ -137,6 +137,22 @@ class PrivateKey:
     def decrypt(self, ciphertext: mpz) -> int:
         """The plaintext, from 0 to n − 1."""
         return int(self._phe_key.raw_decrypt(int(ciphertext)))
+
+    @property
+    def primes(self) -> tuple[mpz, mpz]:
+        """p and q."""
+        return self._primes[0].value, self._primes[1].value
+
+    @property
+    def is_blum(self) -> bool:
+        """Whether both primes are 3 modulo 4, as those of every new key are."""
+        return all(prime % 4 == 3 for prime in self.primes)
+
+    def randomness(self, ciphertext: mpz) -> mpz:
+        """The r of a ciphertext (1 + mn)·rⁿ. Its residue modulo n is enough."""
+        p, q = self.primes
+        low, high = (powmod(ciphertext, invert(p * q, prime - 1), prime) for prime in (p, q))
+        return low + (high - low) * invert(p, q) % q * p
 
     @cached_property
     def _random_factors(self) -> RandomFactors:

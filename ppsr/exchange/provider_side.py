@@ -1,30 +1,18 @@
-"""The provider's steps of the exchange. It holds the private key, and never sees an item."""
+"""The provider's steps of the direct method. It holds the private key, and never sees an item."""
 
 from collections.abc import Sequence
-
-import numpy as np
 
 from ppsr.arrays import Integers
 from ppsr.exchange.packing import ciphertexts_needed, unpack
 from ppsr.exchange.paillier import PrivateKey
-from ppsr.exchange.terms import LARGEST_WEIGHT, LIST_LENGTH, NEIGHBOURS, ExchangeError
+from ppsr.exchange.terms import LIST_LENGTH, ExchangeError
+from ppsr.exchange.weights import check_weights
 
 
 def encrypt_weights(key: PrivateKey, weights: Integers) -> bytes:
     """Step 2: one fresh ciphertext for each panel member, whether or not their weight is zero."""
     check_weights(weights)
     return key.public.encode_ciphertexts(key.encrypt_all(weights))
-
-
-def check_weights(weights: Integers) -> None:
-    """Raises unless the weights are such as `weigh` gives."""
-    if weights.ndim != 1 or not np.issubdtype(weights.dtype, np.integer):
-        raise ExchangeError("Weights must be a vector of integers.")
-    # Together these limits keep the total within the budget, on which the slots' size rests.
-    if np.any(weights < 0) or np.any(weights > LARGEST_WEIGHT):
-        raise ExchangeError(f"Weights must be from 0 to {LARGEST_WEIGHT}.")
-    if np.count_nonzero(weights) > NEIGHBOURS:
-        raise ExchangeError(f"At most {NEIGHBOURS} panel members may have a weight.")
 
 
 def rank(

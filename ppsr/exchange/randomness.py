@@ -32,7 +32,7 @@ class FactoredPrime:
 
     @classmethod
     def generate(cls, bits: int) -> Self:
-        """Draw a prime with its top two bits set, so that two of them make 2 × `bits` bits."""
+        """Draw a prime that is 3 modulo 4. With the top two bits set, two make 2 × `bits` bits."""
         large_factor = mpz(0)
         while not is_prime(large_factor):
             large_factor = _draw_with_top_bits_set(bits - _COFACTOR_BITS) | 1
@@ -40,7 +40,7 @@ class FactoredPrime:
         while True:
             start = _draw_with_top_bits_set(bits)
             value = start - start % step + 1
-            if value >> (bits - 2) == 0b11 and is_prime(value):
+            if value >> (bits - 2) == 0b11 and value % 4 == 3 and is_prime(value):
                 return cls(value, large_factor)
 
     def is_sound(self) -> bool:

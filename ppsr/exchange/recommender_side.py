@@ -1,4 +1,4 @@
-"""The recommender's steps of the exchange. It works on ciphertexts, and never sees a weight."""
+"""The recommender's steps of the direct method. It never sees a weight."""
 
 import math
 import secrets
@@ -15,8 +15,8 @@ from ppsr.exchange.blinding import DUMMY, Blinding, BlindingConfig, draw_blindin
 from ppsr.exchange.packing import pack_ciphertexts, pack_plaintexts
 from ppsr.exchange.paillier import PublicKey
 from ppsr.exchange.products import multiply_all, split_all
-from ppsr.exchange.terms import LARGEST_SLOT_VALUE, WEIGHT_BUDGET, ExchangeError
-from ppsr.exchange.weights import TOTAL_WEIGHT
+from ppsr.exchange.terms import LARGEST_SLOT_VALUE, WEIGHT_BUDGET, ExchangeError, Method
+from ppsr.exchange.weights import weights_by_rank
 
 _ENCRYPTED_ZERO = mpz(1)
 
@@ -107,7 +107,7 @@ FALL = 0.08
 def best_first(blinding: Blinding, largest_preference: int, positions: Sequence[int]) -> list[int]:
     """The ranked candidates, by the value that their place suggests, less their own noise."""
     check_positions(positions, len(blinding.shuffle))
-    fall = FALL * TOTAL_WEIGHT * largest_preference
+    fall = FALL * int(weights_by_rank(Method.DIRECT).sum()) * largest_preference
     degree = {
         position: -fall * math.log(place) - blinding.noise[position]
         for place, position in enumerate(positions, 1)

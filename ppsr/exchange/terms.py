@@ -8,16 +8,17 @@ WEIGHT_BUDGET = LARGEST_WEIGHT * NEIGHBOURS
 LIST_LENGTH = 20
 SLOT_BITS = 16
 LARGEST_SLOT_VALUE = 2**SLOT_BITS - 1
-# A mask is 40 bits longer than the largest degree of binary preferences, and a stored row's slot
-# has one more bit for the carry.
-MASK_BITS = 52
-ROW_SLOT_BITS = MASK_BITS + 1
+# A stored row is this many integers, whose Euclidean length is at most `ROW_NORM`.
+SKETCH_LENGTH = 32
+ROW_NORM = 256
+# The range of μ, by which a provider divides its noise.
+LEAST_MU, MOST_MU = 0.01, 10.0
 MIN_KEY_BITS = 2048
 MAX_KEY_BITS = 4096
 
 
 class Method(StrEnum):
-    """How the recommender comes by the encrypted degrees."""
+    """The PPSR paper's own protocol, hardened, or the sketch exchange."""
 
     DIRECT = "direct"
     STORED_ROWS = "stored_rows"

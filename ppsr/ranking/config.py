@@ -9,11 +9,11 @@ class TrainingConfig:
 
     Attributes:
         seed: The same seed, data and stored social lists give the same model.
-        exchanges: The most held-out users whose social lists are asked for.
+        exchanges: The most panel members whose sketches or social lists are asked for.
     """
 
     seed: int = 0
-    exchanges: int = 250
+    exchanges: int = 2000
 
     def __post_init__(self) -> None:
         if not (0 <= self.seed < 2**32 and self.exchanges >= 0):

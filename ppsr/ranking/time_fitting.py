@@ -4,7 +4,7 @@ The weights are fitted on the latest weeks, with sources that were built from wh
 They are then applied to sources that were built from everything.
 """
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -22,7 +22,7 @@ from ppsr.ranking.fitting import TrainingData, fit_sources
 from ppsr.ranking.model import Further, Model, top
 from ppsr.ranking.softmax import fit_weights, ndcg
 from ppsr.ranking.timing import DAY, NEXT, RELATED, TOGETHER, Timing
-from ppsr.ranking.validation import LINKED_PER_EXCHANGE, Figures, Question
+from ppsr.ranking.validation import Figures, Question
 
 # The weights are fitted on this many days, but on no more than this share of the baskets.
 WINDOW_DAYS, WINDOW_SHARE = 28, 0.25
@@ -238,11 +238,6 @@ class TimeValidation:
         """The primary keys of the users who are asked, those with no history first."""
         asked = (each.user for kind in timing.QUESTIONS[:2] for each in self.questions[kind])
         return list(dict.fromkeys(asked))
-
-    def users_to_exchange(self, linked: Collection[int]) -> list[int]:
-        """Those of `users` whose social lists are worth an exchange."""
-        users = [user for user in self.users if user in linked]
-        return users[: min(self.config.exchanges, len(linked) // LINKED_PER_EXCHANGE)]
 
     def weigh(
         self,

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from ppsr.arrays import Floats, Integers, Mask, Positions, PrimaryKeys
 from ppsr.clustering.views import ClusteringConfig
+from ppsr.exchange.terms import Method
 from ppsr.feedback import Opinions, Taste
 from ppsr.ranking.config import TrainingConfig
 from ppsr.ranking.fitting import TrainingData, fit_sources
@@ -37,6 +38,22 @@ def split_into_folds(users: PrimaryKeys, seed: int) -> list[PrimaryKeys]:
     drawn = draw(users, seed)
     order = np.argsort(drawn)
     return [users[order][drawn[order] % FOLDS == fold] for fold in range(FOLDS)]
+
+
+def users_to_exchange(
+    opinions: Opinions, linked: Collection[int], config: TrainingConfig, method: Method
+) -> list[int]:
+    """A uniform sample of the panel, which begins with the users who are held out first.
+
+    The provider sees who is asked about, so the choice must not depend on what anyone likes.
+    """
+    panel, count = (
+        np.intersect1d(opinions.users, np.array(list(linked), np.int64)),
+        config.exchanges,
+    )
+    if method == Method.DIRECT:
+        count = min(count, MOST_DIRECT_EXCHANGES, len(panel) // MEMBERS_PER_DIRECT_EXCHANGE)
+    return [int(user) for user in np.concatenate(split_into_folds(panel, config.seed))[:count]]
 
 
 @dataclass(frozen=True)
@@ -138,10 +155,9 @@ class Precision:
 # Folds are added until they hold out the first number of users. None holds out over the second.
 ENOUGH_USERS = 600
 MOST_USERS = 1000
-# An exchange is costly, so there is one for every so many linked users, and first for those with
-# enough likes to tell a good list from a bad one.
-LINKED_PER_EXCHANGE = 10
-TELLING_LIKES = 5
+# A direct exchange is costly, so a training has one for every so many panel members, up to a limit.
+MEMBERS_PER_DIRECT_EXCHANGE = 10
+MOST_DIRECT_EXCHANGES = 250
 
 CASES = ("without_a_social_list", "with_a_social_list")
 # Tables by name, each with a row for every history length. It is fit for JSON.
@@ -185,12 +201,6 @@ class Validation:
     def users(self) -> list[int]:
         """The primary keys of all held-out users."""
         return [user for fold in self.folds for user in fold.held_out.likes]
-
-    def users_to_exchange(self, linked: Collection[int]) -> list[int]:
-        """The held-out users whose social lists are worth an exchange."""
-        likes = {u: len(items) for fold in self.folds for u, items in fold.held_out.likes.items()}
-        users = sorted(filter(linked.__contains__, likes), key=lambda u: likes[u] < TELLING_LIKES)
-        return users[: min(self.config.exchanges, len(linked) // LINKED_PER_EXCHANGE)]
 
     def weigh(
         self,

@@ -100,7 +100,10 @@ class SocialGraph:
         reached[target] = 1
         closeness = np.zeros(self._accounts)
         for step in range(self._config.diffusion_steps):
-            reached = self._ties @ reached
+            # The first steps reach few accounts, and then only those rows need reading.
+            near = np.flatnonzero(reached)
+            is_local = len(near) < self._accounts / 5
+            reached = reached[near] @ self._ties[near] if is_local else self._ties @ reached
             closeness += self._config.diffusion_damping**step * reached
         return closeness
 

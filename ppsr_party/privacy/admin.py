@@ -5,7 +5,7 @@ from uuid import UUID
 
 from django.contrib import admin
 from django.core.paginator import Paginator
-from django.db.models import Exists, Func, IntegerField, Model, OuterRef, Q, QuerySet
+from django.db.models import Case, Exists, Func, IntegerField, Model, OuterRef, Q, QuerySet, When
 from django.http import Http404, HttpRequest
 from django.urls import reverse
 from django.utils.text import capfirst
@@ -30,7 +30,9 @@ class KeyAdmin(ConsoleAdmin[Key]):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Key]:
         newer = Key.objects.filter(purpose=OuterRef("purpose"), pk__gt=OuterRef("pk"))
-        size = Func("public", function="bit_length", output_field=IntegerField())
+        bits = Func("public", function="bit_length", output_field=IntegerField())
+        # Bases are stored with their proof, whose length would mislead.
+        size = Case(When(~Q(purpose=Key.Purpose.BASES), then=bits))
         return super().get_queryset(request).annotate(is_replaced=Exists(newer), size=size)
 
     def status(self, key: Any) -> str:

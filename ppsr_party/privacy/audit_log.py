@@ -1,6 +1,7 @@
 """Writing and reading the audit log."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -10,7 +11,7 @@ import msgspec
 from django.conf import settings
 from django.db.models.functions import Now
 
-from ppsr.exchange.messages import CertifiedKey, Message
+from ppsr.exchange.messages import CertifiedBases, CertifiedKey, Message
 from ppsr_party.privacy.models import AuditEntry
 
 
@@ -36,23 +37,27 @@ class Conversation:
     subject: int | None = None
 
     def sent(self, message: Message) -> None:
-        self._log("sent", message)
+        log_message("sent", message, [self])
 
     def received(self, message: Message) -> None:
-        self._log("received", message)
+        log_message("received", message, [self])
 
     def note(self, event: str, **details: Any) -> None:
         record(event, **vars(self), **details)
 
-    def _log(self, verb: str, message: Message) -> None:
-        body = message.encode()
-        fields = msgspec.structs.asdict(message)
-        self.note(
-            f"{verb} {type(message).__name__}",
-            bytes=len(body),
-            sha256=hashlib.sha256(body).hexdigest(),
-            fields={name: _described(name, value) for name, value in fields.items()},
-        )
+
+def log_message(verb: str, message: Message, conversations: Iterable[Conversation]) -> None:
+    """A message about several targets is in the log of each one's exchange."""
+    body, fields = message.encode(), msgspec.structs.asdict(message)
+    details = {
+        "bytes": len(body),
+        "sha256": hashlib.sha256(body).hexdigest(),
+        "fields": {name: _described(name, value) for name, value in fields.items()},
+    }
+    event = f"{verb} {type(message).__name__}"
+    AuditEntry.objects.bulk_create(
+        AuditEntry(event=event, details=details, **vars(each)) for each in conversations
+    )
 
 
 def _described(name: str, value: Any) -> Any:
@@ -60,8 +65,14 @@ def _described(name: str, value: Any) -> Any:
     match name, value:
         case "social_id", _:
             return "the target's id"
-        case "social_ids", _:
+        case "social_ids" | "links" | "unlinked" | "targets", _:
             return f"{len(value):,} ids"
+        case "answers", _:
+            return f"{len(value):,} encrypted sums or refusals"
+        case "blum_proof" | "factors_proof", _:
+            return f"{len(value):,} bytes"
+        case _, CertifiedBases():
+            return f"bases {hashlib.sha256(value.published).hexdigest()[:16]}, proved and signed"
         case "modulus", _:
             return f"public key {hashlib.sha256(value).hexdigest()[:16]}"
         case "signer", _:

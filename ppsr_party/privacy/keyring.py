@@ -11,6 +11,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, ProtectedError
 from django.db.models.functions import Now
 
+from ppsr.exchange.commitments import generate_bases
 from ppsr.exchange.paillier import PrivateKey, generate_key
 from ppsr_party.api import sealing
 from ppsr_party.privacy import audit_log
@@ -37,6 +38,8 @@ def rotate(purpose: Key.Purpose) -> Key:
     if purpose == Key.Purpose.IDENTITY:
         identity = Ed25519PrivateKey.generate()
         public, private = identity.public_key().public_bytes_raw(), identity.private_bytes_raw()
+    elif purpose == Key.Purpose.BASES:
+        public, private = generate_bases(settings.PPSR_KEY_BITS), b""
     else:
         paillier = generate_key(settings.PPSR_KEY_BITS)
         public, private = paillier.public.to_bytes(), paillier.to_bytes()

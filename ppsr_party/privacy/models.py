@@ -9,6 +9,7 @@ class Key(models.Model):
     class Purpose(models.TextChoices):
         WEIGHTS = "weights", "The provider's Paillier key"
         ROWS = "rows", "The recommender's Paillier key, for stored rows"
+        BASES = "bases", "The provider's bases, for the proofs of stored rows"
         IDENTITY = "identity", "The provider's identity, which partners pin"
 
     purpose = models.CharField(max_length=10, choices=Purpose)

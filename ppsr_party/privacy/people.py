@@ -10,6 +10,13 @@ from ppsr_party.privacy.models import AuditEntry
 from ppsr_party.records import store
 from ppsr_party.records.tables import Table
 
+# How a withdrawal names a social id: by its SHA-256, in hexadecimal.
+SOCIAL_ID_DIGEST = models.Func(
+    "social_id",
+    template="encode(sha256(convert_to(%(expressions)s, 'UTF8')), 'hex')",
+    output_field=models.TextField(),
+)
+
 
 @transaction.atomic
 def erase(table: Table, people: models.QuerySet[models.Model]) -> int:

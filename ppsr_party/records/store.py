@@ -149,10 +149,13 @@ class _Writer:
 
     def _without_clashes(self, chunk: Numbered, unique: Field) -> Numbered:
         (key,) = self.table.keys
-        taken = self.table.matching({}).filter(
-            **{f"{unique.column}__in": [row[unique.column] for _, row in chunk]}
+        values = {f"{unique.column}__in": [row[unique.column] for _, row in chunk]}
+        holders = dict(
+            self.table.matching({}).filter(**values).values_list(unique.column, key.column)
         )
-        holders = dict(taken.values_list(unique.column, key.column))
+        # A value that is new to this scope must be new to every other, too.
+        anywhere = self.table.model._default_manager.filter(**values)
+        holders = dict.fromkeys(anywhere.values_list(unique.column, flat=True)) | holders
         kept = []
         for number, row in chunk:
             if holders.setdefault(row[unique.column], row[key.column]) == row[key.column]:

@@ -80,7 +80,7 @@ class Table:
     # Checks a row as a whole, raising BadField, and may add the columns in `derived`.
     refine: Callable[[Row], None] | None = None
     derived: tuple[str, ...] = ()
-    # A field other than the key that no two rows of one scope may share.
+    # A field other than the key that no two rows may share, in any scope.
     unique: str = ""
     # Writes a batch's chunks in place of `store.upsert`, and counts the rows created and changed.
     write: Callable[[Iterable[list[Row]]], tuple[int, int]] | None = None
@@ -116,7 +116,8 @@ class Table:
         return earlier | later | {name: earlier.get(name, {}) | later[name] for name in columns}
 
     def clash(self) -> BadField:
-        return BadField(self.unique, f"already belongs to another {self.keys[0].name}")
+        owners = [self.keys[0].name, *(column.removesuffix("_id") for column in self.scope)]
+        return BadField(self.unique, f"already belongs to another {' or '.join(owners)}")
 
     def extra_for(self, name: str) -> Extra | None:
         return next((extra for extra in self.extras if name.startswith(extra.prefix)), None)

@@ -14,6 +14,8 @@ from ppsr_tools.stack.status import Status, describe_addresses
 
 SHOWN = 8
 _MEANINGS = {
+    "Targets": "a pseudonym that only these two parties share",
+    "Sketches": "32 noisy sums of the circle's tastes, with no names",
     "Open": "a pseudonym that only these two parties share",
     "Weights": "how alike each panel member is, unreadable without the key",
     "Slots": "a noisy score for each book, shuffled, with no names",

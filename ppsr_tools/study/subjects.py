@@ -1,6 +1,6 @@
 """What `evaluate` studies: a folder of files, or the operator's database."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
@@ -8,8 +8,13 @@ from random import Random
 import numpy as np
 from django.conf import settings
 
-from ppsr.exchange.epoch import freeze_panel
+from ppsr.arrays import Integers
+from ppsr.exchange.decoder import Decoder, PanelLikes
+from ppsr.exchange.epoch import freeze_panel, member_preferences
 from ppsr.exchange.in_the_clear import exchange_in_the_clear
+from ppsr.exchange.sketches import noise_deviation, sketch_in_the_clear
+from ppsr.exchange.tastes import taste_vectors, whole_rows
+from ppsr.exchange.terms import Method
 from ppsr.exchange.weights import weigh
 from ppsr.federation.scoring import SOURCES as FEDERATED
 from ppsr.ranking.fitting import TrainingData
@@ -21,6 +26,9 @@ from ppsr_tools.study.folders import NetworkFiles, ServiceFiles, read_network, r
 from recommender import sources
 from recommender.models import Item, User
 from recommender.training import job
+
+# A provider's default.
+MU = 1.0
 
 
 def from_database(seed: int) -> Subject:
@@ -34,6 +42,7 @@ def from_database(seed: int) -> Subject:
         taken.data,
         facts={"Social lists": "Those that real exchanges have stored"},
         linked=taken.social_ids,
+        method=settings.PPSR_EXCHANGE_METHOD,
         social_lists=lambda known, users: job.stored_social_lists(users),
         features=dict(User.objects.exclude(features={}).values_list("pk", "features")),
         further=lambda known: {**others, **sources_knowing(known, seed)},
@@ -73,12 +82,17 @@ def from_files(
     )
     if network is None:
         return subject
-    how = f"Exchanges with the real integers and noise (ε = {settings.PPSR_BLINDING.epsilon:g})"
+    method, both = (
+        settings.PPSR_EXCHANGE_METHOD,
+        _BothParties(service.social_ids, network, Random(seed)),
+    )
+    noise = f"ε = {settings.PPSR_BLINDING.epsilon:g}" if method == Method.DIRECT else f"μ = {MU:g}"
     return replace(
         subject,
-        facts={"Social lists": f"{how}, but no encryption"},
+        facts={"Social lists": f"Exchanges with the real noise ({noise}), but no encryption"},
         linked=service.social_ids,
-        social_lists=_BothParties(service.social_ids, network, seed).social_lists,
+        method=method,
+        social_lists=both.direct_lists if method == Method.DIRECT else both.decoded_sketches,
     )
 
 
@@ -86,19 +100,46 @@ def from_files(
 class _BothParties:
     social_ids: Mapping[int, str]
     network: NetworkFiles
-    seed: int
+    source: Random
 
-    def social_lists(self, known: TrainingData, users: Sequence[int]) -> dict[int, list[int]]:
-        blinding, links, source = settings.PPSR_BLINDING, self.network.links, Random(self.seed)
+    def decoded_sketches(self, known: TrainingData, users: Sequence[int]) -> dict[int, list[int]]:
+        members, _, preferences = member_preferences(known.opinions, self.social_ids, largest=1)
+        rows = whole_rows(taste_vectors(preferences))
+        sketches = {
+            user: sketch_in_the_clear(weights, rows, MU, self.source)
+            for user, weights in self._weights(members, users, Method.STORED_ROWS)
+        }
+        likes = PanelLikes.from_opinions(known.opinions, self.social_ids)
+        examples = [user for user in sketches if likes.has_any(self.social_ids[user])]
+        decoder = Decoder.from_rows(likes.items, rows, likes.of(members)).learn(
+            np.array([sketches[user] for user in examples]),
+            likes.of(self.social_ids[user] for user in examples),
+            float(noise_deviation(MU)) ** 2,
+        )
+        return {
+            user: decoder.lists(sketch[None], likes.of([self.social_ids[user]]))[0].tolist()
+            for user, sketch in sketches.items()
+        }
+
+    def direct_lists(self, known: TrainingData, users: Sequence[int]) -> dict[int, list[int]]:
+        blinding, lists = settings.PPSR_BLINDING, {}
         panel = freeze_panel(
             known.opinions, self.social_ids, blinding.largest_preference, settings.PPSR_EPOCH
         )
-        accounts = np.array([links.get(social_id, -1) for social_id in panel.social_ids])
-        lists = {}
-        for user in users if panel.candidates else ():
-            if (target := links.get(self.social_ids.get(user, ""))) is not None:
-                similarities = self.network.graph.similarities(target)[accounts]
-                weights = weigh(similarities, (accounts >= 0) & (accounts != target), source)
-                played = exchange_in_the_clear(weights, panel.preferences, blinding, source)
+        for user, weights in self._weights(panel.social_ids, users, Method.DIRECT):
+            if panel.candidates:
+                played = exchange_in_the_clear(weights, panel.preferences, blinding, self.source)
                 lists[user] = [panel.candidates[column] for column in played.best]
         return lists
+
+    def _weights(
+        self, members: Sequence[str], users: Sequence[int], method: Method
+    ) -> Iterator[tuple[int, Integers]]:
+        """For each of the users whom the provider knows."""
+        links = self.network.links
+        accounts = np.array([links.get(social_id, -1) for social_id in members])
+        for user in users if members else ():
+            if (target := links.get(self.social_ids.get(user, ""))) is not None:
+                similarities = self.network.graph.similarities(target)[accounts]
+                eligible = (accounts >= 0) & (accounts != target)
+                yield user, weigh(similarities, eligible, self.source, method=method)

@@ -28,20 +28,22 @@ class ExchangeAdmin(StatefulAdmin[Exchange]):
         "pending": ("busy", Q(job__isnull=False, job__finished_at=None)),
         "failed": ("bad", Q(items=None)),
     }
-    deferred = ["blinding", "items"]
+    deferred = ["blinding", "items", "sketch"]
     ordering = ("-expires_at",)
     list_display = ["user", "status", "refusal", "created_at", "messages"]
     fields = [
         "user",
         "status",
         "refusal",
+        "refusal_detail",
+        "mu",
         "created_at",
         "messages",
         "expires_at",
         "job",
         "last_error",
     ]
-    search_fields = [*map(str, list_display), "expires_at", "job", "last_error"]
+    search_fields = ["user"]
     search_help_text = "User id"
     last_error = column("last error", "error")
     messages = column("messages", "reference", log_link)
@@ -89,10 +91,10 @@ def progress_of(epoch: Epoch) -> str:
 @admin.register(Epoch)
 class EpochAdmin(ConsoleAdmin[Epoch]):
     menu = Menu(320, "Exchange", "groups")
-    intro = "A frozen panel of linked users, whose preferences the exchanges draw on."
+    intro = "A frozen panel of linked users, whose tastes the exchanges draw on."
     when_empty = "Training makes one once linked users have given feedback."
     operations = [Renew]
-    deferred = ["candidates"]
+    deferred = ["candidates", "bases"]
     list_display = ["reference", "status", "method", "panel_size", "created_at"]
     fields = ["status", "refusal", "method", "panel_size", "departures", "created_at", "messages"]
     messages = column("messages", "reference", log_link)

@@ -5,15 +5,17 @@ from typing import Any
 from django import forms
 from django.conf import settings
 from django.db import transaction
+from django.db.models.functions import Now
 from django.urls import reverse
 
+from ppsr.exchange.terms import Method
 from ppsr_party.console import dashboard, display, pages
 from ppsr_party.console.display import Card, Menu
 from ppsr_party.console.pages import ChangeSettings, Operation
 from ppsr_party.privacy import audit_log
 from recommender.admin.exchanges import progress_of
 from recommender.exchange import budget, pairing
-from recommender.models import Epoch, Provider
+from recommender.models import Epoch, Exchange, Provider
 
 UNPAIRED = "Not paired. Lists are made from this recommender's own data alone."
 
@@ -48,6 +50,7 @@ class WhilePaired(Operation):
 
 class ChangeLimits(WhilePaired, ChangeSettings):
     title = "Change the limits"
+    explanation = "They apply to the direct method."
     fields = ["largest_epsilon", "daily_epsilon"]
 
     def subject(self) -> Provider:
@@ -85,22 +88,40 @@ class Pairing(pages.Page):
         if (provider := pairing.current()) is None:
             return [Card("Provider", display.note(UNPAIRED))]
         identity = {"Pinned identity": display.code(provider.fingerprint)}
+        return [
+            Card("Provider", display.facts(_status_facts(provider) | identity)),
+            _privacy(provider),
+        ]
+
+
+def _privacy(provider: Provider) -> Card:
+    if settings.PPSR_EXCHANGE_METHOD == Method.DIRECT:
         limits = {
+            "Method": Method.DIRECT,
             "ε of an exchange": settings.PPSR_BLINDING.epsilon,
             "Largest ε allowed": provider.largest_epsilon,
             "ε spent today": _spending(provider),
         }
-        return [
-            Card("Provider", display.facts(_status_facts(provider) | identity)),
-            Card("Privacy", display.facts(limits), footnote="A smaller ε means more noise."),
-        ]
+        return Card("Privacy", display.facts(limits), footnote="A smaller ε means more noise.")
+    current = Exchange.objects.filter(expires_at__gt=Now())
+    facts = {
+        "Method": Method.STORED_ROWS,
+        "Stored sketches": current.filter(sketch__len__gt=0).count(),
+        "Implausible sketches": current.filter(sketch__len=0).count(),
+        "Users whose budget is spent": current.filter(refusal="target_budget").count(),
+    }
+    footnote = "The provider decrypts nothing. It adds the noise, and sets each user's budget."
+    return Card("Privacy", display.facts(facts), footnote=footnote)
 
 
 @dashboard.card("recommender.view_provider", position=25)
 def provider_status() -> Card:
     body = display.note(UNPAIRED)
     if provider := pairing.current():
-        body = display.facts(_status_facts(provider) | {"ε spent today": _spending(provider)})
+        facts = _status_facts(provider)
+        if settings.PPSR_EXCHANGE_METHOD == Method.DIRECT:
+            facts["ε spent today"] = _spending(provider)
+        body = display.facts(facts)
     return Card("Provider", body, reverse("admin:pairing"))
 
 
@@ -108,7 +129,7 @@ def _status_facts(provider: Provider) -> dict[str, Any]:
     facts = {"Status": display.badge("paired", "good"), "Address": provider.url}
     if provider.trouble:
         facts |= {"Status": display.badge("failing", "bad"), "Last call": provider.trouble}
-    epoch = Epoch.objects.defer("candidates").order_by("pk").last()
+    epoch = Epoch.objects.defer("candidates", "bases").order_by("pk").last()
     if epoch is None:
         return facts | {"Newest epoch": "None. Training makes one once linked users have feedback."}
     facts["Newest epoch"] = display.link_to(epoch, progress_of(epoch))

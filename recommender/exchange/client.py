@@ -1,13 +1,12 @@
 """Calls to the provider. Each can be repeated without harm, and each goes in the audit log."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from uuid import UUID
 
 import msgspec
 from django.db import transaction
-from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from ppsr.exchange import identity, messages
@@ -15,7 +14,8 @@ from ppsr.exchange.messages import AnyMessage, Message
 from ppsr.exchange.terms import ExchangeError
 from ppsr_party.api import sealing
 from ppsr_party.calls import Refused, Unavailable, call
-from ppsr_party.privacy.audit_log import Conversation
+from ppsr_party.privacy.audit_log import Conversation, log_message
+from ppsr_party.privacy.people import SOCIAL_ID_DIGEST
 from ppsr_party.records import revisions
 from recommender.exchange import epochs
 from recommender.models import Epoch, Exchange, Member, Provider, User
@@ -38,64 +38,92 @@ class _Problem(msgspec.Struct):
 
 
 class ProviderClient:
-    def __init__(self, provider: Provider, subject: int | None = None) -> None:
-        """`subject` is the primary key of the user whom the calls are about."""
+    def __init__(self, provider: Provider) -> None:
         self.provider = provider
-        self._subject = subject
         self._secret = sealing.unseal(provider.sealed_secret, SECRET_LABEL).decode()
 
     def offer(self, epoch: UUID, offer: messages.Offer) -> messages.Acceptance:
-        return self._ask(epoch, f"epochs/{epoch}", offer, messages.Acceptance)
+        return self._ask(self._log(epoch), f"epochs/{epoch}", offer, messages.Acceptance)
+
+    def prove_key(self, epoch: UUID, proof: messages.KeyProof) -> None:
+        self._put(self._log(epoch), f"epochs/{epoch}/key", proof)
 
     def send_members(self, epoch: UUID, chunk: int, members: messages.Members) -> None:
-        self._put(epoch, f"epochs/{epoch}/chunks/{chunk}", members)
+        self._put(self._log(epoch), f"epochs/{epoch}/chunks/{chunk}", members)
 
     def activate(self, epoch: UUID) -> None:
-        self._put(epoch, f"epochs/{epoch}/activation", messages.Activation(version=1))
+        self._put(self._log(epoch), f"epochs/{epoch}/activation", messages.Activation(version=2))
+
+    def sketches(
+        self, message: messages.Targets, users: Sequence[int]
+    ) -> list[messages.Sum | messages.Refusal]:
+        """An answer for each target. `users` are their primary keys, for the log."""
+        logs = [
+            Conversation(self.provider.url, target.exchange, user)
+            for target, user in zip(message.targets, users, strict=True)
+        ]
+        answers = self._ask(logs, "sketches", message, messages.Sketches).answers
+        if len(answers) != len(logs):
+            raise ExchangeError(f"Expected {len(logs)} answers, but got {len(answers)}.")
+        return answers
 
     def open(
-        self, reference: UUID, message: messages.Open, reply: type[AnyMessage], ciphertexts: int
-    ) -> AnyMessage:
-        limit = messages.limit_for(ciphertexts)
-        return self._ask(reference, f"exchanges/{reference}", message, reply, limit)
+        self, reference: UUID, user: int, message: messages.Open, panel_size: int
+    ) -> messages.Weights:
+        log, limit = self._log(reference, user), messages.limit_for(panel_size)
+        return self._ask(log, f"exchanges/{reference}", message, messages.Weights, limit)
 
-    def rank(self, reference: UUID, slots: messages.Slots) -> messages.Ranking:
-        return self._ask(reference, f"exchanges/{reference}/ranking", slots, messages.Ranking)
+    def rank(self, reference: UUID, user: int, slots: messages.Slots) -> messages.Ranking:
+        path = f"exchanges/{reference}/ranking"
+        return self._ask(self._log(reference, user), path, slots, messages.Ranking)
 
-    def notify(self, notices: messages.Notices) -> messages.Withdrawals:
-        """Empty notices and replies say nothing, and would fill the log."""
+    def notify(
+        self, departed: Sequence[tuple[UUID, int]] = (), heard: messages.Withdrawals | None = None
+    ) -> messages.Withdrawals:
+        """Says who has left, and that what was last `heard` is done. Checks the pinned identity."""
+        held = Epoch.objects.exclude(state=Epoch.State.REFUSED).values_list("reference", flat=True)
+        notices = messages.Notices(
+            version=2,
+            epochs=list(held),
+            departed=list(departed),
+            dropped=heard.exchanges if heard else [],
+            unlinked=heard.links if heard else [],
+        )
+        # Empty notices and replies say nothing, and would fill the log.
         log = Conversation(self.provider.url)
-        if notices.departed or notices.dropped:
+        if departed or heard:
             log.sent(notices)
         body = self._answer("notices", notices.encode(), messages.Withdrawals.LIMIT)
         reply = messages.decode(messages.Withdrawals, body)
-        if reply.exchanges:
+        if reply.exchanges or reply.links:
             log.received(reply)
+        identity.require_pinned(reply.signer, self.provider.fingerprint)
         return reply
 
-    def _log(self, reference: UUID) -> Conversation:
-        return Conversation(self.provider.url, reference, self._subject)
+    def _log(self, reference: UUID, user: int | None = None) -> list[Conversation]:
+        return [Conversation(self.provider.url, reference, user)]
 
     def _ask(
         self,
-        reference: UUID,
+        logs: list[Conversation],
         path: str,
         message: Message,
         kind: type[AnyMessage],
-        limit: int = Message.LIMIT,
+        limit: int = 0,
     ) -> AnyMessage:
-        reply = messages.decode(kind, self._put(reference, path, message, limit))
-        self._log(reference).received(reply)
+        reply = messages.decode(kind, self._put(logs, path, message, limit or kind.LIMIT))
+        log_message("received", reply, logs)
         return reply
 
     def _put(
-        self, reference: UUID, path: str, message: Message, limit: int = Message.LIMIT
+        self, logs: list[Conversation], path: str, message: Message, limit: int = Message.LIMIT
     ) -> bytes:
-        self._log(reference).sent(message)
+        log_message("sent", message, logs)
         try:
             return self._answer(path, message.encode(), limit)
         except Refused as refusal:
-            self._log(reference).note("was refused", code=refusal.code)
+            for log in logs:
+                log.note("was refused", code=refusal.code)
             raise
 
     def _answer(self, path: str, content: bytes, limit: int) -> bytes:
@@ -126,8 +154,13 @@ def _error(status: int, body: bytes) -> Exception:
     # A conflict is a race at the provider, such as with a link that was being withdrawn.
     if status >= 500 or problem.code == "conflict":
         return Unavailable(f"The provider is in trouble: {_printable(problem.detail)[:300]}")
-    detail = f"The provider refused: {_printable(problem.detail)[:300]}"
-    return Refused(_printable(problem.code)[:50] or "refused", detail)
+    return refusal_from(problem.code, problem.detail)
+
+
+def refusal_from(code: str, detail: str) -> Refused:
+    """The provider's words, made safe to store and to show."""
+    words = f"The provider refused: {_printable(detail)[:300]}"
+    return Refused(_printable(code)[:50] or "refused", words)
 
 
 def _printable(text: str) -> str:
@@ -139,7 +172,7 @@ KEPT_WHILE_REFUSED = timedelta(days=1)
 
 
 @contextmanager
-def calling(subject: int | None = None) -> Iterator[ProviderClient]:
+def calling() -> Iterator[ProviderClient]:
     """Raises RetryLater if the provider is away, and Refused if it refuses or talks nonsense.
 
     The notices check the pinned fingerprint before any id is sent, and keep anyone who has left out
@@ -147,7 +180,7 @@ def calling(subject: int | None = None) -> Iterator[ProviderClient]:
     """
     if (provider := Provider.objects.first()) is None:
         raise JobFailed("No provider is paired.")
-    client = ProviderClient(provider, subject)
+    client = ProviderClient(provider)
     try:
         _swap_notices(client)
         yield client
@@ -190,35 +223,36 @@ def _record_error(provider: Provider, trouble: str) -> None:
 MOST_CALLS = 1000
 
 
-def notices(departed: list[tuple[UUID, int]], dropped: list[UUID]) -> messages.Notices:
-    held = Epoch.objects.exclude(state=Epoch.State.REFUSED).values_list("reference", flat=True)
-    return messages.Notices(version=1, epochs=list(held), departed=departed, dropped=dropped)
-
-
 def _swap_notices(client: ProviderClient) -> None:
     """Tells the provider which members have left, and hears which targets have withdrawn."""
     departed = Member.objects.filter(social_id="").order_by("pk")
     columns = departed.values_list("pk", "epoch__reference", "position", "epoch__state")
-    last, dropped = 0, list[UUID]()
+    last, heard = 0, None
     for _ in range(MOST_CALLS):
         rows = list(columns.filter(pk__gt=last)[: messages.MOST_NOTICES])
-        places = [(epoch, position) for _, epoch, position, _ in rows]
-        reply = client.notify(notices(places, dropped))
-        identity.require_pinned(reply.signer, client.provider.fingerprint)
+        reply = client.notify([(epoch, position) for _, epoch, position, _ in rows], heard)
+        if client.provider.partner is None:
+            client.provider.partner = reply.partner
+            Provider.objects.filter(partner=None).update(partner=reply.partner)
         # While an epoch is uploading, a chunk with the row may still be on its way.
         if told := [pk for pk, _, _, state in rows if state == Epoch.State.SERVING]:
             Member.objects.filter(pk__in=told).delete()
-        if dropped := reply.exchanges:
-            _unlink(Exchange.objects.filter(reference__in=dropped))
+        if heard := reply if reply.exchanges or reply.links else None:
+            _unlink(heard)
         elif len(rows) < messages.MOST_NOTICES:
             return
         last = rows[-1][0] if rows else last
 
 
 @transaction.atomic
-def _unlink(withdrawn: QuerySet[Exchange]) -> None:
+def _unlink(withdrawals: messages.Withdrawals) -> None:
     """Their ids are forgotten too, or later panels and requests would still tell the provider."""
-    social_ids = list(withdrawn.values_list("social_id", flat=True))
+    targets = Exchange.objects.filter(reference__in=withdrawals.exchanges)
+    linked = User.objects.alias(digest=SOCIAL_ID_DIGEST).filter(digest__in=withdrawals.links)
+    social_ids = [
+        *linked.values_list("social_id", flat=True),
+        *targets.values_list("social_id", flat=True),
+    ]
     User.objects.filter(social_id__in=social_ids).update(social_id="")
     Exchange.objects.filter(social_id__in=social_ids).delete()
     epochs.note_unlinked(social_ids)

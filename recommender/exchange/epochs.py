@@ -3,41 +3,39 @@
 import hashlib
 import secrets
 import uuid
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from datetime import datetime, timedelta
-from functools import lru_cache
-from itertools import islice
+from itertools import islice, starmap
 
 import numpy as np
 from django.conf import settings
 from django.db import transaction
 from django.db.models import Exists, F, OuterRef, QuerySet
 from django.utils import timezone
-from scipy.sparse import csc_array, csr_array
+from scipy.sparse import csr_array
 
-from ppsr.exchange.epoch import Panel, freeze_panel
+from ppsr.exchange.decoder import PanelLikes
+from ppsr.exchange.epoch import Panel, freeze_panel, member_preferences
+from ppsr.exchange.tastes import rotation, taste_vectors, whole_rows
 from ppsr.exchange.terms import Method
 from ppsr.feedback import Opinions
 from ppsr_party.privacy import keyring
 from ppsr_party.privacy.models import Key
 from ppsr_party.records import revisions
+from recommender.exchange import decoders
 from recommender.models import Epoch, Exchange, Feedback, Member, Provider, User
 from recommender.selectors import read_opinions
 from workers import jobs
 from workers.jobs import Lease
 from workers.models import Job, Priority, Queue
 
+FREEZE_JOB = "freeze epoch"
 OFFER_JOB = "offer epoch"
 CHUNK_JOB = "upload chunk"
 ACTIVATE_JOB = "activate epoch"
-
-
-def methods(panel_size: int) -> list[Method]:
-    """Those that this recommender allows, the cheaper for such a panel first."""
-    if settings.PPSR_EXCHANGE_METHOD:
-        return [settings.PPSR_EXCHANGE_METHOD]
-    both = [Method.DIRECT, Method.STORED_ROWS]
-    return both if panel_size <= settings.PPSR_STORED_ROWS_ABOVE else both[::-1]
+# Stored rows are uploaded before they are due if the panel has grown by this factor.
+GROWTH = 1.25
 
 
 def lock() -> None:
@@ -46,14 +44,15 @@ def lock() -> None:
 
 
 def serving() -> Epoch | None:
-    return Epoch.objects.filter(state=Epoch.State.SERVING).select_related("key").first()
+    epochs = Epoch.objects.filter(state=Epoch.State.SERVING).select_related("key")
+    return epochs.defer("bases", "key__sealed").first()
 
 
 def start(epoch: Epoch) -> None:
     """Under a new reference, so that the jobs of an earlier offer find nothing left to do."""
     epoch.reference, epoch.state = uuid.uuid4(), Epoch.State.OFFERED
-    epoch.offered_at, epoch.method, epoch.uploaded, epoch.refusal = timezone.now(), "", 0, ""
-    epoch.save(update_fields=["reference", "state", "offered_at", "method", "uploaded", "refusal"])
+    epoch.offered_at, epoch.uploaded, epoch.refusal = timezone.now(), 0, ""
+    epoch.save(update_fields=["reference", "state", "offered_at", "uploaded", "refusal"])
     if Provider.objects.exists():
         enqueue_step(OFFER_JOB, str(epoch.reference))
 
@@ -96,36 +95,85 @@ def try_again(*, refused_before: datetime) -> Epoch | None:
     return epoch
 
 
-FREEZE_JOB = "freeze epoch"
-# Stored rows are uploaded before they are due if the panel has grown by this factor.
-GROWTH = 1.25
-
-
 def freeze(opinions: Opinions, social_ids: Mapping[int, str], *, force: bool = False) -> None:
-    """Starts a new epoch if one is called for. `social_ids` is by user key."""
+    """Starts a new epoch if one is called for. `social_ids` is by the user's primary key."""
+    if settings.PPSR_EXCHANGE_METHOD == Method.DIRECT:
+        _freeze_preferences(opinions, social_ids, force)
+    else:
+        _freeze_rows(opinions, social_ids, force)
+
+
+def _freeze_rows(opinions: Opinions, social_ids: Mapping[int, str], force: bool) -> None:
+    """Whether and when there is an epoch depends on who has feedback, never on what they like."""
+    members, _, likes = member_preferences(opinions, social_ids, largest=1)
+    if not members:
+        Epoch.objects.all().delete()
+        return
+    newest = Epoch.objects.order_by("pk").last()
+    if not force and _is_usable(newest) and newest and len(members) <= GROWTH * newest.panel_size:
+        return
+    vectors, axes = taste_vectors(likes), uuid.uuid4()
+    if newest and newest.axes:
+        old = dict(newest.member_set.values_list("social_id", "row").iterator())
+        both = [position for position, member in enumerate(members) if member in old]
+        turn = rotation(vectors[both], np.array([old[members[position]] for position in both]))
+        if turn is not None:
+            vectors, axes = vectors @ turn, newest.axes
+    epoch = Epoch(axes=axes, candidates=[], slots=0, largest_preference=1, panel_size=len(members))
+    rows = zip(members, whole_rows(vectors), strict=True)
+    panel_likes = PanelLikes.from_opinions(opinions, social_ids)
+    with _beginning(
+        epoch, (Member(social_id=id_, row=row.tolist(), columns=[]) for id_, row in rows)
+    ):
+        decoders.fit(epoch, panel_likes)
+
+
+def _freeze_preferences(opinions: Opinions, social_ids: Mapping[int, str], force: bool) -> None:
     config = settings.PPSR_BLINDING
     panel = freeze_panel(opinions, social_ids, config.largest_preference, settings.PPSR_EPOCH)
     if not panel.candidates:
         Epoch.objects.all().delete()
         return
-    key, digest = keyring.current(Key.Purpose.ROWS), _digest(panel)
+    terms = {
+        "slots": config.slots,
+        "largest_preference": config.largest_preference,
+        "digest": _digest(panel),
+    }
+    newest = Epoch.objects.order_by("pk").last()
+    if not force and _is_usable(newest) and all(getattr(newest, k) == v for k, v in terms.items()):
+        return
+    order = secrets.SystemRandom().sample(range(len(panel.candidates)), len(panel.candidates))
+    preferences = csr_array(panel.preferences[:, order])
+
+    def member(position: int, social_id: str) -> Member:
+        row = slice(*preferences.indptr[position : position + 2])
+        columns = np.repeat(preferences.indices[row], preferences.data[row]).tolist()
+        return Member(social_id=social_id, columns=columns)
+
+    candidates = [panel.candidates[column] for column in order]
+    epoch = Epoch(candidates=candidates, panel_size=len(panel.social_ids), **terms)
+    with _beginning(epoch, starmap(member, enumerate(panel.social_ids))):
+        pass
+
+
+@contextmanager
+def _beginning(epoch: Epoch, members: Iterator[Member]) -> Iterator[None]:
+    """Saves the epoch in place of any that is not yet serving, and offers it after the block."""
+    epoch.method, epoch.key = settings.PPSR_EXCHANGE_METHOD, keyring.current(Key.Purpose.ROWS)
+    # A key of the first release may be of a kind that cannot be proved.
+    if not keyring.open_paillier(epoch.key.fingerprint).is_blum:
+        epoch.key = keyring.rotate(Key.Purpose.ROWS)
     with transaction.atomic():
         lock()
-        newest = Epoch.objects.order_by("pk").last()
-        if newest and not force and _is_good_enough(newest, panel, digest):
-            return
         Epoch.objects.exclude(state=Epoch.State.SERVING).delete()
-        order = secrets.SystemRandom().sample(range(len(panel.candidates)), len(panel.candidates))
-        epoch = Epoch.objects.create(
-            key=key,
-            candidates=[panel.candidates[column] for column in order],
-            slots=config.slots,
-            largest_preference=config.largest_preference,
-            panel_size=len(panel.social_ids),
-            digest=digest,
-        )
-        _store_members(epoch, panel.social_ids, csr_array(panel.preferences[:, order]))
+        epoch.save()
+        numbered = enumerate(members)
+        while batch := list(islice(numbered, 5000)):
+            for position, member in batch:
+                member.epoch, member.position = epoch, position
+            Member.objects.bulk_create(member for _, member in batch)
         note_unlinked()
+        yield
         # The provider may well accept this panel.
         Exchange.objects.exclude(refusal="").delete()
         start(epoch)
@@ -138,35 +186,18 @@ def _digest(panel: Panel) -> str:
     return digest.hexdigest()
 
 
-def _is_good_enough(epoch: Epoch, panel: Panel, digest: str) -> bool:
-    config = settings.PPSR_BLINDING
-    allowed = methods(len(panel.social_ids))
-    method = epoch.method or allowed[0]
-    if (
-        _is_due(epoch)
-        or epoch.state == Epoch.State.REFUSED
-        or method not in allowed
-        or (epoch.slots, epoch.largest_preference) != (config.slots, config.largest_preference)
-    ):
+def _is_usable(epoch: Epoch | None) -> bool:
+    if epoch is None or _is_due(epoch) or epoch.state == Epoch.State.REFUSED:
         return False
-    if method == Method.STORED_ROWS:
-        return len(panel.social_ids) <= GROWTH * epoch.panel_size
-    return epoch.digest == digest
+    return bool(epoch.method == settings.PPSR_EXCHANGE_METHOD)
 
 
 def _is_due(epoch: Epoch) -> bool:
     return timezone.now() - epoch.created_at > timedelta(days=settings.PPSR_EPOCH_DAYS)
 
 
-def _store_members(epoch: Epoch, social_ids: list[str], preferences: csr_array) -> None:
-    def member(position: int, social_id: str) -> Member:
-        row = slice(*preferences.indptr[position : position + 2])
-        columns = np.repeat(preferences.indices[row], preferences.data[row]).tolist()
-        return Member(epoch=epoch, position=position, social_id=social_id, columns=columns)
-
-    members = (member(position, social_id) for position, social_id in enumerate(social_ids))
-    while batch := list(islice(members, 5000)):
-        Member.objects.bulk_create(batch)
+def is_being_frozen() -> bool:
+    return Job.objects.filter(kind=FREEZE_JOB, finished_at=None).exists()
 
 
 def renew() -> Job:
@@ -190,37 +221,15 @@ def rotate_key() -> Key:
     return key
 
 
-def freeze_now(lease: Lease) -> None:
+def freeze_now(lease: Lease, new_key: bool = False) -> None:
+    """The migration that deleted the rows without proofs asks for a `new_key`."""
+    if new_key:
+        keyring.rotate(Key.Purpose.ROWS)
     with revisions.snapshot():
         opinions = read_opinions(Feedback.objects.all())
         social_ids = dict(User.objects.exclude(social_id="").values_list("pk", "social_id"))
     freeze(opinions, social_ids, force=True)
     lease.finish()
-
-
-def read_members(
-    members: QuerySet[Member], rows: range, slots: int
-) -> tuple[dict[int, str], csr_array]:
-    """The ids by position, and the rows × slots preferences, of those who have not left."""
-    present = members.filter(position__gte=rows.start, position__lt=rows.stop).exclude(social_id="")
-    social_ids, row_of, column_of = {}, list[int](), list[int]()
-    for position, social_id, columns in present.values_list("position", "social_id", "columns"):
-        social_ids[position] = social_id
-        row_of += [position - rows.start] * len(columns)
-        column_of += columns
-    grades = np.ones(len(row_of), dtype=np.int64)
-    return social_ids, csr_array((grades, (row_of, column_of)), shape=(len(rows), slots))
-
-
-def preferences(epoch: Epoch) -> csc_array:
-    """The whole panel's, for the direct method."""
-    return _preferences(epoch.pk, epoch.panel_size, len(epoch.candidates), epoch.departures)
-
-
-@lru_cache(maxsize=1)
-def _preferences(epoch_id: int, panel_size: int, candidates: int, departures: int) -> csc_array:
-    members = Member.objects.filter(epoch=epoch_id)
-    return csc_array(read_members(members, range(panel_size), candidates)[1])
 
 
 def note_unlinked(social_ids: Collection[str] | None = None) -> None:
@@ -231,5 +240,5 @@ def note_unlinked(social_ids: Collection[str] | None = None) -> None:
 
 @transaction.atomic
 def remove_members(members: QuerySet[Member]) -> None:
-    if members.exclude(social_id="").update(social_id="", columns=[]):
+    if members.exclude(social_id="").update(social_id="", row=[], columns=[]):
         Epoch.objects.update(departures=F("departures") + 1)

@@ -7,14 +7,13 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils import timezone
 
-from ppsr.exchange import identity
 from ppsr.exchange.terms import ExchangeError
 from ppsr_party.api import sealing
 from ppsr_party.api.addresses import secure_url
 from ppsr_party.calls import Refused, Unavailable
 from ppsr_party.privacy import audit_log
 from recommender.exchange import epochs
-from recommender.exchange.client import SECRET_LABEL, Busy, ProviderClient, notices
+from recommender.exchange.client import SECRET_LABEL, Busy, ProviderClient
 from recommender.models import Exchange, Provider
 
 _CREDENTIAL = re.compile(r"([\w-]{1,100}):([0-9a-f]{64})", re.ASCII)
@@ -31,16 +30,21 @@ def pair(*, url: str, credential: str, check: bool = True) -> Provider:
     """
     if (parts := _CREDENTIAL.fullmatch(credential.strip())) is None:
         raise ValidationError({"credential": "This is not what `add-partner` printed."})
-    before = current()
-    provider = current() or Provider(pk=1)
-    provider.url, provider.fingerprint, provider.trouble = _address(url), parts[2], ""
-    provider.sealed_secret = sealing.seal(parts[1].encode(), SECRET_LABEL)
+    before, sealed = current(), sealing.seal(parts[1].encode(), SECRET_LABEL)
+    provider = Provider(url=_address(url), fingerprint=parts[2], sealed_secret=sealed)
     if check:
-        _try_out(provider)
+        provider.partner = _try_out(provider)
+    # Another partner's credential would not hear of the withdrawals that the stored lists await.
+    is_same = before is not None and (
+        credential_of(before) == parts[0]
+        or (check and (before.fingerprint, before.partner) == (parts[2], provider.partner))
+    )
+    fields = ("url", "fingerprint", "sealed_secret", "partner", "trouble")
     with transaction.atomic():
-        provider.save()
+        pairing = {name: getattr(provider, name) for name in fields}
+        provider, _ = Provider._base_manager.update_or_create(pk=1, defaults=pairing)
         audit_log.record("paired", counterpart=provider.url, fingerprint=provider.fingerprint)
-        if before and before.fingerprint == provider.fingerprint:
+        if is_same:
             # Whatever the last credential was refused may succeed under this one.
             Exchange.objects.exclude(refusal="").delete()
             epochs.try_again(refused_before=timezone.now())
@@ -57,10 +61,10 @@ def credential_of(provider: Provider) -> str:
 
 @transaction.atomic
 def unpair() -> None:
-    """Forgets the provider, and every list that came from it."""
+    """Forgets the provider, and every list that came from it. This side's limits stay."""
     for provider in Provider.objects.all():
         audit_log.record("unpaired", counterpart=provider.url)
-        provider.delete()
+    Provider.objects.update(url="", fingerprint="", sealed_secret=sealing.seal(b"", SECRET_LABEL))
     Exchange.objects.all().delete()
 
 
@@ -75,10 +79,10 @@ def _address(text: str) -> str:
     return url
 
 
-def _try_out(provider: Provider) -> None:
+def _try_out(provider: Provider) -> int:
+    """Which of the provider's partners the credential belongs to."""
     try:
-        reply = ProviderClient(provider).notify(notices(departed=[], dropped=[]))
-        identity.require_pinned(reply.signer, provider.fingerprint)
+        return ProviderClient(provider).notify().partner
     except (Unavailable, Busy) as reason:
         raise ValidationError({"url": str(reason)}) from None
     except (Refused, ExchangeError) as reason:

@@ -1,14 +1,19 @@
 """Each user's social list: starting the exchange that makes it."""
 
 import time
+import uuid
 from collections.abc import Callable
 from datetime import timedelta
 
+from django.conf import settings
 from django.db import transaction
 from django.db.models import Exists, F, Q, QuerySet
 from django.db.models.functions import Now
 from django.utils import timezone
 
+from ppsr.exchange.messages import MOST_TARGETS
+from ppsr.exchange.terms import Method
+from recommender.exchange import epochs
 from recommender.models import Epoch, Exchange, Provider, User
 from workers import jobs
 from workers.models import Job, Priority, Queue
@@ -29,8 +34,9 @@ def _outdated(insist: bool) -> Q:
 
 
 def provider_with_epoch() -> Provider | None:
-    """The provider, if there is one and there is an epoch to ask it about."""
-    return Provider.objects.filter(Exists(Epoch.objects.all())).first()
+    """The provider, if there is one and there is, or soon will be, an epoch to ask it about."""
+    freezing = Job.objects.filter(kind=epochs.FREEZE_JOB, finished_at=None)
+    return Provider.objects.filter(Exists(Epoch.objects.all()) | Exists(freezing)).first()
 
 
 @transaction.atomic
@@ -46,25 +52,36 @@ def request(users: QuerySet[User], priority: Priority, *, insist: bool = False) 
     theirs.filter(_outdated(insist)).delete()
     if not provider_with_epoch():
         return
-    under_way = theirs.filter(items=None).values("job")
-    Job.objects.filter(pk__in=under_way, priority__gt=priority).update(priority=priority)
+    # One that waits in a backlog moves to a job of its own.
+    behind = theirs.filter(
+        items=None, refusal="", job__priority__gt=priority, job__state=Job.State.QUEUED
+    )
+    moved = list(behind.only("pk"))
     served = set(theirs.values_list("user", flat=True))
     expiry = timezone.now() + GIVE_UP_AFTER
-    exchanges = [
+    new = [
         Exchange(user_id=user, social_id=social_id, expires_at=expiry)
         for user, social_id in links.items()
         if social_id and user not in served
     ]
-    arguments = [{"exchange_id": str(exchange.pk)} for exchange in exchanges]
-    queued = jobs.enqueue_many(JOB, arguments, queue=Queue.EXCHANGE, priority=priority)
-    for exchange, job in zip(exchanges, queued, strict=True):
-        exchange.job = job
-    Exchange.objects.bulk_create(exchanges, batch_size=5000)
+    size = 1 if settings.PPSR_EXCHANGE_METHOD == Method.DIRECT else MOST_TARGETS
+    count = -(-(len(moved) + len(new)) // size)
+    queued = jobs.enqueue_many(JOB, [{}] * count, queue=Queue.EXCHANGE, priority=priority)
+    for place, exchange in enumerate([*moved, *new]):
+        exchange.job = queued[place // size]
+    Exchange.objects.bulk_update(moved, ["job"], batch_size=500)
+    Exchange.objects.bulk_create(new, batch_size=5000)
 
 
-def refuse(exchanges: QuerySet[Exchange], code: str) -> None:
-    """Drops whatever they hold, and keeps requests from starting others for a while."""
-    exchanges.update(refusal=code, items=None, slots=None, blinding=None, expires_at=Now() + PAUSE)
+def reference_of(exchange: Exchange, epoch: Epoch) -> uuid.UUID:
+    """The provider's name for it: the same on every retry, unless the epoch has been replaced."""
+    return uuid.uuid5(exchange.pk, f"{epoch.reference}/{exchange.restarts}")
+
+
+def failures(exchanges: QuerySet[Exchange]) -> list[str]:
+    """For each of them that has no list, the reason in words."""
+    reasons = exchanges.filter(items=None).values_list("refusal_detail", "job__error")
+    return [refusal or error or "" for refusal, error in reasons]
 
 
 def resume_postponed() -> None:

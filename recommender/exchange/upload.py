@@ -7,8 +7,11 @@ from uuid import UUID
 from django.db.models import F
 
 from ppsr.exchange import messages
-from ppsr.exchange.recommender_rows import encrypt_rows
-from ppsr.exchange.terms import ExchangeError, Method
+from ppsr.exchange.commitments import Bases
+from ppsr.exchange.identity import verified_bases
+from ppsr.exchange.key_proofs import prove_key
+from ppsr.exchange.row_proofs import Statement, prove_row
+from ppsr.exchange.terms import SKETCH_LENGTH, ExchangeError, Method
 from ppsr_party.calls import Refused
 from ppsr_party.privacy import keyring
 from recommender.exchange import epochs, social_lists
@@ -26,19 +29,23 @@ def offer(lease: Lease, reference: str) -> None:
     if (epoch := _epoch(reference, Epoch.State.OFFERED)) is None:
         lease.finish()
         return
-    methods = epochs.methods(epoch.panel_size)
+    message = messages.Offer(
+        version=2,
+        panel_size=epoch.panel_size,
+        method=Method(epoch.method),
+        modulus=bytes(epoch.key.public),
+    )
     with _calling(epoch) as client:
-        message = messages.Offer(
-            version=1,
-            panel_size=epoch.panel_size,
-            methods=methods,
-            modulus=bytes(epoch.key.public),
-            slots=epoch.slots,
-        )
         accepted = client.offer(epoch.reference, message)
         count = -(-epoch.panel_size // accepted.chunk_size)
-        if accepted.method not in methods or count > MOST_CHUNKS:
+        if count > MOST_CHUNKS or (accepted.bases is None) != (epoch.method == Method.DIRECT):
             raise ExchangeError("The provider accepted the epoch on terms that were not offered.")
+        if accepted.bases:
+            # The key's proof commits to its primes, so the bases must first be known to hide them.
+            bases = verified_bases(accepted.bases, client.provider.fingerprint)
+            blum, factors = prove_key(keyring.open_paillier(epoch.key.fingerprint), bases)
+            proof = messages.KeyProof(version=2, blum_proof=blum, factors_proof=factors)
+            client.prove_key(epoch.reference, proof)
     chunks = [
         {"reference": reference, "chunk": chunk, "size": accepted.chunk_size}
         for chunk in range(count)
@@ -47,7 +54,9 @@ def offer(lease: Lease, reference: str) -> None:
     priority = Priority.BACKLOG if epochs.serving() else Priority.BLOCKING
     with lease.finishing():
         row = Epoch.objects.filter(reference=reference)
-        if row.update(state=Epoch.State.UPLOADING, method=accepted.method):
+        if row.update(
+            state=Epoch.State.UPLOADING, bases=accepted.bases and accepted.bases.published
+        ):
             jobs.enqueue_many(epochs.CHUNK_JOB, chunks, queue=Queue.EXCHANGE, priority=priority)
 
 
@@ -66,11 +75,17 @@ def send_chunk(lease: Lease, reference: str, chunk: int, size: int) -> None:
 
 
 def _members(epoch: Epoch, positions: range) -> messages.Members:
-    social_ids, preferences = epochs.read_members(epoch.member_set.all(), positions, epoch.slots)
-    rows = b""
-    if epoch.method == Method.STORED_ROWS:
-        rows = encrypt_rows(keyring.open_paillier(epoch.key.fingerprint), preferences.toarray())
-    return messages.Members(version=1, social_ids=list(map(social_ids.get, positions)), rows=rows)
+    """One who has left since is sent with no id, and a row of zeros."""
+    chunk = epoch.member_set.filter(position__gte=positions.start, position__lt=positions.stop)
+    present = {member.position: member for member in chunk.exclude(social_id="").defer("columns")}
+    social_ids = [present[at].social_id if at in present else None for at in positions]
+    if epoch.bases is None:
+        return messages.Members(version=2, social_ids=social_ids, rows=b"")
+    key = keyring.open_paillier(epoch.key.fingerprint)
+    statement = Statement(key.public, Bases.from_bytes(bytes(epoch.bases)), epoch.reference.bytes)
+    rows = (present[at].row if at in present else [0] * SKETCH_LENGTH for at in positions)
+    proved = (prove_row(key, statement, at, row) for at, row in zip(positions, rows, strict=True))
+    return messages.Members(version=2, social_ids=social_ids, rows=statement.encode(proved))
 
 
 def activate(lease: Lease, reference: str) -> None:

@@ -14,10 +14,10 @@ from ppsr.clustering.views import ClusteringConfig
 from ppsr.ranking.fitting import TrainingData, fit_sources
 from ppsr.ranking.model import Model, UnknownFormat
 from ppsr.ranking.time_fitting import TimeValidation
-from ppsr.ranking.validation import HeldOut, Precision, Validation
+from ppsr.ranking.validation import HeldOut, Precision, Validation, users_to_exchange
 from ppsr_party.records import revisions
 from recommender import sources
-from recommender.exchange import epochs, social_lists
+from recommender.exchange import decoders, epochs, social_lists
 from recommender.models import Epoch, Exchange, Feedback, Item, ModelVersion, User
 from recommender.selectors import read_contents, read_events, read_opinions
 from recommender.tables import CATALOGUE, LIVE_MODEL, PEOPLE
@@ -57,10 +57,11 @@ def train(lease: Lease, clusters: int | None = None, force: bool = False) -> Non
 
     if snapshot.social_ids or Epoch.objects.exists():
         epochs.freeze(data.opinions, snapshot.social_ids)
-    warning = _run_exchanges(
-        (in_time or validation).users_to_exchange(snapshot.social_ids),
-        stage("Running exchanges", 0.6, 0.8),
-    )
+    method = settings.PPSR_EXCHANGE_METHOD
+    asked = users_to_exchange(data.opinions, snapshot.social_ids, config, method)
+    warning = _run_exchanges(asked, stage("Running exchanges", 0.6, 0.8))
+    if snapshot.social_ids:
+        decoders.refit(data.opinions, snapshot.social_ids)
     progress = stage("Weighing the sources", 0.8, 1)
     social, further = stored_social_lists(users), sources.further(data.items)
     features = dict(User.objects.filter(pk__in=users).values_list("pk", "features"))
@@ -160,7 +161,7 @@ def _refuse_if_worse(validation: Validation, today: Precision) -> None:
 
 
 def _run_exchanges(users: Collection[int], progress: Callable[[float], None]) -> str:
-    """Runs the held-out users' missing exchanges. Returns why some gave no list, or nothing."""
+    """Runs those users' missing exchanges. Returns why some gave no list, or nothing."""
     if not users or not social_lists.provider_with_epoch():
         return ""
     deadline = time.monotonic() + LONGEST_WAIT_SECONDS
@@ -168,7 +169,7 @@ def _run_exchanges(users: Collection[int], progress: Callable[[float], None]) ->
     def report(done: int, total: int) -> None:
         progress(done / (total or 1))
         if done < total and time.monotonic() > deadline:
-            raise social_lists.Stalled("The held-out users' exchanges are taking too long.")
+            raise social_lists.Stalled("The training's exchanges are taking too long.")
 
     try:
         social_lists.run_missing(
@@ -176,8 +177,8 @@ def _run_exchanges(users: Collection[int], progress: Callable[[float], None]) ->
         )
     except social_lists.Stalled as reason:
         return str(reason)
-    failed = Exchange.objects.filter(user__in=users, items=None).exclude(refusal="not_linked")
-    return failed.values_list("job__error", flat=True).first() or ""
+    linked = Exchange.objects.filter(user__in=users).exclude(refusal="not_linked")
+    return next(iter(social_lists.failures(linked)), "")
 
 
 def stored_social_lists(users: Sequence[int]) -> dict[int, list[int]]:

@@ -2,7 +2,7 @@ import pytest
 from django.contrib.auth.models import Permission, User
 from django.test import Client
 
-from tests.exchange.conftest import spare_keys, unstarted, world  # noqa: F401
+from tests.exchange.conftest import spare_bases, spare_keys, unstarted, world  # noqa: F401
 
 
 @pytest.fixture

@@ -231,7 +231,7 @@ def look_at_the_exchange(shop, network):
     shop.open("Exchanges")
     shop.shows("ready")
     shop.follow(re.compile("[0-9a-f-]{36}"))
-    shop.shows("Sent Slots")
+    shop.shows("Sent Targets")
     network.open("Dashboard", "Exchanges in the last 24 hours")
     network.shows("ranked")
     network.follow("acct-", "Export")

@@ -5,6 +5,7 @@ import pytest
 from osn_provider import models as provider
 from ppsr_party.api.requests import holder_of
 from ppsr_party.privacy.models import AuditEntry, Key
+from recommender.exchange import client
 from recommender.models import Epoch, Exchange, Provider
 from tests.admin.conftest import page_of, resend
 from workers.models import Job
@@ -72,14 +73,17 @@ def test_both_consoles_follow_an_exchange_and_a_withdrawal(console, world):
     assert statuses(console, "recommender") == ["pending"]
     world.settle()
     assert statuses(console, "recommender") == ["ready"]
-    assert statuses(console, "osn_provider") == ["ranked"]
+    assert statuses(console, "osn_provider") == ["summed"]
+    assert "a:new-jazz" in console.get("/admin/osn_provider/charge/").text
+    assert "Accounts charged" in console.get(page_of(provider.Partner.objects.get(), "change")).text
+    assert "Stored sketches" in console.get("/admin/pairing/").text
     assert "1 of 200,000" in console.get("/admin/osn_provider/partner/").text
     reference = Exchange.objects.get().reference
     log = console.get("/admin/ppsr_privacy/auditentry/", {"q": reference}).context["cl"]
     assert {entry.reference for entry in log.result_list} == {reference}
     steps = console.get("/admin/messages/", {"reference": reference}).context["cards"]
     entries = AuditEntry.objects.filter(reference=reference).order_by("pk")
-    assert "Sent Open" in steps[0].title
+    assert "Sent Targets" in steps[0].title
     for step, entry in zip(steps, entries, strict=True):
         assert entry.details.get("sha256", "") in step.body
     others = console.get("/admin/ppsr_privacy/auditentry/?kind=other+events&q=pair").context["cl"]
@@ -88,6 +92,7 @@ def test_both_consoles_follow_an_exchange_and_a_withdrawal(console, world):
     console.post(page_of(provider.Link.objects.get(social_id="s:new-jazz"), "delete"))
     assert AuditEntry.objects.filter(event="consent withdrawn").exists()
     assert statuses(console, "osn_provider") == ["withdrawn"]
+    client.poll_notices()
     world.exchange("new-jazz")
     assert statuses(console, "recommender") == ["refused"]
     assert not console.get("/admin/recommender/exchange/?status=ready").context["cl"].result_count

@@ -11,7 +11,7 @@ from django.test import Client, override_settings
 from osn_provider import partners
 from osn_provider import tables as social
 from osn_provider.models import Partner
-from ppsr.exchange import paillier
+from ppsr.exchange import commitments, paillier, weights
 from ppsr.exchange.blinding import BlindingConfig
 from ppsr.exchange.epoch import EpochConfig
 from ppsr_party.records.store import write_records
@@ -52,6 +52,10 @@ class Wire:
         status, content = self.meddle(step, request.content, deliver) if self.meddle else deliver()
         return httpx.Response(status, stream=httpx.ByteStream(content))
 
+    def asking(self):
+        """The calls that name targets, in either method."""
+        return self.of("sketches") + self.of("exchanges")
+
     def of(self, step):
         return [call for call in self.calls if call.step == step]
 
@@ -62,6 +66,7 @@ class World:
 
     wire: Wire
     work: object
+    settings: object
     secret: str = ""
 
     def populate(self):
@@ -76,7 +81,8 @@ class World:
         )
         credential = partners.add(name="shop")
         self.secret = credential.partition(":")[0]
-        self.limit(smallest_panel=10, list_length=3)
+        # Circles this small need less noise than the default.
+        self.limit(smallest_panel=10, list_length=3, mu=3, target_budget=10**6)
         links = [{"account_id": f"a:{p}", "social_id": f"s:{p}"} for _, p in people]
         write_records(social.links_of(Partner.objects.get()), links)
         write_records(
@@ -92,6 +98,11 @@ class World:
 
     def limit(self, **limits):
         Partner.objects.filter(name="shop").update(**limits)
+
+    def choose(self, method):
+        """Both operators choose it."""
+        self.settings.PPSR_EXCHANGE_METHOD = method
+        self.limit(method=method)
 
     def freeze(self):
         epochs.renew()
@@ -114,10 +125,10 @@ class World:
         return Exchange.objects.get(user__external_id=user_id)
 
     def tastes(self, user_id):
-        """The tastes in a fresh social list."""
+        """The tastes at the top of a fresh social list."""
         exchange = self.exchange(user_id)
-        assert exchange.items, exchange.job.error
-        names = Item.objects.filter(pk__in=exchange.items).values_list("external_id", flat=True)
+        assert exchange.items, exchange.refusal_detail or exchange.job.error
+        names = Item.objects.filter(pk__in=exchange.items[:3]).values_list("external_id", flat=True)
         return {name.partition("-")[0] for name in names}
 
     def put(self, path, message, secret=None):
@@ -130,21 +141,29 @@ def spare_keys():
     return [paillier.generate_key().to_bytes() for _ in range(3)]
 
 
+@pytest.fixture(scope="session")
+def spare_bases():
+    return commitments.generate_bases()
+
+
 @pytest.fixture
-def unstarted(work, settings, monkeypatch, spare_keys):
+def unstarted(work, settings, monkeypatch, spare_keys, spare_bases):
     """The world before its first epoch."""
     from workers import jobs
 
     settings.PPSR_EPOCH = EpochConfig(candidates=SLOTS)
     settings.PPSR_BLINDING = BlindingConfig(slots=SLOTS)
+    # With the default, nearly all of this small panel would have the same weight.
+    monkeypatch.setitem(weights.CLOSEST, "stored_rows", 20)
     # Keys that a process has opened before bring their tables with them.
     keys = iter(spare_keys)
     monkeypatch.setattr(
         "ppsr_party.privacy.keyring.generate_key",
         lambda bits: paillier.PrivateKey.from_bytes(next(keys)),
     )
+    monkeypatch.setattr("ppsr_party.privacy.keyring.generate_bases", lambda bits: spare_bases)
     # The parties share one job table here, so the provider's jobs get a queue of their own.
-    for module in ("intake", "panels"):
+    for module in ("intake", "panels", "uploads"):
         queue = SimpleNamespace(EXCHANGE="provider")
         monkeypatch.setattr(f"osn_provider.exchange.{module}.Queue", queue)
 
@@ -156,7 +175,7 @@ def unstarted(work, settings, monkeypatch, spare_keys):
     wire = Wire()
     http = httpx.Client(transport=httpx.MockTransport(wire.carry))
     monkeypatch.setattr("ppsr_party.calls._http", lambda: http)
-    world = World(wire, work)
+    world = World(wire, work, settings)
     world.populate()
     return world
 
@@ -168,8 +187,14 @@ def world(unstarted):
     return unstarted
 
 
+@pytest.fixture
+def direct(request, unstarted):
+    unstarted.choose("direct")
+    return request.getfixturevalue("world")
+
+
 @pytest.fixture(params=["direct", "stored_rows"])
 def either(request, unstarted):
     """The world under each method in turn."""
-    unstarted.limit(method=request.param)
+    unstarted.choose(request.param)
     return request.getfixturevalue("world")

@@ -8,12 +8,15 @@ from django.db.models.functions import Now
 
 from osn_provider import consent, partners
 from osn_provider import models as provider
+from osn_provider import network as social
 from osn_provider import retention as provider_retention
-from osn_provider.exchange import protocol
+from osn_provider.exchange import panels
+from ppsr.exchange.sketches import sum_rows
 from ppsr_party.privacy.models import AuditEntry
 from recommender import retention
-from recommender.exchange import client, epochs
-from recommender.models import Epoch, Erasure, Exchange, Feedback, Member, ModelVersion
+from recommender.exchange import client
+from recommender.exchange.direct import preferences
+from recommender.models import Epoch, Erasure, Exchange, Feedback, Member, ModelVersion, User
 from tests.exchange.conftest import provider_request
 
 
@@ -29,7 +32,10 @@ def network(api):
 
 def weight_of(position):
     target = provider.Link.objects.get(social_id="s:new-jazz").account_id
-    return protocol.weights_for(target, provider.Epoch.objects.get(), 10)[position]
+    (weights,) = panels.weights_for(
+        [target], provider.Epoch.objects.get(), social.current([target])
+    )
+    return weights[position]
 
 
 def test_each_partner_gets_its_own_lasting_id(unstarted, network):
@@ -58,6 +64,9 @@ def test_a_withdrawn_account_is_at_once_no_neighbour_and_no_target(either, netwo
     network("DELETE", f"{route}?account_id=a:jazz-3")
     assert not provider.Member.objects.filter(position=position).exists()
     assert weight_of(position) == 0
+    either.ask("jazz-3")
+    either.settle()
+    assert User.objects.get(external_id="jazz-3").social_id == ""
     assert either.exchange("jazz-3").refusal == "not_linked"
     assert either.tastes("new-jazz") == {"jazz"}
 
@@ -78,25 +87,32 @@ def test_the_recommender_drops_the_list_at_the_next_contact(world, network, api,
     assert world.wire.of("notices")[-1].response.json()["exchanges"] == []
 
 
-def test_withdrawing_during_an_exchange_stops_it(world):
+def test_withdrawing_during_an_exchange_stops_it(direct):
     def withdraw_first(step, body, deliver):
         if step == "ranking":
             consent.withdraw(provider.Link.objects.filter(social_id="s:new-jazz"))
         return deliver()
 
-    world.wire.meddle = withdraw_first
-    assert world.exchange("new-jazz").refusal == "not_linked"
+    direct.wire.meddle = withdraw_first
+    assert direct.exchange("new-jazz").refusal == "not_linked"
 
 
 @pytest.mark.parametrize("how", ["erased", "unlinked"])
 def test_a_user_who_leaves_counts_in_no_later_exchange(either, api, how):
     position = Member.objects.get(social_id="s:jazz-3").position
-    assert epochs.preferences(Epoch.objects.get())[[position]].sum() == 3
+
+    def held():
+        epoch = Epoch.objects.get()
+        if epoch.method == "direct":
+            return preferences(epoch)[[position]].sum()
+        return len(Member.objects.get(position=position).row)
+
+    assert held() in (3, 32)
     if how == "erased":
         api.delete("users", user_id="jazz-3")
     else:
         api.post("users", [{"user_id": "jazz-3", "social_id": ""}])
-    assert epochs.preferences(Epoch.objects.get())[[position]].sum() == 0
+    assert held() == 0
 
     def check_row_is_gone(step, body, deliver):
         assert step == "notices" or not provider.Member.objects.filter(position=position).exists()
@@ -156,12 +172,14 @@ def test_an_export_holds_one_persons_data_and_nobody_elses(world, network, api):
     user = api.get("users/export", user_id="jazz-3")
     assert user["users"] == [{"user_id": "jazz-3", "social_id": "s:jazz-3"}]
     assert [row["user_id"] for row in user["feedback"]] == ["jazz-3"] * 3
-    assert sorted(user["social_list"]) == [f"jazz-album-{n}" for n in range(3)]
+    assert sorted(user["social_list"][:3]) == [f"jazz-album-{n}" for n in range(3)]
     assert (user["in_panel"], user["answers"][0]["items"]) == (True, shown)
-    assert "sent Open" in [entry["event"] for entry in user["audit_log"]]
+    assert "sent Targets" in [entry["event"] for entry in user["audit_log"]]
+    assert len(user["sketch"]) == len(user["panel_row"]) == 32
 
     account = network("GET", "accounts/export?account_id=a:jazz-3")
     assert account["links"] == [{"partner": "shop", "social_id": "s:jazz-3"}]
+    assert [(row["partner"], row["amount"]) for row in account["charges"]] == [("shop", 9)]
     assert {row["follower_id"] for row in account["follows"]} == {"a:jazz-3"}
     assert api.send("GET", "users/export", user_id="nobody").status_code == 404
 
@@ -201,3 +219,40 @@ def test_the_provider_discards_an_epoch_that_the_recommender_no_longer_holds(wor
     client.poll_notices()
     world.settle()
     assert not provider.Member.objects.exists()
+
+
+@pytest.mark.parametrize("route", ["links", "accounts"])
+def test_a_withdrawal_before_any_exchange_unlinks_the_user(world, network, api, route):
+    network("DELETE", f"{route}?account_id=a:jazz-3")
+    client.poll_notices()
+    assert api.records("users", user_id="jazz-3")[0]["social_id"] == ""
+    assert not provider.Withdrawal.objects.exists()
+    world.freeze()
+    world.settle()
+    assert b"jazz-3" not in world.wire.of("chunks")[-1].body
+    assert "jazz" not in str(list(AuditEntry.objects.values()))
+
+
+def test_an_id_that_is_linked_again_before_the_partner_hears_stays_linked(unstarted, network, api):
+    network("DELETE", "links?account_id=a:jazz-3")
+    network("POST", "links", [{"account_id": "a:jazz-3", "social_id": "s:jazz-3"}])
+    client.poll_notices()
+    assert api.records("users", user_id="jazz-3")[0]["social_id"] == "s:jazz-3"
+
+
+def test_withdrawing_while_a_sketch_is_made_keeps_it_from_leaving(world, monkeypatch):
+    def withdraw_first(*arguments):
+        consent.withdraw(provider.Link.objects.filter(social_id="s:new-jazz"))
+        return sum_rows(*arguments)
+
+    monkeypatch.setattr("osn_provider.exchange.sketches.sum_rows", withdraw_first)
+    assert world.exchange("new-jazz").refusal == "not_linked"
+
+
+@pytest.mark.parametrize("account", ["a:jazz-3", "someone else"])
+def test_one_social_id_for_two_partners_is_refused(unstarted, api, account):
+    partners.add(name="rival")
+    links = json.dumps([{"account_id": account, "social_id": "s:jazz-3"}])
+    response = provider_request("POST", "/api/v1/links?partner=rival", api.key, links)
+    assert "another account_id or partner" in response.json()["errors"][0]["detail"]
+    assert provider.Link.objects.filter(social_id="s:jazz-3").count() == 1

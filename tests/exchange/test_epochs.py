@@ -19,8 +19,7 @@ from workers.models import Job
 @pytest.fixture
 def small_chunks(unstarted, monkeypatch):
     """Stored rows, ten members to a chunk."""
-    unstarted.limit(method="stored_rows")
-    monkeypatch.setattr("osn_provider.exchange.panels.CHUNK_BYTES", 10 * 512)
+    monkeypatch.setattr("osn_provider.exchange.uploads.CHUNK_ROWS", 10)
 
 
 def run_one_job():
@@ -35,23 +34,24 @@ def freeze_as_training_does():
 
 
 @pytest.mark.parametrize(
-    ("threshold", "ours", "theirs", "chosen"),
+    ("ours", "theirs", "state"),
     [
-        (4000, None, "", "direct"),
-        (47, None, "", "stored_rows"),
-        (47, None, "direct", "direct"),
-        (47, "direct", "", "direct"),
-        (4000, "stored_rows", "", "stored_rows"),
+        ("stored_rows", "", "serving"),
+        ("direct", "direct", "serving"),
+        ("direct", "", "refused"),
+        ("direct", "stored_rows", "refused"),
+        ("stored_rows", "direct", "refused"),
     ],
 )
-def test_size_picks_the_method_unless_a_party_insists(
-    unstarted, settings, threshold, ours, theirs, chosen
+def test_the_direct_method_runs_only_where_both_have_chosen_it(
+    unstarted, settings, ours, theirs, state
 ):
-    settings.PPSR_STORED_ROWS_ABOVE, settings.PPSR_EXCHANGE_METHOD = threshold, ours
+    assert settings.PPSR_EXCHANGE_METHOD == "stored_rows"
+    settings.PPSR_EXCHANGE_METHOD = ours
     unstarted.limit(method=theirs)
     unstarted.freeze()
     unstarted.settle()
-    assert Epoch.objects.values_list("state", "method").get() == ("serving", chosen)
+    assert Epoch.objects.values_list("state", "method").get() == (state, ours)
 
 
 @pytest.mark.parametrize(
@@ -63,8 +63,7 @@ def test_size_picks_the_method_unless_a_party_insists(
         ({"largest_upload_mib": 0}, "at most 0 MiB"),
     ],
 )
-def test_a_refused_epoch_says_why_and_is_offered_again(unstarted, settings, limits, words):
-    settings.PPSR_EXCHANGE_METHOD = "stored_rows"
+def test_a_refused_epoch_says_why_and_is_offered_again(unstarted, limits, words):
     before = provider.Partner.objects.values(*limits).get()
     unstarted.limit(**limits)
     unstarted.freeze()
@@ -109,7 +108,7 @@ def test_the_old_epoch_serves_until_the_new_is_complete(small_chunks, world):
     run_one_job()  # one chunk
     world.ask("new-jazz")
     run_one_job()
-    assert str(old).encode() in world.wire.of("exchanges")[0].body
+    assert str(old).encode() in world.wire.of("sketches")[0].body
     assert User.objects.get(external_id="new-jazz").exchange.items
     world.settle()
     assert Epoch.objects.get().reference == provider.Epoch.objects.get().reference != old
@@ -128,7 +127,7 @@ def test_a_lost_activation_reply_does_not_upload_again(small_chunks, world):
     world.settle(rounds=1)
     world.ask("new-jazz")
     run_one_job()
-    assert world.wire.of("exchanges")[0].response.status_code == 404
+    assert world.wire.of("sketches")[0].response.status_code == 404
     assert world.tastes("new-jazz") == {"jazz"}
     assert len(world.wire.of("chunks")) == 10
 
@@ -138,14 +137,24 @@ def test_a_provider_that_lost_the_epoch_is_sent_it_again(either):
     assert either.tastes("new-jazz") == {"jazz"}
 
 
+def test_changing_the_method_on_both_sides_starts_an_epoch_of_the_other(either):
+    other = "direct" if Epoch.objects.get().method == "stored_rows" else "stored_rows"
+    either.choose(other)
+    either.ask("new-jazz")
+    either.settle(rounds=1)
+    either.work("batch")
+    assert either.tastes("new-jazz") == {"jazz"}
+    assert Epoch.objects.get().method == other
+
+
 @pytest.mark.parametrize("party", ["provider", "recommender"])
-def test_forbidding_the_method_in_use_switches_to_the_other(world, settings, party):
+def test_the_direct_method_stops_once_either_party_gives_it_up(direct, settings, party):
     if party == "provider":
-        world.limit(method="stored_rows")
+        direct.limit(method="")
     else:
         settings.PPSR_EXCHANGE_METHOD = "stored_rows"
-    assert world.tastes("new-jazz") == {"jazz"}
-    assert Epoch.objects.get().method == "stored_rows"
+    assert direct.exchange("new-jazz").items is None
+    assert not provider.Exchange.objects.exists()
 
 
 def test_training_replaces_a_direct_epoch_but_leaves_stored_rows_to_their_schedule(either):

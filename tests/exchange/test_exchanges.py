@@ -22,8 +22,8 @@ def test_each_newcomer_gets_their_circles_taste(either):
     assert either.tastes("new-folk") == {"folk"}
 
 
-def test_nothing_that_went_into_a_list_is_kept(world):
-    world.exchange("new-jazz")
+def test_nothing_that_went_into_a_list_is_kept(direct):
+    direct.exchange("new-jazz")
     assert Exchange.objects.values_list("slots", "blinding").get() == (None, None)
     assert provider.Exchange.objects.values_list("weighed", "slots", "key").get() == (None,) * 3
 
@@ -62,7 +62,7 @@ def test_a_changed_link_gets_a_new_list(world, api):
 
 @pytest.mark.parametrize("step", ["notices", "exchanges", "ranking"])
 @pytest.mark.parametrize("handled", [False, True], ids=["request lost", "reply lost"])
-def test_a_lost_call_is_repeated_with_the_same_noise(world, api, step, handled):
+def test_a_lost_call_is_repeated_with_the_same_noise(direct, api, step, handled):
     sent = []
 
     def lose_once(name, body, deliver):
@@ -73,11 +73,11 @@ def test_a_lost_call_is_repeated_with_the_same_noise(world, api, step, handled):
             raise httpx.ReadError("lost")
         return deliver()
 
-    world.wire.meddle = lose_once
-    world.ask("new-jazz")
-    world.settle(rounds=1)
+    direct.wire.meddle = lose_once
+    direct.ask("new-jazz")
+    direct.settle(rounds=1)
     assert social(api, "new-jazz") == "unavailable"
-    world.settle()
+    direct.settle()
     assert social(api, "new-jazz") == "ready"
     assert len({body for name, body in sent if name == "ranking"}) == 1
     assert provider.Exchange.objects.count() == 1
@@ -93,24 +93,25 @@ def expire_before_ranking(times):
     return meddle
 
 
-def test_an_exchange_that_expired_at_the_provider_starts_again(world):
-    world.wire.meddle = expire_before_ranking(times=1)
-    assert world.tastes("new-jazz") == {"jazz"}
-    assert [call.response.status_code for call in world.wire.of("ranking")] == [410, 200]
+def test_an_exchange_that_expired_at_the_provider_starts_again(direct):
+    direct.wire.meddle = expire_before_ranking(times=1)
+    assert direct.tastes("new-jazz") == {"jazz"}
+    assert [call.response.status_code for call in direct.wire.of("ranking")] == [410, 200]
 
 
-def test_a_provider_cannot_keep_asking_for_fresh_noise(world):
-    world.wire.meddle = expire_before_ranking(times=100)
-    assert world.exchange("new-jazz").refusal == "expired"
-    assert len(world.wire.of("ranking")) == protocol.MOST_RESTARTS + 1
+def test_a_provider_cannot_keep_asking_for_fresh_noise(direct):
+    direct.wire.meddle = expire_before_ranking(times=100)
+    assert direct.exchange("new-jazz").refusal == "expired"
+    assert len(direct.wire.of("ranking")) == protocol.MOST_RESTARTS + 1
 
 
 def test_both_logs_hold_the_same_digests_and_no_ids(either):
     reference = either.exchange("new-jazz").reference
     entries = AuditEntry.objects.filter(reference=reference).order_by("pk")
     theirs, ours = entries.filter(counterpart="shop"), entries.exclude(counterpart="shop")
-    assert [entry.event.split()[0] for entry in ours] == ["sent", "received"] * 2
-    assert [entry.event.split()[0] for entry in theirs] == ["received", "sent"] * 2
+    trips = 2 if either.wire.of("ranking") else 1
+    assert [entry.event.split()[0] for entry in ours] == ["sent", "received"] * trips
+    assert [entry.event.split()[0] for entry in theirs] == ["received", "sent"] * trips
     assert [entry.details for entry in ours] == [entry.details for entry in theirs]
     assert "jazz" not in str(list(AuditEntry.objects.values()))
 

@@ -6,11 +6,12 @@ import pytest
 from django.core.exceptions import ValidationError
 from django.db.models.functions import Now
 
+from osn_provider import models as provider
 from osn_provider import partners
-from ppsr.exchange import paillier
+from ppsr.exchange import commitments, paillier
 from ppsr_party.privacy import keyring
 from ppsr_party.privacy.models import Key
-from recommender.exchange import epochs, pairing
+from recommender.exchange import budget, epochs, pairing
 from recommender.models import Epoch, Exchange, Provider
 
 
@@ -59,33 +60,33 @@ def test_another_identity_is_sent_no_id_until_it_is_paired_with(world):
     assert world.tastes("new-jazz") == {"jazz"}
 
 
-def test_keys_and_the_credential_open_only_with_the_secret(world, settings):
+def test_keys_and_the_credential_open_only_with_the_secret(either, settings):
+    world = either
     world.exchange("new-jazz")
-    for key in Key.objects.exclude(purpose="identity"):
+    for key in Key.objects.filter(purpose__in=["rows", "weights"]):
         assert keyring.open_paillier(key.fingerprint).to_bytes()[:16] not in bytes(key.sealed)
     assert world.secret.encode() not in bytes(Provider.objects.get().sealed_secret)
     settings.PPSR_KEY_SECRET = "another"
     assert "PPSR_KEY_SECRET" in world.exchange("new-folk").job.error
 
 
-def test_rotating_the_providers_key_loses_no_running_exchange(either):
+def test_rotating_the_providers_key_loses_no_running_exchange(direct):
     def rotate_half_way(step, body, deliver):
-        if step == "ranking" and not either.wire.of(step):
+        if step == "ranking" and not direct.wire.of(step):
             keyring.rotate(Key.Purpose.WEIGHTS)
             prune_later()
         return deliver()
 
-    either.wire.meddle = rotate_half_way
-    assert either.tastes("new-jazz") == {"jazz"}
-    assert either.tastes("new-folk") == {"folk"}
-    first, second = (call.response.json()["key"] for call in either.wire.of("exchanges"))
+    direct.wire.meddle = rotate_half_way
+    assert direct.tastes("new-jazz") == {"jazz"}
+    assert direct.tastes("new-folk") == {"folk"}
+    first, second = (call.response.json()["key"] for call in direct.wire.of("exchanges"))
     assert first["modulus"] != second["modulus"]
     prune_later()
     assert Key.objects.filter(purpose="weights").count() == 1
 
 
 def test_rotating_the_recommenders_key_keeps_the_old_until_its_epoch_is_gone(unstarted):
-    unstarted.limit(method="stored_rows")
     unstarted.freeze()
     unstarted.settle()
     new = epochs.rotate_key()
@@ -99,10 +100,54 @@ def test_rotating_the_recommenders_key_keeps_the_old_until_its_epoch_is_gone(uns
 
 @pytest.mark.slow
 def test_a_larger_key_is_a_setting(unstarted, settings, monkeypatch):
-    unstarted.limit(method="stored_rows")
+    unstarted.choose("direct")
     unstarted.freeze()
     monkeypatch.setattr(keyring, "generate_key", paillier.generate_key)
     settings.PPSR_KEY_BITS = 3072
     keyring.rotate(Key.Purpose.WEIGHTS)
     assert len(keyring.current(Key.Purpose.WEIGHTS).public) == 384
     assert unstarted.tastes("new-jazz") == {"jazz"}
+
+
+@pytest.mark.slow
+def test_new_bases_and_a_key_of_another_size_serve_from_the_next_epoch(
+    world, settings, monkeypatch
+):
+    monkeypatch.setattr(keyring, "generate_bases", commitments.generate_bases)
+    monkeypatch.setattr(keyring, "generate_key", paillier.generate_key)
+    bases = keyring.rotate(Key.Purpose.BASES)
+    prune_later()
+    assert world.tastes("new-jazz") == {"jazz"}
+    settings.PPSR_KEY_BITS = 2304
+    epochs.rotate_key()
+    world.work("batch")
+    assert world.tastes("new-folk") == {"folk"}
+    world.settle()
+    prune_later()
+    assert provider.Epoch.objects.get().bases == Key.objects.get(purpose="bases") == bases
+    assert world.tastes("new-jazz") == {"jazz"}
+
+
+def test_a_key_whose_primes_cannot_be_proved_is_replaced_before_any_proof(unstarted, monkeypatch):
+    old = keyring.current(Key.Purpose.ROWS)
+    is_blum = property(lambda key: key.public.fingerprint != old.fingerprint)
+    monkeypatch.setattr(paillier.PrivateKey, "is_blum", is_blum)
+    unstarted.freeze()
+    assert Epoch.objects.get().key != old
+
+
+@pytest.mark.parametrize(("name", "kept"), [("shop", 1), ("rival", 0)])
+def test_lists_stay_under_a_renewed_credential_but_not_under_another_partners(world, name, kept):
+    world.exchange("new-jazz")
+    pairing.pair(url="https://social.example", credential=partners.add(name=name))
+    assert Exchange.objects.count() == kept
+
+
+def test_unpairing_keeps_the_limits_and_the_days_spending(direct):
+    Provider.objects.update(daily_epsilon=2)
+    direct.exchange("new-jazz")
+    pairing.unpair()
+    assert pairing.current() is None
+    again = pairing.pair(url="https://social.example", credential=partners.add(name="shop"))
+    assert (again.daily_epsilon, budget.spent_today(again)) == (2, 1.5)
+    assert "has been spent" in direct.exchange("new-folk").refusal_detail

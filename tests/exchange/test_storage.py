@@ -9,6 +9,8 @@ from django.core.files.base import ContentFile
 from django.db import models
 from django.db.models import F
 
+from osn_provider import consent
+from osn_provider.models import Link
 from ppsr_party.records import transfers
 from ppsr_tools.stack import files
 from recommender import users
@@ -19,7 +21,9 @@ from workers.celery import app
 # These grow with use.
 PRUNED = {
     "admin.LogEntry",
+    "osn_provider.Charge",
     "osn_provider.Exchange",
+    "osn_provider.Withdrawal",
     "ppsr_privacy.AuditEntry",
     "ppsr_records.Transfer",
     "ppsr_records.TransferChunk",
@@ -34,12 +38,14 @@ REPLACED = {
     "federation_member.CheckedFusion",
     "federation_member.Draw",
     "osn_provider.Epoch",
+    "osn_provider.EpochStep",
     "osn_provider.Member",
     "ppsr_privacy.Key",
     "recommender.Epoch",
     "recommender.Evaluation",
     "recommender.Member",
     "recommender.ModelVersion",
+    "recommender.StoredDecoder",
 }
 # These are the operator's to delete, have a fixed size, or are the federation's evidence.
 KEPT = {
@@ -73,6 +79,7 @@ def test_beat_deletes_what_is_old_and_only_that(world, admin_client):
     api = Api.with_key()
     world.exchange("new-jazz")
     api.get("recommendations", user_id="new-jazz")
+    consent.withdraw(Link.objects.filter(social_id="s:folk-2"))
     users.erase(User.objects.filter(external_id="folk-1"))
     admin_client.post(
         "/admin/ppsr_api/apikey/add/", {"name": "app", "scopes": ["read"], "requests_per_minute": 1}
@@ -83,7 +90,7 @@ def test_beat_deletes_what_is_old_and_only_that(world, admin_client):
 
     for model in map(apps.get_model, PRUNED):
         times = [f.name for f in model._meta.fields if isinstance(f, models.DateTimeField)]
-        model.objects.update(**{name: F(name) - timedelta(days=91) for name in times})
+        model.objects.update(**{name: F(name) - timedelta(days=367) for name in times})
     run_beats_prunes()
     assert filled() == set()
 

@@ -58,7 +58,7 @@ def test_links_belong_to_one_partner(network):
     partners.add(name="cinema")
     assert network.send("GET", "links").json()["code"] == "unknown_partner"
     assert network.records("links", partner="cinema") == []
-    network.post("links", [link], partner="cinema")
+    network.post("links", [link | {"social_id": "t"}], partner="cinema")
     network.delete("links", account_id="ann", partner="cinema")
     assert network.records("links", partner="shop") == [link]
 

@@ -25,11 +25,16 @@ pytestmark = pytest.mark.slow
 KEY = {"modulus", "signer", "signature"}
 # By the shape of the route: the fields of the request, and those that a reply may have.
 FIELDS = {
-    "notices": ({"epochs", "departed", "dropped"}, [{"signer", "exchanges"}]),
-    "epochs/*": ({"panel_size", "methods", "modulus", "slots"}, [{"method", "chunk_size"}]),
+    "notices": (
+        {"epochs", "departed", "dropped", "unlinked"},
+        [{"signer", "partner", "exchanges", "links"}],
+    ),
+    "epochs/*": ({"panel_size", "method", "modulus"}, [{"chunk_size", "bases"}]),
+    "epochs/*/key": ({"blum_proof", "factors_proof"}, []),
+    "sketches": ({"epoch", "targets"}, [{"answers"}]),
     "epochs/*/chunks/*": ({"social_ids", "rows"}, []),
     "epochs/*/activation": (set(), []),
-    "exchanges/*": ({"epoch", "social_id"}, [{"key", "ciphertexts"}, {"key", "sums", "masks"}]),
+    "exchanges/*": ({"epoch", "social_id"}, [{"key", "ciphertexts"}]),
     "exchanges/*/ranking": ({"count", "ciphertexts"}, [{"positions", "keep_days"}]),
 }
 
@@ -77,7 +82,12 @@ def social(shop, user_id):
 
 
 def new_epoch(demo, method):
-    demo.query("UPDATE osn_provider_partner SET method = %s", method, party="provider")
+    settings, line = demo.path / "recommender/settings.env", f"PPSR_EXCHANGE_METHOD={method}\n"
+    if settings.read_text() != line:
+        settings.write_text(line)
+        demo.run("provider", "set-method", "recommender", method)
+        demo.run("stop", "recommender")
+        demo.run("start", "recommender")
     demo.run("new-epoch")
     states = "SELECT state, method FROM recommender_epoch"
     demo.eventually(lambda: demo.query(states) == [("serving", method)])
@@ -193,7 +203,7 @@ def decoded(body):
 def test_the_traffic_has_exactly_the_protocols_fields_and_nothing_private(demo, apis, traffic):
     shop, network = apis
     people = []
-    for method in ("stored_rows", "direct"):
+    for method in ("direct", "stored_rows"):
         new_epoch(demo, method)
         people.append(plant_person(shop, network))
         demo.eventually(lambda: social(shop, people[-1]["user"]) == "ready")
@@ -203,9 +213,13 @@ def test_the_traffic_has_exactly_the_protocols_fields_and_nothing_private(demo, 
         request_fields, reply_fields = FIELDS[route]
         assert json.loads(request).keys() == request_fields | {"version"}
         if reply and "code" not in (fields := json.loads(reply)):
-            assert fields.pop("version") == 1
+            assert fields.pop("version") == 2
             assert fields.keys() in reply_fields
             assert fields.get("key", dict.fromkeys(KEY)).keys() == KEY
+            for answer in fields.get("answers", []):
+                assert (
+                    answer.keys() == {"type", "ciphertext", "mu", "keep_days"} or "code" in answer
+                )
             seen.add(frozenset(fields))
     assert {route for route, *_ in traffic} == FIELDS.keys()
     assert seen == {frozenset(fields) for _, replies in FIELDS.values() for fields in replies}
@@ -238,7 +252,7 @@ def everything_stored(demo, party):
 def test_an_erased_person_is_found_nowhere(demo, apis):
     shop, network = apis
     person = plant_person(shop, network)
-    new_epoch(demo, "direct")
+    new_epoch(demo, "stored_rows")
     demo.eventually(lambda: social(shop, person["user"]) == "ready")
     theirs = {
         "recommender": ["user", "social_id", "feature", "comment"],
@@ -261,7 +275,9 @@ def test_a_private_key_is_stored_only_sealed_and_is_in_no_export(demo, party, tm
     demo.run(*["provider"][: party == "provider"], "export", tmp_path)
     stored = everything_stored(demo, party) + b"".join(map(Path.read_bytes, tmp_path.iterdir()))
     cipher = AESGCM(hashlib.sha256(demo.settings(party)["PPSR_KEY_SECRET"].encode()).digest())
-    keys = demo.query("SELECT fingerprint, sealed FROM ppsr_privacy_key", party=party)
+    # The bases have no secret.
+    private = "SELECT fingerprint, sealed FROM ppsr_privacy_key WHERE purpose <> 'bases'"
+    keys = demo.query(private, party=party)
     assert keys
     for fingerprint, sealed in keys:
         body = sealed.partition(b"\0")[2]

@@ -26,7 +26,12 @@ MOVED = {
 
 # Derived data, which a migration may drop or change because the product makes it again.
 # Say beside each name what rebuilds it, and test that it does.
-REBUILT = set()
+REBUILT = {
+    # Their rows had no proofs. The recommender freezes and uploads a new epoch by itself.
+    "*_epoch",
+    "osn_provider_member",
+    "recommender_member",
+}
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,7 @@ AFTER_UPGRADE = Allowed(
             "ppsr_records_revision",
             # A running party adds to these.
             "ppsr_privacy_auditentry",
+            "ppsr_privacy_key",
             "workers_job",
         }
     ),

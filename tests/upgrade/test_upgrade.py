@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from ppsr_tools.stack.program import comes_true
 from tests.upgrade import filling
 from tests.upgrade.filling import NEWCOMERS, READER, read_csv
 from tests.upgrade.homes import PARTIES, Home, call, install_release, item_ids, logged_in, succeed
@@ -186,6 +187,20 @@ def test_old_exports_load_and_say_what_is_already_stored(released, home):
     )
     counts = re.findall(r"(\S+) created, (\S+) updated", "".join(summaries))
     assert counts == [("0", "0")] * 9  # the recommender has four tables, and the provider five
+
+
+def test_the_pair_moves_to_proved_rows_under_a_new_key_by_itself(released, home):
+    serving = """
+        SELECT encode(sha256(modulus), 'hex'), max(length(member.row)) FROM osn_provider_epoch epoch
+        JOIN osn_provider_member member ON epoch_id = epoch.id
+        WHERE state = 'serving' AND is_key_proved GROUP BY epoch.id
+    """
+    assert comes_true(lambda: home.query("provider", serving), interval=0.5)
+    [(fingerprint, row_bytes)] = home.query("provider", serving)
+    old_keys = released.tables["recommender", "ppsr_privacy_key"].rows
+    assert fingerprint not in {key["fingerprint"] for key in old_keys}
+    assert row_bytes == 512
+    assert home.query("provider", "SELECT 1 FROM osn_provider_member WHERE length(row) > 512") == []
 
 
 def test_the_old_pairing_and_sealed_keys_complete_a_new_exchange(home, status):

@@ -8,7 +8,7 @@ from ppsr_party.privacy.models import Key
 
 
 class Command(BaseCommand):
-    help = "Makes a new Paillier key. Exchanges that are running finish under the old one."
+    help = "Makes a new Paillier key and new bases. What is running finishes under the old ones."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument(
@@ -19,6 +19,7 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         self.stdout.write(f"The Paillier key is now {keyring.rotate(Key.Purpose.WEIGHTS)}.")
+        self.stdout.write(f"The bases are now {keyring.rotate(Key.Purpose.BASES)}.")
         if options["identity"]:
             self.stdout.write(
                 f"The identity is now {keyring.rotate(Key.Purpose.IDENTITY)}. "

@@ -1,4 +1,4 @@
-"""What a provider that follows the protocol can learn about who likes what."""
+"""What a provider that is curious can learn about who likes what, in the direct method."""
 
 from collections import defaultdict
 

@@ -14,7 +14,7 @@ from ppsr.arrays import Floats, Integers, Mask, Positions
 from ppsr.exchange.blinding import DUMMY, BlindingConfig
 from ppsr.exchange.provider_side import best_positions
 from ppsr.exchange.recommender_side import unshuffle
-from ppsr.exchange.terms import LARGEST_WEIGHT
+from ppsr.exchange.terms import LARGEST_WEIGHT, Method
 from ppsr.exchange.weights import weigh
 from ppsr_tools.study.audit.report import Finding
 from ppsr_tools.study.audit.simulation import Effort, Exchanges, PaperExchange, Simulation
@@ -48,12 +48,32 @@ def recommender_findings(
         return fitter.fit(_as_seen(repeats, candidates))
 
     sampled = run.weights[: effort.sampled_targets]
-    from_ranking = np.array([fit_ranking(run.all_preferences, seen.ranking) for seen in paper])
     from_list = fit(played)
-    from_long_list = fit(_lengthened(played))
     from_repeats = fit(*(run.play(sampled, source) for _ in range(REPEATS)))
     from_taste = shared_taste(run.preferences, run.is_target.argmax(axis=1))
     from_both = scale(from_list.astype(float), axis=1) + scale(from_taste, axis=1)
+    return [
+        *findings_from(run, paper, from_list, (REPEATS, from_repeats), from_taste, from_both),
+        Finding(
+            "friends_long_list",
+            f"Friends named from one exchange, were the list {LONG_LIST} long",
+            None,
+            _precision(run.friends, fit(_lengthened(played)), run.is_target),
+        ),
+    ]
+
+
+def findings_from(
+    run: Simulation,
+    paper: list[PaperExchange],
+    from_one: Floats,
+    repeated: tuple[int, Floats],
+    from_taste: Floats,
+    from_both: Floats,
+) -> list[Finding]:
+    """Judges guesses at the weights, each targets × members, by the people whom they name."""
+    from_ranking = np.array([fit_ranking(run.all_preferences, seen.ranking) for seen in paper])
+    repeats, from_repeats = repeated
 
     def precision(truth: Mask, scores: Floats) -> float | None:
         return _precision(truth, scores, run.is_target)
@@ -68,26 +88,20 @@ def recommender_findings(
             "similarity_order",
             "Order of the similarities (Spearman), from one exchange",
             _correlation(run, from_ranking),
-            _correlation(run, from_list[: len(paper)]),
+            _correlation(run, from_one[: len(paper)]),
         ),
         Finding(
             "friends",
             f"Friends named (precision@{NAMED}), from one exchange",
             precision(friends, from_ranking),
-            precision(friends, from_list),
+            precision(friends, from_one),
             # Where friends are that easy to guess anyway, the exchange is not what reveals them.
             at_most=max(MOST_FRIEND_PRECISION, friends_by_taste or 0),
             enough_data=run.can_be_judged and with_friends >= FEWEST_TARGETS_WITH_FRIENDS,
         ),
         Finding(
-            "friends_long_list",
-            f"The same, were the list {LONG_LIST} long",
-            None,
-            precision(friends, from_long_list),
-        ),
-        Finding(
             "friends_repeated",
-            f"The same, from {REPEATS} exchanges for one target",
+            f"The same, from {repeats} exchanges for one target",
             precision(friends, from_ranking),
             precision(friends, from_repeats),
         ),
@@ -107,11 +121,11 @@ def recommender_findings(
             "neighbours",
             f"Nearest {NEAREST} neighbours named (precision@{NAMED}), from one exchange",
             precision(nearest, from_ranking),
-            precision(nearest, from_list),
+            precision(nearest, from_one),
         ),
         Finding(
             "neighbours_repeated",
-            f"The same, from {REPEATS} exchanges for one target",
+            f"The same, from {repeats} exchanges for one target",
             precision(nearest, from_ranking),
             precision(nearest, from_repeats),
         ),
@@ -172,7 +186,7 @@ _SLACK = 20
 _RANKING_STEPS = 60
 
 
-def shared_taste(preferences: csc_array, members: Positions) -> Floats:
+def shared_taste(preferences: csc_array | csr_array, members: Positions) -> Floats:
     """The cosine between these members' preferences and every member's. It needs no exchange."""
     unit = normalize(csr_array(preferences, dtype=float))
     return np.asarray((unit[members] @ unit.T).toarray())
@@ -191,7 +205,7 @@ class ListFitter:
         members = preferences.shape[0]
         everyone = np.ones(members, dtype=bool)
         tastes = shared_taste(preferences, rng.integers(members, size=_REHEARSALS))
-        alike = np.array([weigh(taste, everyone, source) for taste in tastes])
+        alike = np.array([weigh(taste, everyone, source, method=Method.DIRECT) for taste in tastes])
         degrees = np.vstack([alike, rng.permuted(alike, axis=1)]) @ self._preferences
         degrees += rng.laplace(0, float(blinding.noise_scale) / self._largest, degrees.shape)
         self._degree_by_place = np.sort(degrees)[:, ::-1].mean(axis=0).astype(np.float32)

@@ -1,25 +1,21 @@
-"""A few really encrypted exchanges, to show that those played in the clear stand for them."""
+"""A few encrypted direct exchanges, to show that those played in the clear stand for them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import prod
 from random import Random
 
 import numpy as np
-from gmpy2 import invert, mpz, powmod
+from gmpy2 import invert, mpz
 from scipy.sparse import csc_array
 from scipy.stats import ks_2samp
 
 from ppsr.arrays import Integers
 from ppsr.exchange.blinding import DUMMY
 from ppsr.exchange.in_the_clear import exchange_in_the_clear
-from ppsr.exchange.packing import ciphertexts_needed, pack_ciphertexts
+from ppsr.exchange.packing import pack_ciphertexts
 from ppsr.exchange.paillier import PrivateKey, PublicKey, generate_key
-from ppsr.exchange.provider_rows import sum_rows
 from ppsr.exchange.provider_side import decrypt_slots, encrypt_weights, rank
-from ppsr.exchange.recommender_rows import decrypt_sums, encrypt_rows, unmask_degrees
 from ppsr.exchange.recommender_side import Blinded, apply_blinding, blind, sum_degrees, unshuffle
-from ppsr.exchange.terms import ROW_SLOT_BITS
 from ppsr_tools.study.audit.protections import added_noise
 from ppsr_tools.study.audit.report import Finding
 from ppsr_tools.study.audit.simulation import Simulation
@@ -62,7 +58,6 @@ def encrypted_findings(run: Simulation, count: int, source: Random) -> list[Find
             count_stale([factor for outcome in outcomes for factor in outcome.slot_factors]),
             at_most=0,
         ),
-        *stored_row_findings(run, key, generate_key()),
     ]
 
 
@@ -101,59 +96,6 @@ def _exchange(key: PrivateKey, run: Simulation, weights: Integers, source: Rando
 def _slot_factors(key: PublicKey, degrees: list[mpz], blinded: Blinded) -> list[mpz]:
     sums = [mpz(1) if column == DUMMY else degrees[column] for column in blinded.shuffle]
     return added_factors(key, pack_ciphertexts(key, sums), blinded.ciphertexts)
-
-
-# Rows are slow to encrypt, so only some of one target's neighbours take part.
-_NEIGHBOURS = 20
-# A smaller mask would hardly hide a degree.
-_SMALLEST_MASK = 2**16
-
-
-def stored_row_findings(
-    run: Simulation, provider_key: PrivateKey, row_key: PrivateKey
-) -> list[Finding]:
-    members = np.flatnonzero(run.weights[0])[:_NEIGHBOURS]
-    weights, preferences = run.weights[0, members], run.preferences[members].toarray()
-    degrees, public = weights @ preferences, row_key.public
-    slots = len(degrees)
-
-    rows = [encrypt_rows(row_key, row[None]) for row in preferences]
-    masked = sum_rows(provider_key, public, rows, weights, slots)
-    unmasked = unmask_degrees(row_key, provider_key.public, masked.sums, masked.masks, slots)
-    masks = decrypt_sums(row_key, masked.sums, slots) - degrees
-
-    width = ciphertexts_needed(public, slots, ROW_SLOT_BITS)
-    weighed = [
-        [powmod(each, weight, public.modulus) for each in public.decode_ciphertexts(row, width)]
-        for row, weight in zip(rows, weights.tolist(), strict=True)
-    ]
-    bare = [prod(column) for column in zip(*weighed, strict=True)]
-    return [
-        Finding(
-            "rows_match_clear",
-            "Stored rows: degrees unlike those in the clear",
-            None,
-            sum(
-                provider_key.decrypt(each) != degree
-                for each, degree in zip(unmasked, degrees.tolist(), strict=True)
-            ),
-            at_most=0,
-        ),
-        Finding(
-            "rows_masked",
-            "Stored rows: sums without a large mask of their own",
-            None,
-            slots - len(np.unique(masks[masks >= _SMALLEST_MASK])),
-            at_most=0,
-        ),
-        Finding(
-            "rows_rerandomised",
-            "Stored rows: sums that were not re-randomised",
-            None,
-            count_stale(added_factors(public, bare, masked.sums)),
-            at_most=0,
-        ),
-    ]
 
 
 def added_factors(key: PublicKey, bare: Sequence[mpz], sent: bytes) -> list[mpz]:

@@ -4,6 +4,10 @@ from random import Random
 
 import numpy as np
 
+from ppsr.exchange.decoder import PanelLikes
+from ppsr.exchange.tastes import taste_vectors, whole_rows
+from ppsr.exchange.terms import Method
+from ppsr_tools.study.audit import cheats, sketches
 from ppsr_tools.study.audit.curious_provider import provider_findings
 from ppsr_tools.study.audit.curious_recommender import recommender_findings
 from ppsr_tools.study.audit.encrypted import encrypted_findings
@@ -12,9 +16,11 @@ from ppsr_tools.study.audit.report import Section
 from ppsr_tools.study.audit.simulation import (
     FEWEST_MEMBERS_TO_JUDGE,
     Effort,
+    PaperExchange,
     Parties,
     Settings,
     Simulation,
+    Sketched,
     play_paper,
     prepare,
 )
@@ -31,7 +37,6 @@ def audit_exchange(
     source = Random(seed)
     rng = np.random.default_rng(source.getrandbits(64))
     run = prepare(parties, settings, effort.targets, source)
-    played = run.play(run.weights, source)
     affordable = max(_FEWEST_RANKINGS, _MOST_RANKED // run.all_preferences.shape[1])
     paper = [
         play_paper(similarities, run.all_preferences, rng)
@@ -45,6 +50,9 @@ def audit_exchange(
             "real all the same: a smaller panel hides its members less well."
         ]
     )
+    if settings.method == Method.STORED_ROWS:
+        return _sketch_sections(parties, run, paper, effort, caveats, source)
+    played = run.play(run.weights, source)
     return [
         Section(
             "Protections",
@@ -64,6 +72,45 @@ def audit_exchange(
             _BASELINE,
             recommender_findings(run, played, paper, effort, source),
             caveats,
+        ),
+    ]
+
+
+def _sketch_sections(
+    parties: Parties,
+    run: Simulation,
+    paper: list[PaperExchange],
+    effort: Effort,
+    caveats: list[str],
+    source: Random,
+) -> list[Section]:
+    rows = whole_rows(taste_vectors(run.all_preferences.sign()))
+    played = Sketched(rows, run.sketch(rows, run.weights, source))
+    likes = PanelLikes.from_opinions(parties.opinions, parties.social_ids)
+    scope = f"{len(rows):,} panel members, {len(run.weights):,} targets, μ = {run.settings.mu:g}."
+    return [
+        Section(
+            "Protections",
+            _BASELINE,
+            sketches.protection_findings(run, played),
+            [scope, "The provider decrypts nothing, so a curious one sees only ciphertexts."],
+        ),
+        Section(
+            "What a curious recommender learns",
+            _BASELINE,
+            sketches.recommender_findings(run, played, paper, effort.sampled_targets, source),
+            caveats,
+        ),
+        Section(
+            "A recommender that aims all its rows at one member",
+            "No proofs",
+            cheats.aimed_findings(run, source),
+            ["An AUC of 0.5 is chance. The bars are the bounds at μ = 1."],
+        ),
+        Section(
+            "A provider that poisons the decoder, and has an account at the recommender",
+            "No cap",
+            cheats.poisoning_findings(run, played, likes, effort.poisonings),
         ),
     ]
 

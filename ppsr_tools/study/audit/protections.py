@@ -1,4 +1,4 @@
-"""Whether each protection is in force, measured on played exchanges. These hold at any size.
+"""Whether each protection of the direct method is in force. These hold at any size.
 
 The bars are the audit's own, so that weakening a default of the product does not move them.
 """
@@ -16,7 +16,7 @@ LARGEST_EPSILON = 2
 LONGEST_LIST = 20
 FEWEST_LIKES = 5
 # A sound exchange falls this many standard errors short about once in a billion audits.
-_STANDARD_ERRORS = 6
+STANDARD_ERRORS = 6
 
 
 def protection_findings(
@@ -57,14 +57,14 @@ def _noise(run: Simulation, played: Exchanges, paper: list[PaperExchange]) -> Fi
     return Finding(
         "noise",
         "Fresh noise: its standard deviation ÷ the most that one like adds (√2 ÷ ε)",
-        _fresh_spread(masks) / float(paper[0].similarities.max() or 1),
-        _fresh_spread(noise) / float(largest_step),
-        at_least=math.sqrt(2) / LARGEST_EPSILON * (0.99 - _STANDARD_ERRORS * error),
+        fresh_spread(masks) / float(paper[0].similarities.max() or 1),
+        fresh_spread(noise) / float(largest_step),
+        at_least=math.sqrt(2) / LARGEST_EPSILON * (0.99 - STANDARD_ERRORS * error),
         enough_data=min(noise.shape) >= 10,
     )
 
 
-def _fresh_spread(noise: Integers) -> float:
+def fresh_spread(noise: Integers) -> float:
     """Differences cancel what is shared by an exchange's slots, or kept between exchanges."""
     differences = np.diff(np.diff(noise, axis=0), axis=1)
     return float(differences.std() / 2) if differences.size else 0
@@ -80,6 +80,6 @@ def _shuffle(played: Exchanges) -> Finding:
         # Algorithm 2 has no shuffle.
         1.0,
         float(stayed.mean()),
-        at_most=chance + 0.01 + _STANDARD_ERRORS * math.sqrt(chance / stayed.size),
+        at_most=chance + 0.01 + STANDARD_ERRORS * math.sqrt(chance / stayed.size),
         enough_data=stayed.size >= 100 and chance <= 0.1,
     )

@@ -11,7 +11,8 @@ from ppsr.arrays import Floats, Integers, Mask, Positions
 from ppsr.exchange.blinding import BlindingConfig
 from ppsr.exchange.epoch import EpochConfig, freeze_panel, member_preferences
 from ppsr.exchange.in_the_clear import exchange_in_the_clear
-from ppsr.exchange.terms import LIST_LENGTH
+from ppsr.exchange.sketches import sketch_in_the_clear
+from ppsr.exchange.terms import LIST_LENGTH, Method
 from ppsr.exchange.weights import weigh
 from ppsr.feedback import Opinions
 from ppsr.similarity.graph import SocialGraph
@@ -43,6 +44,8 @@ class Settings:
     epoch: EpochConfig
     blinding: BlindingConfig
     list_length: int = LIST_LENGTH
+    method: Method = Method.STORED_ROWS
+    mu: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,7 @@ class Effort:
     plantings: int = 100
     plantings_for_every_target: int = 5
     encrypted_exchanges: int = 3
+    poisonings: int = 30
 
 
 @dataclass(frozen=True)
@@ -69,8 +73,17 @@ class Exchanges:
 
 
 @dataclass(frozen=True)
+class Sketched:
+    """The sketch exchange: a row for each member, and a sketch for each target."""
+
+    rows: Integers
+    sketches: Integers
+
+
+@dataclass(frozen=True)
 class Simulation:
     settings: Settings
+    social_ids: list[str]
     # Members × candidates, as the epoch freezes them.
     preferences: csc_array
     # Members × every item that a member likes, which is what Algorithm 2 sums over.
@@ -86,8 +99,12 @@ class Simulation:
     def can_be_judged(self) -> bool:
         return bool(self.preferences.shape[0] >= FEWEST_MEMBERS_TO_JUDGE)
 
+    def sketch(self, rows: Integers, weights: Integers, source: Random) -> Integers:
+        """One sketch for each row of `weights`."""
+        return np.array([sketch_in_the_clear(w, rows, self.settings.mu, source) for w in weights])
+
     def play(self, weights: Integers, source: Random) -> Exchanges:
-        """One exchange for each row of `weights`."""
+        """One direct exchange for each row of `weights`."""
         blinding = self.settings.blinding
         slots, shuffles, noise = np.empty((3, len(weights), blinding.slots), dtype=np.int64)
         lists = []
@@ -112,7 +129,10 @@ def prepare(parties: Parties, settings: Settings, most_targets: int, source: Ran
             f"Too little data to audit: {linked} users have both feedback and a social_id that "
             f"the provider knows, and it takes {FEWEST_MEMBERS}."
         )
-    if not panel.candidates:
+    everything = member_preferences(opinions, social_ids, largest)[2]
+    if not everything.nnz:
+        raise AuditError("Too little data to audit: no linked user likes anything.")
+    if not panel.candidates and settings.method == Method.DIRECT:
         raise AuditError(
             f"Too little data to audit: no item is liked by {settings.epoch.min_likes} linked "
             "users, so there would be no exchange."
@@ -126,14 +146,18 @@ def prepare(parties: Parties, settings: Settings, most_targets: int, source: Ran
     similarities = np.array([graph.similarities(target)[members] for target in targets]) * eligible
     return Simulation(
         settings=settings,
+        social_ids=panel.social_ids,
         preferences=panel.preferences,
-        all_preferences=member_preferences(opinions, social_ids, largest)[2],
+        all_preferences=everything,
         eligible=eligible,
         is_target=is_target,
         friends=np.array([np.isin(members, graph.tied_to(target)) for target in targets]),
         similarities=similarities,
         weights=np.array(
-            [weigh(row, may, source) for row, may in zip(similarities, eligible, strict=True)]
+            [
+                weigh(row, may, source, method=settings.method)
+                for row, may in zip(similarities, eligible, strict=True)
+            ]
         ),
     )
 

@@ -8,10 +8,11 @@ import numpy as np
 
 from ppsr.arrays import Mask, PrimaryKeys
 from ppsr.clustering.views import ClusteringConfig
+from ppsr.exchange.terms import Method
 from ppsr.ranking.config import TrainingConfig
 from ppsr.ranking.fitting import TrainingData, fit_sources
 from ppsr.ranking.model import LENGTHS, Blend, Further
-from ppsr.ranking.validation import HeldOut, Validation, split_into_folds
+from ppsr.ranking.validation import HeldOut, Validation, split_into_folds, users_to_exchange
 from ppsr_tools.study.evaluation.methods import compared
 from ppsr_tools.study.evaluation.metrics import Lists, long_tail
 
@@ -29,6 +30,7 @@ class Subject:
     # What a report says of where the data and the social lists came from.
     facts: Mapping[str, str] = field(default_factory=dict)
     linked: Collection[int] = ()
+    method: Method = Method.STORED_ROWS
     social_lists: SocialLists = lambda known, users: {}
     features: Mapping[int, Mapping[str, Any]] = field(default_factory=dict)
     # Given the data of the known users, the sources from outside the model.
@@ -74,8 +76,8 @@ def run_experiment(
     validation = Validation.fit(known, config)
     model = fit_sources(known, ClusteringConfig(seed=seed))
     progress("Getting social lists", 0.25)
-    linked = set(subject.linked).intersection(known.opinions.users.tolist())
-    social = subject.social_lists(known, [*validation.users_to_exchange(linked), *asked.tolist()])
+    sample = users_to_exchange(known.opinions, subject.linked, config, subject.method)
+    social = subject.social_lists(known, [*sample, *asked.tolist()])
     progress("Weighing the sources", 0.4)
     further = subject.further(known)
     blend, _ = validation.weigh(social, subject.features, further)

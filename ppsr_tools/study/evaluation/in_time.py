@@ -17,7 +17,7 @@ from ppsr.ranking.model import Further, Model, top, total
 from ppsr.ranking.softmax import ndcg
 from ppsr.ranking.time_fitting import TimeValidation
 from ppsr.ranking.timing import DAY, NEXT, RELATED, TOGETHER, Timing
-from ppsr.ranking.validation import Question
+from ppsr.ranking.validation import Question, users_to_exchange
 from ppsr_tools.study.evaluation.experiment import Progress, Subject
 from ppsr_tools.study.evaluation.report import Cell, Estimate, Section, Table
 
@@ -45,7 +45,8 @@ def section_in_time(
 
     progress("Getting social lists", 0.3)
     asked = {question.user for posed in questions.values() for question in posed} - {-1}
-    social = subject.social_lists(past, [*validation.users_to_exchange(subject.linked), *asked])
+    sample = users_to_exchange(past.opinions, subject.linked, config, subject.method)
+    social = subject.social_lists(past, list({*sample, *asked}))
     progress("Weighing the sources", 0.4)
     further = subject.further(past)
     sources, _ = validation.weigh(social, subject.features, further)

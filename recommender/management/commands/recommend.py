@@ -60,8 +60,8 @@ class Command(BaseCommand):
             except social_lists.Stalled as reason:
                 advice = "The exchanges stay queued. Add --no-exchange to write lists without them."
                 raise CommandError(f"{reason} {advice}") from None
-        failed = Exchange.objects.filter(user__in=users, items=None)
-        for error, count in Counter(failed.values_list("job__error", flat=True)).items():
+        failed = social_lists.failures(Exchange.objects.filter(user__in=users))
+        for error, count in Counter(failed).items():
             self.stderr.write(f"{count:,} exchanges gave no list. {error}")
 
     def rows(self, user_ids: list[str], n: int, source: str | None) -> Iterator[tuple[Any, ...]]:

@@ -3,10 +3,11 @@ from random import Random
 
 import numpy as np
 import pytest
-from scipy.stats import chisquare, dlaplace
+from scipy.stats import chisquare, dlaplace, norm
 
 from ppsr.exchange import noise
-from ppsr.exchange.noise import draw_noise, noise_bound
+from ppsr.exchange.noise import draw_gaussian, draw_noise, noise_bound
+from ppsr.exchange.sketches import draw_sketch_noise
 
 
 @pytest.mark.parametrize("scale", [Fraction(15, 2), Fraction(1, 2), 15 / Fraction(0.7)])
@@ -34,3 +35,22 @@ def test_noise_is_clamped_at_both_ends(monkeypatch):
 
 def test_a_seed_repeats_the_noise():
     assert draw_noise(50, Fraction(5), Random(1)) == draw_noise(50, Fraction(5), Random(1))
+
+
+@pytest.mark.parametrize("deviation", [Fraction(3, 5), Fraction(5, 2)])
+def test_gaussian_draws_have_the_exact_probabilities(deviation):
+    draws, reach = np.array(draw_gaussian(20_000, deviation, Random(0))), int(3 * deviation)
+    values = np.arange(-50, 51)
+    masses = np.exp(-(values**2) / (2 * float(deviation) ** 2))
+    expected = np.bincount(values.clip(-reach, reach) + reach, masses / masses.sum() * len(draws))
+    assert chisquare(np.bincount(draws.clip(-reach, reach) + reach), expected).pvalue > 0.001
+
+
+@pytest.mark.parametrize("mu", [1, 0.3])
+def test_a_sketchs_noise_is_normal_and_independent_with_the_stated_deviation(mu):
+    source = Random(0)
+    draws = np.array([draw_sketch_noise(mu, source) for _ in range(500)]) * mu / (15 * 256)
+    edges = norm.ppf(np.linspace(0, 1, 21))
+    assert chisquare(np.histogram(draws, edges)[0]).pvalue > 0.001
+    assert draws.std() == pytest.approx(1, abs=0.02)
+    assert np.abs(np.corrcoef(draws.T) - np.eye(32)).max() < 0.2

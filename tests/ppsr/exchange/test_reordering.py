@@ -7,7 +7,7 @@ from scipy.sparse import csc_array
 from ppsr.exchange.blinding import DUMMY, Blinding, BlindingConfig
 from ppsr.exchange.in_the_clear import exchange_in_the_clear
 from ppsr.exchange.recommender_side import best_first
-from ppsr.exchange.terms import ExchangeError
+from ppsr.exchange.terms import ExchangeError, Method
 from ppsr.exchange.weights import weigh
 
 
@@ -29,7 +29,7 @@ def test_reordering_raises_the_true_degrees_at_the_top_of_noisy_lists():
     preferences = csc_array((random.random((1000, 300)) < 0.3 / np.arange(5, 305)).astype(int))
     gains = []
     for _ in range(30):
-        weights = weigh(random.random(1000), np.ones(1000, bool), source)
+        weights = weigh(random.random(1000), np.ones(1000, bool), source, method=Method.DIRECT)
         played = exchange_in_the_clear(weights, preferences, BlindingConfig(slots=300), source)
         assert sorted(played.best) == sorted(played.columns)
         degrees = weights @ preferences
@@ -44,7 +44,9 @@ def test_reordering_keeps_the_favourites_of_a_niche_that_the_panel_hardly_shows(
     preferences = csc_array((random.random(chances.shape) < chances).astype(int))
     gains = []
     for niche in range(30):
-        weights = weigh((niches == niche).astype(float), np.ones(6000, bool), source)
+        weights = weigh(
+            (niches == niche).astype(float), np.ones(6000, bool), source, method=Method.DIRECT
+        )
         played = exchange_in_the_clear(weights, preferences, BlindingConfig(slots=300), source)
         degrees = weights @ preferences
         gains.append(degrees[played.best[:3]].sum() / np.sort(degrees)[-3:].sum())

@@ -1,11 +1,13 @@
+from functools import partial
 from random import Random
 
 import numpy as np
 import pytest
 
-from ppsr.exchange.terms import NEIGHBOURS, WEIGHT_BUDGET
-from ppsr.exchange.weights import weigh
+from ppsr.exchange.terms import NEIGHBOURS, WEIGHT_BUDGET, Method
+from ppsr.exchange.weights import weigh as weigh_for
 
+weigh = partial(weigh_for, method=Method.DIRECT)
 EVERYONE = np.ones(500, dtype=bool)
 FALLING = np.linspace(1, 0.1, 500)
 
@@ -57,3 +59,9 @@ def test_a_small_or_withdrawn_panel():
 def test_lengths_must_agree():
     with pytest.raises(ValueError, match="one entry per panel member"):
         weigh(np.zeros(3), EVERYONE)
+
+
+def test_the_curve_is_flatter_for_stored_rows():
+    weights = weigh_for(FALLING, EVERYONE, method=Method.STORED_ROWS)
+    # 15 × (40 ÷ rank)^1.35 is 14.04 at rank 42, 5.88 at 80 and 1.71 at 200.
+    assert weights[[40 - 1, 42 - 1, 80 - 1, 200 - 1, 201 - 1]].tolist() == [15, 14, 6, 2, 0]

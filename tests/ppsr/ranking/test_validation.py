@@ -3,6 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from ppsr.exchange.terms import Method
+from ppsr.feedback import Opinions
 from ppsr.ranking.config import TrainingConfig
 from ppsr.ranking.model import (
     CLUSTER,
@@ -13,7 +15,7 @@ from ppsr.ranking.model import (
     SOCIAL,
     FurtherSource,
 )
-from ppsr.ranking.validation import HeldOut, Validation, split_into_folds
+from ppsr.ranking.validation import HeldOut, Validation, split_into_folds, users_to_exchange
 from tests.tastes import GENRES, service
 
 DATA = service(users=90)
@@ -55,10 +57,17 @@ def test_users_keep_their_fold_as_others_join_but_not_under_another_seed():
     assert set(split_into_folds(np.arange(100), seed=1)[0]) != set(few[0])
 
 
-def test_few_users_are_asked_for_exchanges_and_only_linked_ones(validation):
-    asked = validation.users_to_exchange(range(0, 90, 2))
-    assert len(asked) == 4
-    assert all(user % 2 == 0 for user in asked)
+def test_who_is_asked_for_exchanges_is_linked_and_does_not_depend_on_their_likes():
+    users = np.arange(90)
+
+    def asked(likings, method):
+        opinions = Opinions(users, users, likings, likings)
+        return users_to_exchange(opinions, range(0, 200, 2), TrainingConfig(exchanges=30), method)
+
+    few, many = asked(np.ones(90), Method.DIRECT), asked(np.ones(90), Method.STORED_ROWS)
+    assert (len(few), len(many)) == (4, 30)
+    assert set(many) <= set(range(0, 90, 2))
+    assert asked(users % 3 * 1.0, Method.STORED_ROWS) == many
 
 
 def test_where_tastes_differ_the_history_takes_over_from_popularity(validation):

@@ -193,7 +193,7 @@ def test_a_provider_that_is_away_leaves_the_prior_weights(
     User.objects.update(social_id="linked")
     monkeypatch.setattr(social_lists, "provider_with_epoch", lambda: True)
     monkeypatch.setattr(social_lists, "run_missing", stall)
-    assert train().result["warning"] == "Away for 8."
+    assert train().result["warning"] == "Away for 80."
     assert live().summary["weights_with_a_social_list"]["likes_0"]["social"] == 0.95
 
 

@@ -7,7 +7,7 @@ from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError
 from rich.console import Console
 
-from ppsr.exchange.terms import LIST_LENGTH
+from ppsr.exchange.terms import LEAST_MU, LIST_LENGTH, MOST_MU, Method
 from ppsr.federation.terms import FederationError
 from ppsr.feedback import opinions
 from ppsr_tools.study.audit.exchange import audit_exchange
@@ -46,7 +46,17 @@ class Command(BaseCommand):
             type=int,
             default=LIST_LENGTH,
             metavar="N",
-            help="the list length that the provider allows this partner (default: %(default)s)",
+            help="the provider's limit on a direct list (default: %(default)s)",
+        )
+        parser.add_argument(
+            "--mu", type=float, default=1.0, help="the provider's μ (default: %(default)s)"
+        )
+        parser.add_argument(
+            "--method",
+            type=Method,
+            choices=Method,
+            default=settings.PPSR_EXCHANGE_METHOD,
+            help="(default: %(default)s)",
         )
         parser.add_argument("--features", metavar="A,B", help=members.FEATURES_HELP)
         parser.add_argument("--seed", type=int, default=0, help="(default: %(default)s)")
@@ -55,6 +65,10 @@ class Command(BaseCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         if options["list_length"] < 1:
             raise CommandError("--list-length must be at least 1.", returncode=NOT_AUDITED)
+        if not LEAST_MU <= options["mu"] <= MOST_MU:
+            raise CommandError(
+                f"--mu must be from {LEAST_MU} to {MOST_MU}.", returncode=NOT_AUDITED
+            )
         console = Console(file=options.get("stdout"))
         try:
             with Console(stderr=True).status("Playing each party. This can take some minutes."):
@@ -77,5 +91,6 @@ class Command(BaseCommand):
         service, network = read_service(folder / "recommender"), read_network(folder / "provider")
         likes = opinions(service.events, settings.PPSR_FEEDBACK)
         parties = Parties(likes, service.social_ids, network.graph, network.links)
-        terms = Settings(settings.PPSR_EPOCH, settings.PPSR_BLINDING, options["list_length"])
+        limits = {name: options[name] for name in ("list_length", "method", "mu")}
+        terms = Settings(settings.PPSR_EPOCH, settings.PPSR_BLINDING, **limits)
         return audit_exchange(parties, terms, Effort(), seed)

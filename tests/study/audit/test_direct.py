@@ -1,4 +1,4 @@
-"""Each test takes one protection out of the product itself, and the audit has to notice."""
+"""Each test takes one protection out of the direct method, and the audit has to notice."""
 
 import json
 from dataclasses import replace
@@ -7,10 +7,11 @@ from functools import cache
 import numpy as np
 import pytest
 
-from ppsr.exchange import blinding, in_the_clear, provider_rows, recommender_side
+from ppsr.exchange import blinding, in_the_clear, recommender_side
 from ppsr.exchange.blinding import BlindingConfig
 from ppsr.exchange.epoch import EpochConfig
 from ppsr.exchange.paillier import PublicKey, generate_key
+from ppsr.exchange.terms import Method
 from ppsr.similarity.config import SimilarityConfig
 from ppsr.similarity.graph import SocialData, SocialGraph
 from ppsr_tools.study.audit import encrypted
@@ -33,7 +34,7 @@ def cheap_encryption(monkeypatch):
 
 
 def audit(parties, settings=FEW_SLOTS, effort=QUICK):
-    sections = audit_exchange(parties, settings, effort, seed=0)
+    sections = audit_exchange(parties, replace(settings, method=Method.DIRECT), effort, seed=0)
     # Whatever the data, the report must be plain, finite JSON.
     json.dumps(as_document(sections), allow_nan=False)
     return {finding.name: finding for section in sections for finding in section.findings}
@@ -133,7 +134,7 @@ def test_without_fresh_rerandomisation_it_fails(village, monkeypatch, random_fac
         return (1 + plaintext * key.modulus) * factor % key.square
 
     monkeypatch.setattr(PublicKey, "encrypt", encrypt)
-    assert named(audit(village)) == {"rerandomised", "rows_rerandomised"}
+    assert named(audit(village)) == {"rerandomised"}
 
 
 def test_one_ciphertext_for_equal_weights_fails(village, monkeypatch):
@@ -142,19 +143,6 @@ def test_one_ciphertext_for_equal_weights_fails(village, monkeypatch):
 
     monkeypatch.setattr(encrypted, "encrypt_weights", encrypt_weights)
     assert named(audit(village)) == {"weights_randomised"}
-
-
-def test_stored_rows_with_short_masks_fail(village, monkeypatch):
-    monkeypatch.setattr(provider_rows, "MASK_BITS", 8)
-    assert named(audit(village)) == {"rows_masked"}
-
-
-def test_stored_rows_that_sum_wrongly_fail(village, monkeypatch):
-    def with_less_weight(key, row_key, rows, weights, slots):
-        return provider_rows.sum_rows(key, row_key, rows, weights - 1, slots)
-
-    monkeypatch.setattr(encrypted, "sum_rows", with_less_weight)
-    assert named(audit(village)) == {"rows_match_clear"}
 
 
 def test_items_that_one_member_likes_fail(village):
