@@ -38,6 +38,7 @@ TYPE_SHARES = (0.3, 0.25, 0.08, 0.15, 0.2, 0.02)
 REACTION_TYPES = ("like", "comment", "repost")
 REACTION_SHARES = (0.75, 0.15, 0.1)
 COMMENTS = ("Love this, thanks!", "Great pick.", "What a dull, awful take.")
+ROWS_PER_VISIT = 8
 YEAR_2025 = (1_735_689_600, 1_767_225_600)
 WORDS = np.array(
     ["".join(parts) for parts in product(map("".join, product("bdklmnrstz", "ao")), repeat=3)]
@@ -156,8 +157,11 @@ def _events(random: np.random.Generator, pairs: Pairs, is_own: np.ndarray) -> np
     stars = random.normal(3 + 1.3 * is_own, 0.9).round().clip(1, 5)
     plays = np.ceil(random.lognormal(1 + is_own, 1))
     events["value"] = np.select([types == RATING, types == PLAY], [stars, plays], 1)
-    events["time"] = np.sort(random.integers(*YEAR_2025, len(pairs)))
-    return events
+    visits = random.integers(np.bincount(pairs[:, 0])[pairs[:, 0]] // ROWS_PER_VISIT + 1)
+    _, visit = np.unique(pairs[:, 0] << 32 | visits, return_inverse=True)
+    starts = random.integers(*YEAR_2025, visit.max() + 1)
+    events["time"] = starts[visit] + random.integers(900, size=len(pairs))
+    return events[np.argsort(events["time"], kind="stable")]
 
 
 def _with_hubs(

@@ -143,10 +143,10 @@ def interpret(events: Records, config: FeedbackConfig) -> tuple[Opinions, Record
     for name in ("user", "item", "time", "order"):
         actions[name] = events[name]
     actions["strength"], actions["uses"] = strength, uses * ((kind == PURCHASE) | (kind == PLAY))
+    # Orders that share a time, as in a file of dates, keep their own lines together.
+    ranks = rows, events["order"], events["time"], events["user"]
     kept = np.flatnonzero((strength > 0) & (found.strengths > 0)[pair])
-    return found, actions[
-        kept[np.lexsort((rows[kept], actions["time"][kept], events["user"][kept]))]
-    ]
+    return found, actions[kept[np.lexsort([each[kept] for each in ranks])]]
 
 
 def _share_kept(events: Records, pair: Integers) -> Floats:

@@ -12,6 +12,7 @@ from ppsr.feedback import TYPES
 from ppsr_party.privacy.models import Key
 from ppsr_party.records.models import Named, id_field
 from recommender.evaluations import Evaluation  # noqa: F401
+from recommender.scenarios.models import Assignment, Scenario
 from workers.models import Job
 
 
@@ -270,7 +271,31 @@ class Answer(models.Model):
     items = ArrayField(models.BigIntegerField())
     sources = ArrayField(models.CharField(max_length=20))
     earlier_items = ArrayField(models.BigIntegerField())
+    # Without constraints, so that logging an answer takes no lock on what all requests share.
+    scenario = models.ForeignKey(
+        Scenario,
+        models.DO_NOTHING,
+        null=True,
+        db_constraint=False,
+        db_index=False,
+        related_name="+",
+    )
+    assignment = models.ForeignKey(
+        Assignment,
+        models.DO_NOTHING,
+        null=True,
+        db_constraint=False,
+        db_index=False,
+        related_name="+",
+    )
     created_at = models.DateTimeField(db_default=Now(), db_index=True)
+
+    class Meta:
+        indexes = [
+            models.Index(
+                name="answer_assignment", fields=["assignment"], condition=~Q(assignment=None)
+            )
+        ]
 
     def __str__(self) -> str:
         return str(self.id)

@@ -4,11 +4,12 @@ from datetime import timedelta
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Max, QuerySet
+from django.db.models import Exists, Max, OuterRef, QuerySet
 from django.db.models.functions import Now
 
 from ppsr_party.records import revisions
-from recommender.models import Answer, Erasure, Exchange, ModelVersion
+from recommender.models import Answer, Erasure, Exchange, Feedback, ModelVersion
+from recommender.scenarios.models import Assignment
 from recommender.tables import LIVE_MODEL
 from recommender.training import job, schedule
 from workers.models import Job
@@ -16,7 +17,12 @@ from workers.models import Job
 
 def prune() -> None:
     Exchange.objects.filter(expires_at__lt=Now()).delete()
-    Answer.objects.filter(created_at__lt=Now() - timedelta(days=settings.PPSR_ANSWER_DAYS)).delete()
+    old = Answer.objects.filter(created_at__lt=Now() - timedelta(days=settings.PPSR_ANSWER_DAYS))
+    # A running experiment counts the feedback that cites its answers, so those stay until it ends.
+    running = Assignment.objects.filter(pk=OuterRef("assignment"), experiment__ended_at=None)
+    old.exclude(
+        Exists(running) & Exists(Feedback.objects.filter(answer_id=OuterRef("pk")))
+    ).delete()
 
 
 @transaction.atomic

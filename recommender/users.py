@@ -1,10 +1,10 @@
-"""Signing users up, and erasing or exporting one."""
+"""Signing users up, and merging, erasing or exporting one."""
 
 from collections.abc import Collection
 from typing import Any
 
-from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db import connection, transaction
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.dispatch import Signal
 
 from ppsr_party.privacy import people
@@ -41,7 +41,7 @@ def _sent_with_link(records: list[Any]) -> list[str]:
 
 
 @transaction.atomic
-def erase(users: QuerySet[User]) -> int:
+def erase(users: QuerySet[User], *, from_models: bool = True) -> int:
     """Their rows, lists and place in the panel go now. `retention` sees to the models."""
     links = dict(users.values_list("external_id", "social_id"))
     if count := people.erase(USERS, users):
@@ -49,8 +49,52 @@ def erase(users: QuerySet[User]) -> int:
         epochs.remove_members(Member.objects.filter(social_id__in=links.values()))
         store.delete(FACTS, _facts_about(links.keys()))
         erased.send(User, user_ids=links.keys())
+    if count and from_models:
         Erasure.objects.create(feedback_revision=revisions.current()[PEOPLE])
     return count
+
+
+# Where both users have a row with one key, the later one stays, with the greater running total.
+_MERGE_FEEDBACK = """
+    UPDATE recommender_feedback AS kept SET timestamp = GREATEST(kept.timestamp, twin.timestamp),
+        value = CASE WHEN kept.type IN ('rating', 'like', 'dislike')
+            THEN CASE WHEN twin.timestamp > kept.timestamp THEN twin.value ELSE kept.value END
+            ELSE GREATEST(kept.value, twin.value) END,
+        comment = COALESCE(NULLIF(kept.comment, ''), twin.comment)
+    FROM recommender_feedback AS twin
+    WHERE kept.user_id = %(into)s AND twin.user_id = %(from)s
+        AND (kept.item_id, kept.type, kept.occurrence) = (twin.item_id, twin.type, twin.occurrence)
+"""
+
+
+@transaction.atomic
+def merge(from_id: str, into_id: str) -> int:
+    """Moves a user's feedback, answers and variants to another. Returns how many feedback rows."""
+    if not User.objects.filter(external_id=from_id).exists():
+        return 0
+    store.upsert(USERS, [{"external_id": into_id}], None)
+    both = User.objects.filter(external_id__in=[from_id, into_id]).order_by("external_id")
+    locked = {user.external_id: user for user in both.select_for_update()}
+    if len(locked) < 2:
+        return 0  # The same merge has just been made by another request.
+    guest, user = locked[from_id], locked[into_id]
+    moved = guest.feedback_set.count()
+    with connection.cursor() as cursor:
+        cursor.execute(_MERGE_FEEDBACK, {"from": guest.pk, "into": user.pk})
+    key = {name: OuterRef(name) for name in ("item", "type", "occurrence")}
+    guest.feedback_set.exclude(Exists(user.feedback_set.filter(**key))).update(user=user)
+    guest.answer_set.update(user=user)
+    own = {each.experiment_id: each for each in user.assignment_set.all()}
+    guest.assignment_set.exclude(experiment__in=list(own)).update(user=user)
+    for other in guest.assignment_set.all():
+        # What the guest did counts on only if they were served the variant that the user keeps.
+        kept = own[other.experiment_id]
+        answers = user.answer_set.filter(assignment=other)
+        answers.update(assignment=kept if kept.variant == other.variant else None)
+    user.features = guest.features | user.features
+    user.save(update_fields=["features"])
+    erase(User.objects.filter(pk=guest.pk), from_models=False)
+    return moved
 
 
 def _facts_about(user_ids: Collection[str]) -> QuerySet[Fact]:
@@ -78,6 +122,7 @@ def export(user: User) -> dict[str, Any]:
         .last(),
         "sketch": Exchange.objects.filter(user=user).values_list("sketch", flat=True).first(),
         "social_list": named(lists.first()),
+        "experiments": dict(user.assignment_set.values_list("experiment__name", "variant")),
         "answers": [
             {"answer_id": a.pk, "at": a.created_at, "route": a.route, "items": named(a.items)}
             for a in answers

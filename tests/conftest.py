@@ -54,9 +54,8 @@ def database(transactional_db, monkeypatch):
     monkeypatch.setattr("recommender.serving.live_model._kept", None)
     monkeypatch.setattr("federation.member.serving._kept", None)
     monkeypatch.setattr("osn_provider.network._kept", None)
-    from recommender.serving import conditions, tallies
+    from recommender.serving import tallies
 
-    conditions.matching.cache_clear()
     tallies.over.cache_clear()
     monkeypatch.setattr("ppsr_party.api.requests.KeyThrottle.paused_until", 0.0)
 

@@ -38,8 +38,11 @@ def orders():
     return lines
 
 
-def fill(api):
-    api.post("items", [{"item_id": f"i{item}", "title": f"N{item}"} for item in range(ITEMS)])
+def items():
+    return [{"item_id": f"i{item}", "title": f"N{item}"} for item in range(ITEMS)]
+
+
+def feedback():
     fields = ("user_id", "item_id", "timestamp", "order_id", "type")
     rows = ((f"u{user}", f"i{item}", *rest, "purchase") for user, item, *rest in orders())
-    api.post("feedback", [dict(zip(fields, row, strict=True)) for row in rows])
+    return [dict(zip(fields, row, strict=True)) for row in rows]

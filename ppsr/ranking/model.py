@@ -2,19 +2,20 @@
 
 import io
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ppsr.arrays import Floats, Integers, Mask, Positions, StoredArrays
 from ppsr.clustering.clusters import Clusters
 from ppsr.clustering.views import ItemContent
 from ppsr.feedback import Taste
-from ppsr.item_models import NO_FACTORS, Factors
+from ppsr.item_models import NO_FACTORS, Factors, pack_table, unpack_table
 from ppsr.ranking import timing
 from ppsr.ranking.timing import NEXT, RELATED, REPEAT, TOGETHER, Signals, Timing
 from ppsr.ranking.timing import POPULAR as POPULAR
@@ -66,7 +67,7 @@ def best(scores: Scores, allowed: Mask, n: int, *, fill: bool = True) -> list[Pi
     totals = total(scores, len(allowed))
     totals[~allowed] = -np.inf
     chosen = top(totals, n, above=-np.inf if fill else 0).tolist()
-    return [Pick(item, float(totals[item]), _main_source(scores, item)) for item in chosen]
+    return [Pick(item, float(totals[item]), main_source(scores, item)) for item in chosen]
 
 
 def total(scores: Scores, size: int) -> Floats:
@@ -91,7 +92,8 @@ def top(values: Floats, n: int, above: float = -np.inf) -> Positions:
     return items[np.argsort(-values[items], kind="stable")[:n]]
 
 
-def _main_source(scores: Scores, item: int) -> str:
+def main_source(scores: Scores, item: int) -> str:
+    """The source that adds most to this item's score."""
     shares = {source: added[item] for source, added in scores.items() if added[item] > 0}
     shares.pop(ORDINARY, None)
     return max(shares, key=shares.__getitem__, default=FALLBACK)
@@ -186,6 +188,7 @@ class Model:
         digests: Of the content that each item was clustered or placed by.
         rated: The positions of the items that had any feedback.
         timing: If the feedback had usable times. Its weights then take the place of `blend`.
+        bought_together: Items × items, how much they share orders. It lacks the items added since.
     """
 
     popularity: Floats
@@ -195,9 +198,14 @@ class Model:
     digests: Integers = field(default_factory=lambda: np.zeros(0, np.int64))
     rated: Vocabulary = field(default_factory=lambda: Vocabulary.of([]))
     timing: Timing | None = None
+    bought_together: csr_array = field(default_factory=lambda: csr_array((0, 0)))
 
     def scores(
-        self, taste: Taste, only: str | None = None, further: Further = NO_FURTHER
+        self,
+        taste: Taste,
+        only: str | None = None,
+        further: Further = NO_FURTHER,
+        without: Collection[str] = (),
     ) -> Scores:
         """What each source adds to every item in the blend, or the one source named."""
         if only:
@@ -209,7 +217,8 @@ class Model:
             scores = self._timed_scores(taste, further, neighbours)
         if self.clusters and len(taste.items):
             self._adjust(scores, taste, neighbours)
-        return scores
+        left_out = {*without, ORDINARY} if POPULAR in without else without
+        return {name: added for name, added in scores.items() if name not in left_out}
 
     def _untimed_scores(self, taste: Taste, further: Further) -> tuple[dict[str, Floats], Floats]:
         weights = self.blend.including(further).for_taste(taste)
@@ -268,7 +277,7 @@ class Model:
     def source(self, name: str, taste: Taste, further: Further = NO_FURTHER) -> Floats:
         """One source's score for every item, scaled to at most 1 in size."""
         if name == POPULAR:
-            return self._popular.copy()
+            return _scaled(self.timing.popularity[1]) if self.timing else self._popular.copy()
         scores = np.zeros(len(self.popularity), np.float32)
         if name == SOCIAL:
             scores[taste.social] = 1 / (1 + np.arange(len(taste.social)) / SOCIAL_HALF_RANK)
@@ -361,6 +370,7 @@ class Model:
             "popularity": self.popularity,
             "digests": self.digests,
             "rated": self.rated.pks,
+            **pack_table("orders", self.bought_together),
         }
         for prefix, part in (
             ("clusters", self.clusters.to_arrays()),
@@ -396,6 +406,7 @@ class Model:
             arrays["digests"],
             Vocabulary(arrays["rated"]),
             Timing.from_arrays(part("timing.")) if part("timing.") else None,
+            unpack_table("orders", arrays) if arrays["format"] > 1 else csr_array((0, 0)),
         )
         return model, Vocabulary(arrays["items"])
 

@@ -49,6 +49,10 @@ def dated(actions: Records) -> Records:
     """
     times = np.sort(actions["time"])
     is_bulk = (times[20:] - times[:-20] < 1e-3) & (times[20:] % 1 > 0)
+    # An app that sends such rows in batches every day tells their times well enough.
+    days, rows = np.unique(times[20:][is_bulk] // DAY, return_counts=True)
+    usual = np.median(np.unique(times // DAY, return_counts=True)[1]) if len(days) else 0
+    is_bulk &= np.isin(times[20:] // DAY, days[rows > min(5 * usual, len(times) / 10)])
     seconds = np.unique(np.floor(times[20:][is_bulk]))
     undated = np.isin(np.floor(actions["time"]), seconds) | (actions["time"] == 0)
     undated &= actions["order"] == 0
@@ -82,15 +86,18 @@ def fit_timing(actions: Records, size: int, half_life: float) -> Timing:
     """The sources for `size` items, from `dated` actions. It has no weights yet."""
     now = _newest(actions["time"])
     popularity = timing.count_popularity(actions, now, size)
-    per_item = int(np.clip(TABLE_ENTRIES // size, FEWEST_PER_ITEM, MOST_PER_ITEM))
     # Pairs are rarer than items, so they are remembered for longer.
     weight = _faded(actions, now, 2 * half_life)
     tables = {
         RELATED: fit_ease(actions, size, half_life),
-        TOGETHER: _fit_together(actions, weight, size, per_item),
-        NEXT: _fit_next(actions, weight, size, per_item),
+        TOGETHER: _fit_together(actions, weight, size),
+        NEXT: _fit_next(actions, weight, size),
     }
     return Timing(now, half_life, popularity, _fit_repeats(actions, size), tables)
+
+
+def _per_item(size: int) -> int:
+    return int(np.clip(TABLE_ENTRIES // size, FEWEST_PER_ITEM, MOST_PER_ITEM))
 
 
 def _faded(actions: Records, now: float, half_life: float) -> Floats:
@@ -121,7 +128,7 @@ def fit_ease(actions: Records, size: int, half_life: float) -> csr_array:
     return csr_array((ease[rows, columns], (head[rows], head[columns])), shape=(size, size))
 
 
-def _fit_together(actions: Records, weight: Floats, size: int, per_item: int) -> csr_array:
+def _fit_together(actions: Records, weight: Floats, size: int) -> csr_array:
     """The cosine between two items' baskets. A line of a long basket says less."""
     starts = timing.basket_starts(actions)
     basket = np.cumsum(starts) - 1
@@ -133,11 +140,22 @@ def _fit_together(actions: Records, weight: Floats, size: int, per_item: int) ->
     baskets = csr_array((values, (piece, actions["item"])), shape=(piece[-1] + 1, size))
     by_item, blocks = baskets.T.tocsr(), []
     for block in np.array_split(np.arange(size), size // 1000 + 1):
-        blocks.append(strongest(without_own(by_item[block] @ baskets, block), per_item))
+        blocks.append(strongest(without_own(by_item[block] @ baskets, block), _per_item(size)))
     return vstack(blocks, format="csr")
 
 
-def _fit_next(actions: Records, weight: Floats, size: int, per_item: int) -> csr_array:
+def fit_bought_together(actions: Records, size: int) -> csr_array:
+    """Like the TOGETHER table, from purchases and plays alone. It needs orders or times."""
+    bought = actions[actions["uses"] > 0]
+    if not len(baskets := dated(bought)):
+        baskets = bought[bought["order"] > 0]
+    if not len(baskets):
+        return csr_array((0, 0), dtype=np.float32)
+    weight = _faded(baskets, _newest(baskets["time"]), 365)
+    return _fit_together(baskets, weight, size)
+
+
+def _fit_next(actions: Records, weight: Floats, size: int) -> csr_array:
     """The chance that an item comes just after another. Across two baskets it counts a tenth."""
     item, basket = actions["item"], np.cumsum(timing.basket_starts(actions))
     counts = csr_array((size, size), dtype=np.float32)
@@ -148,7 +166,7 @@ def _fit_next(actions: Records, weight: Floats, size: int, per_item: int) -> csr
         values = weight[later] * np.where(basket[later] == basket[earlier], 1, np.float32(0.1))
         steps = csr_array((values[kept], (item[earlier][kept], item[later][kept])), counts.shape)
         counts += after * steps + before * steps.T
-    return strongest(scale_rows(counts, 1 / (counts.sum(axis=1) + 5)), per_item)
+    return strongest(scale_rows(counts, 1 / (counts.sum(axis=1) + 5)), _per_item(size))
 
 
 def _fit_repeats(actions: Records, size: int) -> Floats:

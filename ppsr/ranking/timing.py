@@ -58,6 +58,13 @@ def question_of(taste: Taste) -> str:
     return NEXT_ORDER if taste.wants_seen else DISCOVERY
 
 
+def in_visit(taste: Taste, clock: float) -> Taste:
+    """If no items are `recent`, those of a visit that is still going on stand in for them."""
+    last = taste.actions[-STEPS_BACK:]
+    items = last["item"][(last["time"] > clock - VISIT_GAP) & (last["order"] == 0)]
+    return taste if len(taste.recent) or not len(items) else replace(taste, recent=items)
+
+
 def basket_starts(actions: Records) -> Mask:
     """Marks the first action of each order, and of each visit that has no order."""
     starts = np.ones(len(actions), bool)
@@ -236,3 +243,23 @@ class Timing:
         }
         now, half_life = arrays["clock"].tolist()
         return cls(now, half_life, arrays["popularity"], arrays["repeats"], tables, weights)
+
+
+def how_due(actions: Records, known: Timing | None, clock: float) -> tuple[Positions, Floats]:
+    """The items that a user has had, and for each a score from 0 to 1 for wanting it again now.
+
+    It grows with the number of times. It peaks once the usual interval has passed, and falls again
+    for an item that is so overdue that the user seems to have given it up.
+    """
+    used = actions[actions["uses"] > 0]
+    items, own = np.unique(used["item"], return_inverse=True)
+    if not len(items):
+        return items, np.zeros(0)
+    ages = (max(known.now if known else clock, used["time"][-1]) - used["time"]) / DAY
+    since_last, since_first = np.zeros((2, len(items)))
+    since_last[own], since_first[own[::-1]] = ages, ages[::-1]
+    times, usual = np.bincount(own), known.repeats[1, items] if known else 30
+    interval = np.where(times > 1, (since_first - since_last) / (times - 1).clip(min=1), usual)
+    elapsed = (since_last + 0.01) / interval.clip(min=1)
+    total = np.bincount(own, used["uses"])
+    return items, total / (total + 2) * np.minimum(elapsed**2, (3 / elapsed).clip(max=1))

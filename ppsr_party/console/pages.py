@@ -38,6 +38,8 @@ class Operation(FormView[forms.BaseForm]):
     # With the model, this names the permission that it needs.
     verb = "change"
     dangerous = False
+    # Whether its button acts at once, without a page that asks.
+    immediate = False
     form_class: Any = forms.Form
     template_name = "console/operation.html"
 

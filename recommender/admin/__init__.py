@@ -5,7 +5,9 @@ from recommender.admin import (  # noqa: F401
     data,
     evaluations,
     exchanges,
+    experiments,
     lists,
     pairing,
+    scenarios,
     training,
 )

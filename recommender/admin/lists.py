@@ -12,7 +12,8 @@ from ppsr_party.console.display import Card, Menu, Tone
 from ppsr_party.records import limits
 from recommender import clicks
 from recommender.models import Feedback, Item, User
-from recommender.serving import lists, live_model, visitors
+from recommender.serving import lists
+from recommender.serving.requests import ListRequest
 from recommender.serving.visitors import SocialStatus
 
 LENGTH = 20
@@ -48,18 +49,24 @@ class Lists(pages.Page):
         if not self.query.is_valid():
             return []
         user_id, source = self.query.cleaned_data["user_id"], self.query.cleaned_data["source"]
-        visitor = visitors.identify(user_id, start_exchange=False)
-        if visitor.user:
-            ranked = _list(f"For {user_id}", visitor, source)
-            return [ranked, _standing(visitor.user, visitor.social_status), _history(visitor.user)]
-        unknown = "There is no such user. " if user_id else ""
-        return [_list(f"{unknown}For an anonymous visitor", visitor, source)]
+        request = ListRequest(n=LENGTH, user_id=user_id, source=source or None)
+        page = lists.serve(request, is_shown=False)
+        empty = (
+            "This source has nothing to offer." if source else "There are no items to recommend."
+        )
+        ranked = Card(whom(user_id, page), table_of(page, empty), wide=True)
+        if user := page.visitor.user:
+            return [ranked, _user(user, page.visitor.social_status), _history(user)]
+        return [ranked]
 
 
-def _list(title: str, visitor: visitors.Visitor, source: str) -> Card:
-    live = live_model.current()
-    request = lists.ListRequest(n=LENGTH, source=source or None)
-    entries, _ = lists.page(live, request, visitor.taste(live.items))
+def whom(user_id: str, page: lists.Page) -> str:
+    if page.visitor.user:
+        return f"For {user_id}"
+    return f"{'There is no such user. ' if user_id else ''}For an anonymous visitor"
+
+
+def table_of(page: lists.Page, empty: str) -> str:
     rows = [
         [
             rank,
@@ -68,14 +75,12 @@ def _list(title: str, visitor: visitors.Visitor, source: str) -> Card:
             entry.reason,
             f"{entry.score:.3f}",
         ]
-        for rank, entry in enumerate(entries, start=1)
+        for rank, entry in enumerate(page.entries, start=1)
     ]
-    empty = "This source has nothing to offer." if source else "There are no items to recommend."
-    table = display.table(["#", "Item", "Source", "Reason", "Score"], rows, empty=empty)
-    return Card(title, table, wide=True)
+    return display.table(["#", "Item", "Source", "Reason", "Score"], rows, empty=empty)
 
 
-def _standing(user: User, status: SocialStatus) -> Card:
+def _user(user: User, status: SocialStatus) -> Card:
     social = display.badge(status.replace("_", " "), TONES[status])
     pending = "The user's next request starts the exchange, if none is under way."
     return Card(

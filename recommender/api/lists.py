@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from django.utils.datastructures import MultiValueDict
-from drf_spectacular.utils import extend_schema, extend_schema_view
+from drf_spectacular.utils import OpenApiExample, extend_schema, extend_schema_view
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
@@ -15,43 +15,15 @@ from ppsr_party.api.problems import Problem
 from ppsr_party.api.requests import Parameters, read_json
 from recommender.api import parameters
 from recommender.api.parameters import AnswerSerializer
-from recommender.serving import lists, live_model, visitors
-from recommender.serving.lists import ListRequest
+from recommender.serving import lists
+from recommender.serving.requests import BadRequest, ListRequest
 
-LARGEST_RERANK_BYTES = 2 * 2**20
-_SHOWN = tuple(parameters.EntrySerializer().fields)
-
-
-def answer(request: ListRequest) -> Response:
-    try:
-        live = live_model.current()
-    except UnknownFormat as error:
-        raise Problem(503, "unknown_model_format", str(error)) from None
-    visitor = visitors.identify(request.user_id, request.recent, request.feature)
-    taste = visitor.taste(live.items, wants_seen=request.include_seen)
-    try:
-        shown = lists.shown_before(request, visitor.user)
-        entries, has_more = lists.page(live, request, taste, shown)
-    except lists.UnknownCursor:
-        raise Problem(400, "bad_cursor", "That cursor has expired, or is another list's.") from None
-    except lists.UnknownItem:
-        raise Problem(404, "unknown_item", "There is no item with that id.") from None
-    answer_id = str(lists.log_answer(request.route, visitor.user, entries, shown))
-    body: dict[str, Any] = {
-        "answer_id": answer_id,
-        "items": [{name: getattr(entry, name) for name in _SHOWN} for entry in entries],
-        "social": visitor.social_status,
-        "next_cursor": answer_id if has_more else None,
-    }
-    if request.elsewhere:
-        body["elsewhere"] = [
-            vars(offer) | {"score": round(offer.score, 6), "reason": reason}
-            for offer, reason in lists.elsewhere(live, taste, request.elsewhere)
-        ]
-    return Response(body, headers={"Cache-Control": "no-store"})
+LARGEST_BODY_BYTES = 2 * 2**20
 
 
 class ListView(APIView):
+    """GET takes the parameters in the query. POST takes them as JSON, which has room for more."""
+
     scopes = (Scope.RECOMMEND, Scope.READ)
     route: str
     query: type[parameters.ListParameters] = parameters.ListParameters
@@ -59,53 +31,95 @@ class ListView(APIView):
     def get(self, request: Request) -> Response:
         # As in a form, `category=` means that none was chosen.
         sent = ((name, list(filter(None, values))) for name, values in request.query_params.lists())
-        given = MultiValueDict({name: values for name, values in sent if values})
-        return answer(ListRequest(self.route, **self.query.read(given)))
+        return self.answer(MultiValueDict({name: values for name, values in sent if values}))
+
+    def post(self, request: Request) -> Response:
+        Parameters.read(request.query_params)
+        return self.answer(read_json(request, LARGEST_BODY_BYTES))
+
+    def answer(self, given: object) -> Response:
+        request = ListRequest(self.route, **self.query.read(given))
+        try:
+            page = lists.serve(request, is_shown=True)
+        except BadRequest as error:
+            code, detail = error.args
+            raise Problem(400 if code == "bad_cursor" else 404, code, detail) from None
+        except UnknownFormat as error:
+            raise Problem(503, "unknown_model_format", str(error)) from None
+        body: dict[str, Any] = {
+            "answer_id": str(page.answer_id),
+            "items": [
+                {name: getattr(entry, name) for name in parameters.ENTRY_FIELDS} | {**entry.fields}
+                for entry in page.entries
+            ],
+            "social": page.visitor.social_status,
+            "next_cursor": str(page.answer_id) if page.has_more else None,
+        }
+        if page.variant:
+            body["variant"] = page.variant
+        if request.elsewhere:
+            body["elsewhere"] = [
+                vars(offer) | {"score": round(offer.score, 6), "reason": reason}
+                for offer, reason in page.elsewhere
+            ]
+        return Response(body, headers={"Cache-Control": "no-store"})
 
 
-def _described(operation: str, summary: str) -> Callable[[type[ListView]], type[ListView]]:
+def _described(
+    operation: str, summary: str, **example: object
+) -> Callable[[type[ListView]], type[ListView]]:
     def decorate(view: type[ListView]) -> type[ListView]:
-        schema = extend_schema(
-            operation, [view.query], responses=AnswerSerializer, summary=summary, tags=["lists"]
+        common: dict[str, Any] = {"responses": AnswerSerializer, "tags": ["lists"]}
+        examples = [OpenApiExample("A request", example, request_only=True)]
+        has_get = "get" in view.http_method_names
+        post = extend_schema(
+            operation + "_by_post" * has_get,
+            summary=summary + ", by POST" * has_get,
+            request=view.query,
+            examples=examples,
+            **common,
         )
-        return extend_schema_view(get=schema)(view)
+        get = extend_schema(operation, [view.query], summary=summary, **common)
+        return extend_schema_view(post=post, **({"get": get} if has_get else {}))(view)
 
     return decorate
 
 
-@_described("recommend", "Recommend to a user or an anonymous visitor")
+@_described("recommend", "Recommend to a user or an anonymous visitor", user_id="reader-002", n=3)
 class RecommendationsView(ListView):
     """Answers at once. If a linked user has no social list yet, this starts their exchange."""
 
     route, query = "recommendations", parameters.RecommendationParameters
 
 
-@_described("similar_items", "Items like one item")
+@_described("similar_items", "Items like one item", item_id="book-001")
 class SimilarView(ListView):
     route, query = "similar-items", parameters.SimilarParameters
 
 
-@_described("popular_items", "The most liked items")
+@_described("bought_together", "What shares orders with these items", item_id=["book-001"])
+class BoughtTogetherView(ListView):
+    route, query = "bought-together", parameters.BoughtTogetherParameters
+
+
+@_described("buy_again", "What a user has had, the most due first", user_id="reader-002")
+class BuyAgainView(ListView):
+    route, query = "buy-again", parameters.BuyAgainParameters
+
+
+@_described("popular_items", "The most liked items", fields=["price"])
 class PopularView(ListView):
     route = "popular-items"
 
 
-@_described("trending_items", "The most liked items of the last days")
+@_described("trending_items", "The most liked items of the last days", days=30)
 class TrendingView(ListView):
     route, query = "trending-items", parameters.TrendingParameters
 
 
-class RerankView(APIView):
-    scopes = ListView.scopes
-
-    @extend_schema(
-        "rerank",
-        request=parameters.RerankParameters,
-        responses=AnswerSerializer,
-        summary="Order your own list for a user or visitor",
-        tags=["lists"],
-    )
-    def post(self, request: Request) -> Response:
-        Parameters.read(request.query_params)
-        body = read_json(request, LARGEST_RERANK_BYTES)
-        return answer(ListRequest("rerank", **parameters.RerankParameters.read(body)))
+@_described(
+    "rerank", "Order your own list for a user or visitor", item_ids=["book-001", "book-002"]
+)
+class RerankView(ListView):
+    route, query = "rerank", parameters.RerankParameters
+    http_method_names = ["post", "options"]

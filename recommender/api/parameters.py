@@ -10,6 +10,7 @@ from recommender.serving.conditions import Condition
 from recommender.serving.visitors import SocialStatus
 
 LONGEST_LIST = 1000
+ENTRY_FIELDS = ("item_id", "title", "score", "source", "reason")
 
 
 def _parse_feature(text: Any) -> tuple[str, str]:
@@ -19,7 +20,14 @@ def _parse_feature(text: Any) -> tuple[str, str]:
     return name, value
 
 
+def _parse_field(text: Any) -> str:
+    if (name := kinds.parse_id(text)) in ENTRY_FIELDS:
+        raise kinds.BadValue(f"names {name}, which every item has already")
+    return name
+
+
 _FEATURE = kinds.Kind(_parse_feature, {"type": "string", "pattern": "^[^=]+=.+$"})
+_FIELD = kinds.Kind(_parse_field, {"type": "string", "minLength": 1})
 _CONDITION = kinds.Kind(Condition.parse, {"type": "string", "pattern": "^[^=!<>]+[=!<>].+$"})
 
 
@@ -40,7 +48,8 @@ class ListParameters(Parameters):
     attribute = _many(
         _CONDITION,
         20,
-        "Conditions such as `price<=20`, with `=`, `!=`, `<`, `<=`, `>` or `>=`. All must hold, "
+        "Conditions such as `price<=20` or `released<=now`, with `=`, `!=`, `<`, `<=`, `>` or "
+        "`>=`. All must hold, "
         "except that one of several `=` on the same attribute is enough.",
     )
     exclude = _many(kinds.ID, LONGEST_LIST, "Items to leave out.")
@@ -49,7 +58,15 @@ class ListParameters(Parameters):
         help_text="Whether to keep items that are recent or have the user's feedback. They rank by "
         "how likely they are to be wanted again.",
     )
+    scenario = KindField(required=False, help_text="The place in the app, whose rules apply.")
+    fields_ = _many(_FIELD, 100, "Attributes to add to each item, such as `price`.")
     cursor = KindField(kinds.UUID_KIND, required=False, help_text="The last page's `next_cursor`.")
+
+    def get_fields(self) -> dict[str, Any]:
+        # A serializer has an attribute `fields` of its own.
+        fields = super().get_fields()
+        fields["fields"] = fields.pop("fields_")
+        return fields
 
 
 class RecommendationParameters(ListParameters):
@@ -64,6 +81,18 @@ class RecommendationParameters(ListParameters):
 
 class SimilarParameters(ListParameters):
     item_id = KindField()
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        return {"item_ids": [attrs.pop("item_id")]} | attrs
+
+
+class BoughtTogetherParameters(ListParameters):
+    item_id = _many(kinds.ID, 100, "One item, or those in a cart.", source="item_ids", min_length=1)
+
+
+class BuyAgainParameters(ListParameters):
+    user_id = KindField()
+    include_seen = serializers.BooleanField(default=True)
 
 
 class TrendingParameters(ListParameters):
@@ -94,4 +123,5 @@ class AnswerSerializer(serializers.Serializer[Any]):
     items = EntrySerializer(many=True)
     elsewhere = OfferSerializer(many=True, required=False)
     social = serializers.ChoiceField([status.value for status in SocialStatus])
+    variant = serializers.CharField(required=False, help_text="The user's, in an experiment.")
     next_cursor = serializers.UUIDField(allow_null=True)

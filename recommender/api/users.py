@@ -2,14 +2,15 @@
 
 from typing import Any
 
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import OpenApiExample, extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from ppsr_party.api.problems import Problem
 from ppsr_party.api.records import RecordsView
-from ppsr_party.api.requests import KindField, Parameters
+from ppsr_party.api.requests import KindField, Parameters, read_json
+from ppsr_party.api.schema import COUNT, object_of
 from ppsr_party.records.store import Outcome
 from ppsr_party.records.tables import Table
 from recommender import users
@@ -41,3 +42,33 @@ class ExportView(APIView):
         if (user := User.objects.filter(external_id=user_id).first()) is None:
             raise Problem(404, "unknown_user", "There is no user with that id.")
         return Response(users.export(user))
+
+
+class MergeParameters(Parameters):
+    def get_fields(self) -> dict[str, Any]:
+        return {
+            "from": KindField(help_text="Such as a guest's cookie. This user is erased."),
+            "into": KindField(help_text="Who gets the history. An unknown user is created."),
+        }
+
+
+class MergeView(APIView):
+    @extend_schema(
+        "merge_users",
+        request=MergeParameters,
+        responses={200: object_of({"moved": COUNT})},
+        summary="Move one user's history to another, and erase the first",
+        examples=[
+            OpenApiExample(
+                "Signing in", {"from": "guest-7", "into": "reader-002"}, request_only=True
+            )
+        ],
+        tags=["users"],
+    )
+    def post(self, request: Request) -> Response:
+        """Answers with how many feedback rows moved. Sending it again is harmless."""
+        Parameters.read(request.query_params)
+        given = MergeParameters.read(read_json(request, 2**16))
+        if given["from"] == given["into"]:
+            raise Problem(400, "bad_parameters", "`from` and `into` are the same user.")
+        return Response({"moved": users.merge(given["from"], given["into"])})

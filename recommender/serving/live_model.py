@@ -3,13 +3,17 @@
 import threading
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from django.conf import settings
+from django.db.models import BigIntegerField, Expression
+from django.db.models.expressions import RawSQL
+from numpy.typing import NDArray
 
-from ppsr.arrays import Mask
+from ppsr.arrays import Integers, Mask
 from ppsr.feedback import interpret
 from ppsr.ranking.model import Further, Model
 from ppsr.ranking.time_fitting import dated
@@ -38,12 +42,50 @@ class LiveModel:
     # The model's popularity has counted the feedback up to this row, and may count on at this time.
     last_feedback_pk: int = 0
     count_after: float = 0.0
+    # For `column`, by its key: the catalogue's revision and the values. The last used is last.
+    columns: dict[Hashable, tuple[int, NDArray[Any]]] = field(default_factory=dict)
+
+    def column(self, key: Hashable, value: Callable[[], Expression], dtype: type) -> NDArray[Any]:
+        """An expression's value for each item. It is kept, and read again where items change."""
+        revision, values = self.columns.get(key, (-1, np.zeros(0, dtype)))
+        if revision != self.revision[CATALOGUE]:
+            rows = Item.objects.filter(revision__gt=min(revision, self.revision[CATALOGUE]))
+            found = read_array(rows.values_list("pk", value()), [("pk", "i8"), ("value", dtype)])
+            values = np.pad(values[: len(self.items)], (0, max(len(self.items) - len(values), 0)))
+            positions = self.items.positions(found["pk"])
+            values[positions[positions >= 0]] = found["value"][positions >= 0]
+        self.columns.pop(key, None)
+        self.columns[key] = self.revision[CATALOGUE], values
+        for stale in list(self.columns)[:-KEPT_COLUMNS]:
+            self.columns.pop(stale, None)
+        return values
+
+    def codes(self, sql: str, *parameters: str) -> Integers:
+        """For each item, a number that stands for this text expression's value, or 0 if empty."""
+        code = f"COALESCE(hashtextextended(NULLIF({sql}, ''), 0) & {2**62 - 1}, 0)"
+        key, revision = ("codes", sql, parameters), self.revision[CATALOGUE]
+        kept = self.columns.get(key)
+        if kept is None or kept[0] != revision:
+            hashes = self.column(
+                (sql, parameters), lambda: RawSQL(code, parameters, BigIntegerField()), int
+            )
+            # Small numbers, because numpy can then look them up in a table.
+            small = np.unique(np.append(0, hashes), return_inverse=True)[1][1:].astype(np.int32)
+            self.columns[key] = kept = revision, small
+        return kept[1]
+
+    def groups(self) -> Integers | None:
+        """The codes of the items' `group_id`, unless no item has one."""
+        return codes if (codes := self.codes("group_id")).any() else None
 
 
 # Counting new feedback costs a pass over the catalogue. So a large one waits between two counts: a
 # second for every this many items.
 ITEMS_PER_SECOND = 10_000
+KEPT_COLUMNS = 128
 MOST_NEW_ROWS = 20_000
+# More new rows than this without timestamps are an import, and say nothing of what sells now.
+LARGEST_BATCH_OF_NEWS = 1000
 _REVISIONS = f"SELECT topic, number FROM {Revision._meta.db_table}"
 
 _lock = threading.Lock()
@@ -78,7 +120,7 @@ def without_deleted(live: LiveModel) -> LiveModel:
     mended = replace(live, visible=_visible(live.items))
     with _lock:
         if _kept and _kept.visible is live.visible:
-            _kept = mended
+            _kept = replace(_kept, visible=mended.visible)
     return mended
 
 
@@ -135,9 +177,10 @@ def _with_new_feedback(live: LiveModel, revision: int) -> LiveModel:
     events = read_events(newer.filter(pk__range=(pks[-1], pks[0])))
     events["item"] = live.items.positions(events["item"])
     _, actions = interpret(events[events["item"] >= 0], settings.PPSR_FEEDBACK)
+    actions = dated(actions) if len(actions) > LARGEST_BATCH_OF_NEWS else actions
     return replace(
         live,
-        model=replace(live.model, timing=live.model.timing.with_actions(dated(actions))),
+        model=replace(live.model, timing=live.model.timing.with_actions(actions)),
         revision=Counter({**live.revision, PEOPLE: revision}),
         last_feedback_pk=max(pks[0], live.last_feedback_pk),
         count_after=time.monotonic() + len(live.items) // ITEMS_PER_SECOND,

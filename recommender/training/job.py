@@ -13,7 +13,7 @@ from django.db.models.functions import Now
 from ppsr.clustering.views import ClusteringConfig
 from ppsr.ranking.fitting import TrainingData, fit_sources
 from ppsr.ranking.model import Model, UnknownFormat
-from ppsr.ranking.time_fitting import TimeValidation
+from ppsr.ranking.time_fitting import TimeValidation, fit_bought_together
 from ppsr.ranking.validation import HeldOut, Precision, Validation, users_to_exchange
 from ppsr_party.records import revisions
 from recommender import sources
@@ -51,6 +51,7 @@ def train(lease: Lease, clusters: int | None = None, force: bool = False) -> Non
     assert model.clusters
     cluster_count = model.clusters.count
 
+    model = replace(model, bought_together=fit_bought_together(data.actions, len(data.items)))
     lease.report("Validating in time", 0.5)
     in_time = TimeValidation.fit(data, config)
     users = (in_time or validation).users

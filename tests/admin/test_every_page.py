@@ -66,7 +66,10 @@ def busy(world, api, train):
     Job.objects.update(state="failed", error=MARKUP, finished_at=timezone.now())
     transfers.upload(ContentFile(f"item_id,{MARKUP}\na,{MARKUP}".encode(), "items.csv"), "items")
     schedule.current()
-    api.get("recommendations")
+    api.post("scenarios", {"name": "home", "rules": {"exclude": [MARKUP]}})
+    variants = [{"name": "a"}, {"name": "b", "rules": {"category": [MARKUP]}}]
+    api.post("experiments", {"name": "trial", "scenario": "home", "variants": variants})
+    api.get("recommendations", scenario="home", user_id=MARKUP)
 
 
 def test_every_page_renders_when_there_is_nothing(console):

@@ -1,6 +1,7 @@
 from argparse import ArgumentParser
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,15 @@ from django.core.management.base import BaseCommand, CommandError
 from ppsr.ranking.model import SOCIAL
 from ppsr_party.records.commands import encoding
 from ppsr_party.records.files import read_ids, write_csv
+from ppsr_party.records.kinds import BadValue
 from ppsr_party.records.progress import progress_bars
 from recommender import sources
 from recommender.exchange import social_lists
 from recommender.models import Exchange, User
-from recommender.serving import lists, live_model, visitors
+from recommender.scenarios.models import Scenario
+from recommender.serving import lists
+from recommender.serving.conditions import Condition
+from recommender.serving.requests import ListRequest
 
 COLUMNS = ("user_id", "rank", "item_id", "score", "source")
 PATIENCE_SECONDS = 45
@@ -30,6 +35,10 @@ class Command(BaseCommand):
         parser.add_argument("-n", type=int, default=10, help="items for each user (default: 10)")
         parser.add_argument("--out", type=Path, metavar="FILE", help="default: standard output")
         parser.add_argument("--source", choices=sources.names(), help="use this source alone")
+        parser.add_argument("--scenario", metavar="NAME", help="apply this scenario's rules")
+        for name in ("category", "attribute", "exclude"):
+            parser.add_argument(f"--{name}", action="append", default=[], help="as in the API")
+        parser.add_argument("--include-seen", action="store_true", help="as in the API")
         parser.add_argument(
             "--no-exchange", action="store_true", help="use only the social lists that are stored"
         )
@@ -39,11 +48,19 @@ class Command(BaseCommand):
             raise CommandError("-n must be at least 1.")
         if options["out"] and not options["out"].parent.is_dir():
             raise CommandError(f"There is no folder {options['out'].parent}.")
+        try:
+            conditions = [Condition.parse(text) for text in options["attribute"]]
+        except BadValue as error:
+            raise CommandError(f"--attribute {error}.") from None
+        if (name := options["scenario"]) and not Scenario.objects.filter(name=name).exists():
+            raise CommandError(f"There is no scenario named {name!r}.")
+        passed_on = ("n", "source", "scenario", "category", "exclude", "include_seen")
+        request = ListRequest(attribute=conditions, **{name: options[name] for name in passed_on})
         listed = read_ids(options["users"], header="user_id", encoding=options["encoding"])
         user_ids = list(dict.fromkeys(listed))
         if not options["no_exchange"] and options["source"] in (None, SOCIAL):
             self.run_exchanges(user_ids)
-        write_csv(options["out"], COLUMNS, self.rows(user_ids, options["n"], options["source"]))
+        write_csv(options["out"], COLUMNS, self.rows(user_ids, request))
 
     def run_exchanges(self, user_ids: list[str]) -> None:
         users = User.objects.filter(external_id__in=user_ids)
@@ -64,15 +81,14 @@ class Command(BaseCommand):
         for error, count in Counter(failed).items():
             self.stderr.write(f"{count:,} exchanges gave no list. {error}")
 
-    def rows(self, user_ids: list[str], n: int, source: str | None) -> Iterator[tuple[Any, ...]]:
-        live, request = live_model.current(), lists.ListRequest(n=n, source=source)
+    def rows(self, user_ids: list[str], request: ListRequest) -> Iterator[tuple[Any, ...]]:
         statuses: Counter[str] = Counter()
         with progress_bars() as bars:
             for user_id in bars.track(user_ids, description="Lists"):
-                visitor = visitors.identify(user_id, start_exchange=False)
+                page = lists.serve(replace(request, user_id=user_id), is_shown=False)
+                visitor = page.visitor
                 statuses[f"social {visitor.social_status}" if visitor.user else "unknown"] += 1
-                entries, _ = lists.page(live, request, visitor.taste(live.items))
-                for rank, entry in enumerate(entries, start=1):
+                for rank, entry in enumerate(page.entries, start=1):
                     yield user_id, rank, entry.item_id, entry.score, entry.source
         counts = "".join(f", {count:,} {status}" for status, count in statuses.most_common())
         self.stderr.write(f"{len(user_ids):,} users{counts}.", style_func=str)

@@ -102,6 +102,12 @@ def test_times_that_say_nothing_are_not_used(retimed):
     assert TimeValidation.fit(data_of(lines), TrainingConfig()) is None
 
 
+def test_daily_batches_without_timestamps_tell_their_day():
+    lines = enumerate(orders())
+    daily = [(u, i, START + n // 50 * DAY + 0.25 + n * 1e-6, 0) for n, (u, i, *_) in lines]
+    assert find_cut(dated(data_of(daily).actions))
+
+
 def test_a_later_load_without_times_does_not_age_the_rest():
     loaded = [(n, n % ITEMS, START + 900 * DAY + 0.25 + n * 1e-6, 0) for n in range(500)]
     actions = dated(data_of([*orders(), *loaded]).actions)

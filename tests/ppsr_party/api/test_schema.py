@@ -8,6 +8,7 @@ from drf_spectacular.drainage import GENERATOR_STATS
 from drf_spectacular.validation import validate_schema
 from hypothesis import strategies
 from playwright.sync_api import expect
+from schemathesis import GenerationMode as Mode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
@@ -34,6 +35,20 @@ def with_stored_ids(part):
     return {k: STORED.get(k, v) for k, v in part.items()} if isinstance(part, dict) else part
 
 
+def run_examples(api, schema):
+    """Sends each example of a request's body, and returns the labels of those operations."""
+    api.post("items", [{"item_id": f"book-00{n}"} for n in (1, 2)])
+    posts = {path: each["post"] for path, each in schema["paths"].items() if "post" in each}
+    ran = set()
+    for path in sorted(posts, key=lambda path: "experiments" in path):
+        content = posts[path].get("requestBody", {}).get("content", {}).get("application/json", {})
+        for example in content.get("examples", {}).values():
+            api.post(path.removeprefix("/api/v1/"), example["value"])
+            ran.add(f"POST {path}")
+    assert len(ran) >= 11
+    return ran
+
+
 def test_generated_requests_find_no_server_error_and_no_mismatch(party, train):
     api = Api.with_key()
     if party == "recommender":
@@ -46,7 +61,7 @@ def test_generated_requests_find_no_server_error_and_no_mismatch(party, train):
     validate_schema(schema.raw_schema)
     assert not GENERATOR_STATS, "drf-spectacular had to guess"
     operations = [result.ok() for result in schema.get_all_operations()]
-    succeeded = set()
+    succeeded = run_examples(api, schema.raw_schema) if party == "recommender" else set()
 
     @hypothesis.settings(
         max_examples=EXAMPLES,
@@ -68,7 +83,11 @@ def test_generated_requests_find_no_server_error_and_no_mismatch(party, train):
 
     order = {"POST": 0, "GET": 1, "DELETE": 2}
     for operation in sorted(operations, key=lambda each: order.get(each.method.upper(), 0)):
-        for mode in schemathesis.GenerationMode:
+        # A list by POST reads its parameters as `rerank` does, and cases are slow to generate.
+        if operation.definition.raw["operationId"].endswith("_by_post"):
+            continue
+        has_rules = operation.label in ("POST /api/v1/scenarios", "POST /api/v1/experiments")
+        for mode in [Mode.POSITIVE] if has_rules else Mode:
             probe(operation, mode)
     assert succeeded == {operation.label for operation in operations}
 

@@ -116,13 +116,11 @@ def test_an_empty_cell_is_a_blank_as_in_the_api(folder, load, stored):
     assert new["timestamp"] >= start
 
 
-def test_attributes_from_csv_work_with_the_filters(folder, load):
-    from recommender.serving.conditions import Condition
-
+def test_attributes_from_csv_work_with_the_filters(folder, load, api):
     load(folder(items="item_id;Price;code\na;19,99;007\nb;100;7\nmr.hello;;\n"))
 
     def matching(text):
-        return sorted(map(str, Item.objects.filter(Condition.parse(text).query())))
+        return sorted(api.ids(attribute=text))
 
     assert (matching("price<=20"), matching("price>20")) == (["a"], ["b"])
     assert (matching("code=007"), matching("code=7")) == (["a"], ["b"])

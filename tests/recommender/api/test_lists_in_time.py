@@ -13,7 +13,8 @@ pytestmark = pytest.mark.slow
 
 
 def test_a_shop_with_orders_is_served_and_evaluated_in_time(api, train, tmp_path):
-    orders.fill(api)
+    api.post("items", orders.items())
+    api.post("feedback", orders.feedback())
     train()
     assert api.ids(n=1) == [f"i{orders.RISING}"]
     staple = f"i{orders.staple(3)}"

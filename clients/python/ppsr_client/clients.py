@@ -1,0 +1,189 @@
+"""The two clients. They differ only in how they wait."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator, Sequence
+from itertools import count
+from typing import Any, Generic, Self, TypeVar, Unpack
+
+import httpx
+
+from ppsr_client.errors import pause_or_raise
+from ppsr_client.messages import Answer, ListOptions, Record, Written, batches, encode
+
+# An Answer, or what is awaited for one.
+Reply = TypeVar("Reply")
+
+
+class _Lists(Generic[Reply]):
+    _http: httpx.Client | httpx.AsyncClient
+
+    def __init__(
+        self, url: str, key: str, *, timeout: float = 10, retries: int = 2, **options: Any
+    ) -> None:
+        """`url` is the recommender's address. Further `options` go to httpx, such as `verify`."""
+        self._timeout, self._retries = timeout, retries
+        headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
+        self._connect(base_url=f"{url.rstrip('/')}/api/v1/", headers=headers, **options)
+
+    def _connect(self, **options: Any) -> None:
+        raise NotImplementedError
+
+    def _list(self, route: str, asked: Record) -> Reply:
+        raise NotImplementedError
+
+    def _request(self, method: str, route: str, body: object, query: Record) -> httpx.Request:
+        timeout = self._timeout * (6 if isinstance(body, list) else 1)
+        content = None if body is None else encode(body)
+        return self._http.build_request(
+            method, route, content=content, params=query, timeout=timeout
+        )
+
+    def recommend(self, **options: Unpack[ListOptions]) -> Reply:
+        return self._list("recommendations", options)
+
+    def similar(self, item_id: str, **options: Unpack[ListOptions]) -> Reply:
+        return self._list("similar-items", {"item_id": item_id, **options})
+
+    def bought_together(self, *item_ids: str, **options: Unpack[ListOptions]) -> Reply:
+        return self._list("bought-together", {"item_id": item_ids, **options})
+
+    def buy_again(self, **options: Unpack[ListOptions]) -> Reply:
+        return self._list("buy-again", options)
+
+    def popular(self, **options: Unpack[ListOptions]) -> Reply:
+        return self._list("popular-items", options)
+
+    def trending(self, days: int = 7, **options: Unpack[ListOptions]) -> Reply:
+        return self._list("trending-items", {"days": days, **options})
+
+    def rerank(self, item_ids: Sequence[str], **options: Unpack[ListOptions]) -> Reply:
+        return self._list("rerank", {"item_ids": item_ids, **options})
+
+    def _next_page(self, answer: Answer) -> Reply:
+        return self._list(answer.route, {**answer.asked, "cursor": answer.next_cursor})
+
+
+def _given(asked: Record) -> Record:
+    return {name: value for name, value in asked.items() if value is not None}
+
+
+class Client(_Lists[Answer]):
+    """One client may be shared between threads."""
+
+    _http: httpx.Client
+
+    def _connect(self, **options: Any) -> None:
+        self._http = httpx.Client(**options)
+
+    def call(self, method: str, route: str, body: object = None, **query: Any) -> Any:
+        """The JSON that any route answers with."""
+        for attempt in count():
+            outcome: httpx.Response | httpx.TransportError
+            try:
+                outcome = self._http.send(self._request(method, route, body, query))
+                if outcome.is_success:
+                    return outcome.json() if outcome.content else None
+            except httpx.TransportError as error:
+                outcome = error
+            time.sleep(pause_or_raise(outcome, attempt, self._retries, self._timeout))
+        raise AssertionError
+
+    def _list(self, route: str, asked: Record) -> Answer:
+        return Answer.of(self.call("POST", route, _given(asked)), route, asked)
+
+    def pages(self, answer: Answer) -> Iterator[Answer]:
+        """This answer, and then each later page of its list."""
+        yield answer
+        while answer.next_cursor:
+            yield (answer := self._next_page(answer))
+
+    def write(self, table: str, records: Iterable[Record]) -> Written:
+        """Creates or updates any number of records."""
+        written = Written()
+        for batch in batches(records):
+            with written.placing_errors():
+                written.add(self.call("POST", table, batch))
+        return written
+
+    def read(self, table: str, **ids: str) -> Iterator[Record]:
+        """The records with those ids, or all of them."""
+        cursor: int | None = 0
+        while cursor is not None:
+            page = self.call("GET", table, n=1000, cursor=cursor, **ids)
+            yield from page["results"]
+            cursor = page["next_cursor"]
+
+    def delete(self, table: str, **ids: str) -> None:
+        self.call("DELETE", table, **ids)
+
+    def merge_users(self, guest: str, into: str) -> None:
+        self.call("POST", "users/merge", {"from": guest, "into": into})
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+class AsyncClient(_Lists[Awaitable[Answer]]):
+    """Like Client, for asyncio."""
+
+    _http: httpx.AsyncClient
+
+    def _connect(self, **options: Any) -> None:
+        self._http = httpx.AsyncClient(**options)
+
+    async def call(self, method: str, route: str, body: object = None, **query: Any) -> Any:
+        for attempt in count():
+            outcome: httpx.Response | httpx.TransportError
+            try:
+                outcome = await self._http.send(self._request(method, route, body, query))
+                if outcome.is_success:
+                    return outcome.json() if outcome.content else None
+            except httpx.TransportError as error:
+                outcome = error
+            await asyncio.sleep(pause_or_raise(outcome, attempt, self._retries, self._timeout))
+        raise AssertionError
+
+    async def _list(self, route: str, asked: Record) -> Answer:
+        return Answer.of(await self.call("POST", route, _given(asked)), route, asked)
+
+    async def pages(self, answer: Answer) -> AsyncIterator[Answer]:
+        yield answer
+        while answer.next_cursor:
+            yield (answer := await self._next_page(answer))
+
+    async def write(self, table: str, records: Iterable[Record]) -> Written:
+        written = Written()
+        for batch in batches(records):
+            with written.placing_errors():
+                written.add(await self.call("POST", table, batch))
+        return written
+
+    async def read(self, table: str, **ids: str) -> AsyncIterator[Record]:
+        cursor: int | None = 0
+        while cursor is not None:
+            page = await self.call("GET", table, n=1000, cursor=cursor, **ids)
+            for record in page["results"]:
+                yield record
+            cursor = page["next_cursor"]
+
+    async def delete(self, table: str, **ids: str) -> None:
+        await self.call("DELETE", table, **ids)
+
+    async def merge_users(self, guest: str, into: str) -> None:
+        await self.call("POST", "users/merge", {"from": guest, "into": into})
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.close()

@@ -1,0 +1,1 @@
+"""Scenarios, which are named places in an app with their rules, and experiments on them."""

@@ -1,0 +1,52 @@
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Now
+
+
+class Scenario(models.Model):
+    name = models.SlugField(unique=True, db_index=False)
+    # A `rules.Rules`, as JSON.
+    rules = models.JSONField(default=dict)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Experiment(models.Model):
+    name = models.SlugField(unique=True, db_index=False)
+    scenario = models.ForeignKey(Scenario, models.CASCADE)
+    # A list of `rules.Variant`, as JSON. The first is the control.
+    variants = models.JSONField()
+    metric = models.CharField(max_length=10)
+    lift = models.FloatField()
+    started_at = models.DateTimeField(db_default=Now())
+    ended_at = models.DateTimeField(null=True)
+    adopted = models.CharField(max_length=50, blank=True)
+    # Each variant's counts, kept from the end on. They name no user.
+    final_counts = models.JSONField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                name="one_running_experiment", fields=["scenario"], condition=Q(ended_at=None)
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Assignment(models.Model):
+    """The variant that a user was first served in an experiment."""
+
+    experiment = models.ForeignKey(Experiment, models.CASCADE, db_index=False)
+    user = models.ForeignKey("recommender.User", models.CASCADE)
+    variant = models.CharField(max_length=50)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(name="assignment_key", fields=["experiment", "user"])
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.variant} in {self.experiment}"

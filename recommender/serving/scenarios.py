@@ -1,0 +1,173 @@
+"""A scenario in a request: which rules hold for this user, and what they do to the scores."""
+
+import hashlib
+import json
+from collections import Counter
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import accumulate
+
+import numpy as np
+
+from ppsr.arrays import Floats, Integers, Mask, Positions
+from ppsr.feedback import TYPES, Taste
+from ppsr.ranking.model import top
+from recommender.models import User
+from recommender.scenarios.rules import Boost, Rotation, Rules, conditions_of, parse
+from recommender.serving.conditions import matching
+from recommender.serving.live_model import LiveModel
+from recommender.serving.requests import BadRequest
+from recommender.serving.visitors import Visitor, fetch
+
+# The sources of the items that a rule has placed.
+PINNED, BOOSTED = "pinned", "boosted"
+# Far more than any two scores differ by.
+BURIAL = 1e4
+# Rotation looks at no more of a user's answers than this.
+LATEST_ANSWERS = 200
+
+_SCENARIO = """
+    SELECT scenario.id, rules::text, experiment.id, variants::text, assignment.id, variant
+    FROM recommender_scenario AS scenario
+    LEFT JOIN recommender_experiment AS experiment ON scenario_id = scenario.id AND ended_at IS NULL
+    LEFT JOIN recommender_assignment AS assignment ON experiment_id = experiment.id AND user_id = %s
+    WHERE scenario.name = %s
+"""
+# A new user is stored too, or those who never act would be missing from their variant's rate.
+_ASSIGN = """
+    WITH person AS (
+        INSERT INTO recommender_user (external_id, social_id, features) VALUES (%s, '', '{}')
+        ON CONFLICT (external_id) DO UPDATE SET social_id = recommender_user.social_id RETURNING id
+    )
+    INSERT INTO recommender_assignment (experiment_id, user_id, variant)
+    SELECT %s, id, %s FROM person
+    ON CONFLICT (experiment_id, user_id) DO UPDATE SET variant = recommender_assignment.variant
+    RETURNING user_id, id
+"""
+_ITEMS = "SELECT external_id, id FROM recommender_item WHERE external_id = ANY(%s::varchar[])"
+_SHOWN = """
+    SELECT items FROM recommender_answer
+    WHERE user_id = %s AND scenario_id = %s AND created_at > now() - %s * interval '1 day'
+    ORDER BY created_at DESC LIMIT %s
+"""
+
+
+@dataclass(frozen=True)
+class Placement:
+    """A scenario as it holds for one user."""
+
+    scenario_pk: int | None
+    rules: Rules
+    # In an experiment. There is no assignment until the user has been shown a list.
+    experiment_pk: int | None = None
+    variant: str | None = None
+    assignment_pk: int | None = None
+
+
+def look_up(name: str, user_id: str | None, user: User | None) -> Placement:
+    """The scenario with the variant that this user has, or would get. It stores nothing."""
+    if not (found := fetch(_SCENARIO, user and user.pk, name)):
+        raise BadRequest("unknown_scenario", f"There is no scenario named {name!r}.")
+    pk, rules, experiment, variants, assignment, variant = found[0]
+    if experiment is None or not user_id:
+        return Placement(pk, _parsed(rules))
+    variant = variant or _draw_variant(experiment, variants, user_id)
+    return Placement(pk, _parsed(rules, variants, variant), experiment, variant, assignment)
+
+
+def assign(placement: Placement, user_id: str | None) -> tuple[int, int]:
+    """Enters the user in the experiment. Returns their primary key, and the assignment's."""
+    user_pk, pk = fetch(_ASSIGN, user_id, placement.experiment_pk, placement.variant)[0]
+    return user_pk, pk
+
+
+@lru_cache(maxsize=256)
+def _parsed(rules: str, variants: str = "[]", variant: str = "") -> Rules:
+    changes = {each["name"]: each["rules"] for each in json.loads(variants)}
+    return parse(json.loads(rules) | changes.get(variant, {}), Rules)
+
+
+def _draw_variant(experiment: int, variants: str, user_id: str) -> str:
+    """The same for a user each time, and unrelated from one experiment to the next."""
+    digest = hashlib.blake2b(f"{experiment}:{user_id}".encode(), digest_size=6).digest()
+    listed = json.loads(variants)
+    edges = list(accumulate(each["weight"] for each in listed))
+    place = np.searchsorted(edges, int.from_bytes(digest) / 2**48 * edges[-1], side="right")
+    return str(listed[place]["name"])
+
+
+def selected(live: LiveModel, selection: Rules | Boost) -> Mask:
+    return matching(live, selection.category, conditions_of(selection))
+
+
+def seen(live: LiveModel, rules: Rules, visitor: Visitor, taste: Taste) -> Positions:
+    """The recent items, the disliked ones, and those with feedback that counts as seen."""
+    types = [TYPES.index(name) for name in rules.seen_types or ()]
+    pks = visitor.events["item"][np.isin(visitor.events["type"], types)]
+    parts = live.items.known_positions(pks), taste.recent, taste.items[taste.strengths < 0]
+    return np.unique(np.concatenate(parts))
+
+
+def pins(live: LiveModel, rules: Rules, allowed: Mask, shown: int) -> dict[int, int]:
+    """The items to pin from this page on, by their place counted from its start."""
+    active = [pin for pin in rules.pins if pin.position > shown and pin.is_active()]
+    pks = dict(fetch(_ITEMS, [pin.item_id for pin in active])) if active else {}
+    items = live.items.positions([pks.get(pin.item_id, -1) for pin in active]).tolist()
+    places = (pin.position - 1 - shown for pin in active)
+    return {place: i for place, i in zip(places, items, strict=True) if i >= 0 and allowed[i]}
+
+
+def caps(live: LiveModel, rules: Rules) -> list[tuple[Integers, int]]:
+    """For each cap, a code for every item's value, and the most items that may share one."""
+    return [
+        (
+            live.codes("categories[1]")
+            if cap.by == "category"
+            else live.codes("attributes ->> %s::text", cap.by),
+            cap.most,
+        )
+        for cap in rules.caps
+    ]
+
+
+def adjust(
+    totals: Floats,
+    live: LiveModel,
+    placement: Placement,
+    visitor: Visitor,
+    n: int,
+    *,
+    are_logs: bool,
+) -> set[int]:
+    """Applies rotation, burials and boosts to the scores, in place.
+
+    Returns the items that are among the first `n` only thanks to a boost.
+    """
+    if (rotation := placement.rules.rotation) and visitor.user:
+        totals[_ignored(live, placement, rotation, visitor)] -= BURIAL
+    unboosted = None
+    for boost in sorted(placement.rules.boosts, key=lambda boost: boost.factor):
+        if boost.factor > 1 and unboosted is None:
+            unboosted = totals.copy()
+        items = np.flatnonzero(selected(live, boost))
+        if boost.factor == 0:
+            totals[items] -= BURIAL
+        elif are_logs:
+            totals[items] += np.log(boost.factor)
+        else:
+            # The trace lets a boost order the items that nothing else speaks for.
+            gains = totals[items].clip(min=0) * (boost.factor - 1)
+            totals[items] += gains + 1e-6 * np.log(boost.factor)
+    if unboosted is None:
+        return set()
+    # A cap may reach further down the list, so more than a page is looked at.
+    leading, before = top(totals, 4 * n + 4), top(unboosted, n)
+    return set(leading[totals[leading] > unboosted[leading]].tolist()) - set(before.tolist())
+
+
+def _ignored(live: LiveModel, placement: Placement, rule: Rotation, visitor: Visitor) -> Positions:
+    assert visitor.user
+    answers = fetch(_SHOWN, visitor.user.pk, placement.scenario_pk, rule.days, LATEST_ANSWERS)
+    shown = Counter(item for (items,) in answers for item in items)
+    often = {item for item, times in shown.items() if times >= rule.shown}
+    return live.items.known_positions(list(often.difference(visitor.events["item"].tolist())))

@@ -1,0 +1,71 @@
+"""A merchandiser's day, in Chromium."""
+
+import pytest
+from django.contrib.auth.models import User as Operator
+from playwright.sync_api import expect
+
+from recommender.scenarios.models import Scenario
+from tests import shop
+from tests.admin.test_browser import MARKUP, Console
+
+pytestmark = pytest.mark.slow
+
+
+def test_a_scenario_is_made_previewed_tried_and_its_winner_adopted(
+    chromium, api, live_server, monkeypatch
+):
+    # Playwright runs an event loop in this thread, which Django takes for asynchronous code.
+    monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "true")
+    shop.fill(api)
+    api.post("items", [{"item_id": "food-9", "title": MARKUP}])
+    Operator.objects.create_superuser("op", password="secret")
+    login = {
+        "admin_url": f"{live_server.url}/admin/",
+        "admin_user": "op",
+        "admin_password": "secret",
+    }
+    faults = []
+    with chromium() as browser:
+        console = Console(browser, login | {"url": live_server.url}, faults)
+        make_a_scenario(console)
+        console.open("Experiments", "Start an experiment")
+        console.page.get_by_label("Bestsellers alone").check()
+        console.submit(name="pin", lift="50")
+        console.shows("Wait.")
+        expect(console.content.get_by_role("button", name="Adopt the winner")).to_have_count(0)
+
+        clicks = []
+        for n in range(250):
+            answer = api.get("recommendations", scenario="home", user_id=f"u{n}", n=1)
+            if n % 10 < (7 if answer["variant"] == "bestsellers" else 1):
+                clicks += shop.likes(f"u{n}", "food-9", type="click", answer_id=answer["answer_id"])
+        api.post("feedback", clicks)
+        console.page.reload()
+        console.shows("Decide now. The click rate of bestsellers is above that of control")
+        console.content.get_by_role("button", name="Adopt the winner").click()
+        console.shows("Everyone now gets bestsellers")
+    assert faults == []
+    assert Scenario.objects.get().rules == {
+        "pins": [{"item_id": "food-9"}],
+        "caps": [{"by": "category", "most": 2}],
+        "source": "popular",
+    }
+
+
+def make_a_scenario(console):
+    console.open("Scenarios", "Add a scenario")
+    preview, field = console.page.locator("#preview"), console.page.locator
+    expect(preview.locator("tbody tr")).to_have_count(10, timeout=60_000)
+    field("[name=pins-0-item_id]").fill("nothing")
+    console.shows("There is no item 'nothing' to pin")
+    field("[name=pins-0-item_id]").fill("food-9")
+    field("[name=caps-0-by]").fill("category")
+    field("[name=caps-0-most]").fill("2")
+    expect(preview.locator("tbody tr")).to_have_count(4, timeout=60_000)
+    expect(preview.locator("tbody tr").first).to_contain_text(MARKUP)
+    assert not Scenario.objects.exists()
+    console.submit(name="home")
+    console.shows("The scenario was saved")
+    console.follow("Edit")
+    expect(field("[name=caps-0-most]")).to_have_value("2")
+    console.submit()
