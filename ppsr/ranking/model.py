@@ -1,21 +1,20 @@
 """A trained model: its sources, their blend, and the best items by the scores that they give."""
 
-import io
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from ppsr.arrays import Floats, Integers, Mask, Positions, StoredArrays
+from ppsr.arrays import Floats, Integers, Mask, Positions
 from ppsr.clustering.clusters import Clusters
 from ppsr.clustering.views import ItemContent
 from ppsr.feedback import Taste
-from ppsr.item_models import NO_FACTORS, Factors, pack_table, unpack_table
+from ppsr.item_models import NO_FACTORS, Factors
 from ppsr.ranking import timing
 from ppsr.ranking.timing import NEXT, RELATED, REPEAT, TOGETHER, Signals, Timing
 from ppsr.ranking.timing import POPULAR as POPULAR
@@ -162,12 +161,6 @@ def prior_weights(question: str, further: Further) -> dict[str, Floats]:
     return weights
 
 
-class UnknownFormat(ValueError):
-    pass
-
-
-# Of a stored model. Raise it with any change that an earlier release would misread.
-FORMAT = 2
 SOURCES = (SOCIAL, COLLABORATIVE, CLUSTER, POPULAR)
 # The place in the social list at which an item's score has halved.
 SOCIAL_HALF_RANK = 10
@@ -360,55 +353,6 @@ class Model:
         digests[positions] = latest
         clusters = self.clusters.with_items(positions[changed], [contents[i] for i in changed])
         return replace(grown, clusters=clusters, digests=digests)
-
-    def to_bytes(self, items: Vocabulary) -> bytes:
-        """The model and its items as an .npz file. Raises ValueError if a value is not finite."""
-        assert self.clusters
-        arrays: dict[str, Any] = {
-            "format": np.array(FORMAT),
-            "items": items.pks,
-            "popularity": self.popularity,
-            "digests": self.digests,
-            "rated": self.rated.pks,
-            **pack_table("orders", self.bought_together),
-        }
-        for prefix, part in (
-            ("clusters", self.clusters.to_arrays()),
-            ("factors", self.factors.to_arrays()),
-            ("blend", self.blend.weights),
-            ("timing", self.timing.to_arrays() if self.timing else {}),
-        ):
-            arrays |= {f"{prefix}.{name}": array for name, array in part.items()}
-        if not all(np.isfinite(array).all() for array in arrays.values()):
-            raise ValueError("The model holds a value that is not finite.")
-        np.savez(stored := io.BytesIO(), **arrays)
-        return stored.getvalue()
-
-    @classmethod
-    def from_bytes(cls, stored: bytes | memoryview) -> tuple[Self, Vocabulary]:
-        """What `to_bytes` was given. Raises UnknownFormat for a model of a later release."""
-        arrays = dict(np.load(io.BytesIO(stored)))
-        if not 1 <= arrays["format"] <= FORMAT:
-            raise UnknownFormat(
-                f"The model has format {arrays['format']}, and this release reads up to {FORMAT}. "
-                "Upgrade PPSR, or run `ppsr train --force`."
-            )
-
-        def part(prefix: str) -> StoredArrays:
-            names = (name for name in arrays if name.startswith(prefix))
-            return {name.removeprefix(prefix): arrays[name] for name in names}
-
-        model = cls(
-            arrays["popularity"],
-            Clusters.from_arrays(part("clusters.")),
-            Factors.from_arrays(part("factors.")),
-            Blend(part("blend.")),
-            arrays["digests"],
-            Vocabulary(arrays["rated"]),
-            Timing.from_arrays(part("timing.")) if part("timing.") else None,
-            unpack_table("orders", arrays) if arrays["format"] > 1 else csr_array((0, 0)),
-        )
-        return model, Vocabulary(arrays["items"])
 
 
 def digests_of(contents: Sequence[ItemContent]) -> Integers:

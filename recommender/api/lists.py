@@ -9,7 +9,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from ppsr.ranking.model import UnknownFormat
+from ppsr.ranking.storage import UnknownFormat
 from ppsr_party.api.models import Scope
 from ppsr_party.api.problems import Problem
 from ppsr_party.api.requests import Parameters, read_json

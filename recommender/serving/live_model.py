@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from ppsr.arrays import Integers, Mask
 from ppsr.feedback import interpret
+from ppsr.ranking import storage
 from ppsr.ranking.model import Further, Model
 from ppsr.ranking.time_fitting import dated
 from ppsr.vocabulary import Vocabulary
@@ -146,7 +147,7 @@ def _refreshed(live: LiveModel | None) -> LiveModel:
 
 
 def _trained(version: ModelVersion) -> LiveModel:
-    model, items = Model.from_bytes(version.arrays)
+    model, items = storage.from_bytes(version.arrays)
     revision = Counter({CATALOGUE: version.catalogue_revision, PEOPLE: version.feedback_revision})
     live = LiveModel(version.pk, model, items, _visible(items), revision)
     return replace(live, last_feedback_pk=version.last_feedback_id)

@@ -11,8 +11,9 @@ from django.db.models import F, Max
 from django.db.models.functions import Now
 
 from ppsr.clustering.views import ClusteringConfig
+from ppsr.ranking import storage
 from ppsr.ranking.fitting import TrainingData, fit_sources
-from ppsr.ranking.model import Model, UnknownFormat
+from ppsr.ranking.storage import UnknownFormat
 from ppsr.ranking.time_fitting import TimeValidation, fit_bought_together
 from ppsr.ranking.validation import HeldOut, Precision, Validation, users_to_exchange
 from ppsr_party.records import revisions
@@ -74,7 +75,7 @@ def train(lease: Lease, clusters: int | None = None, force: bool = False) -> Non
         model = replace(model, blend=blend)
 
     try:
-        arrays = model.to_bytes(data.items)
+        arrays = storage.to_bytes(model, data.items)
     except ValueError as error:
         raise JobFailed(f"{error} It was not published.") from None
     sizes = {
@@ -136,7 +137,7 @@ def _refuse_if_worse(validation: Validation, today: Precision) -> None:
     if live is None:
         return
     try:
-        model, items = Model.from_bytes(live.arrays)
+        model, items = storage.from_bytes(live.arrays)
     except UnknownFormat as error:
         raise JobFailed(str(error)) from None
     recorded = Precision(**live.summary["standing"])

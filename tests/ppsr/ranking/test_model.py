@@ -11,6 +11,7 @@ from scipy.sparse import csr_matrix
 from ppsr import item_models
 from ppsr.clustering.views import ClusteringConfig
 from ppsr.feedback import Taste
+from ppsr.ranking import storage
 from ppsr.ranking.fitting import fit_sources
 from ppsr.ranking.model import (
     CLUSTER,
@@ -20,7 +21,6 @@ from ppsr.ranking.model import (
     SOCIAL,
     Blend,
     FurtherSource,
-    Model,
     best,
     top,
     total,
@@ -124,8 +124,8 @@ def test_a_further_source_serves_at_its_prior_until_it_is_weighed(model):
 
 
 def test_a_stored_model_scores_alike_and_has_nothing_for_each_user(model):
-    arrays, taste = model.to_bytes(DATA.items), likes(1, 5, social=np.array([7]))
-    assert listed(Model.from_bytes(arrays)[0], taste, 30) == listed(model, taste, 30)
+    arrays, taste = storage.to_bytes(model, DATA.items), likes(1, 5, social=np.array([7]))
+    assert listed(storage.from_bytes(arrays)[0], taste, 30) == listed(model, taste, 30)
     assert not any(120 in array.shape for array in np.load(io.BytesIO(arrays)).values())
 
 

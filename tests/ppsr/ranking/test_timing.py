@@ -7,9 +7,10 @@ import pytest
 
 from ppsr.clustering.views import ClusteringConfig, ItemContent
 from ppsr.feedback import EVENT, PURCHASE, FeedbackConfig, Taste
+from ppsr.ranking import storage
 from ppsr.ranking.config import TrainingConfig
 from ppsr.ranking.fitting import TrainingData, fit_sources
-from ppsr.ranking.model import Model, best
+from ppsr.ranking.model import best
 from ppsr.ranking.time_fitting import TimeValidation, dated, find_cut, pose_questions
 from ppsr.ranking.timing import DAY
 from ppsr.vocabulary import Vocabulary
@@ -33,7 +34,7 @@ DATA = data_of(orders())
 def model():
     timing, _ = TimeValidation.fit(DATA, TrainingConfig()).weigh({}, {}, {})
     model = replace(fit_sources(DATA, ClusteringConfig(clusters=1)), timing=timing)
-    return Model.from_bytes(model.to_bytes(DATA.items))[0]
+    return storage.from_bytes(storage.to_bytes(model, DATA.items))[0]
 
 
 def taste_of(user=None, recent=(), **options):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from django.db.models.functions import Now
 
-from ppsr.ranking import fitting, model
+from ppsr.ranking import fitting, storage
 from ppsr.ranking.config import TrainingConfig
 from recommender.exchange import social_lists
 from recommender.models import Exchange, ModelVersion, Schedule, User
@@ -108,7 +108,7 @@ def test_a_model_with_nan_is_never_published(api, train, work, monkeypatch):
 def test_a_model_of_a_later_release_is_refused_until_one_is_forced(api, train, work, monkeypatch):
     shop.fill(api)
     with monkeypatch.context() as later:
-        later.setattr(model, "FORMAT", model.FORMAT + 1)
+        later.setattr(storage, "FORMAT", storage.FORMAT + 1)
         train()
     assert "Upgrade PPSR" in api.send("GET", "recommendations").json()["detail"]
     assert "Upgrade PPSR" in failed_training(work)

@@ -1,0 +1,72 @@
+"""A trained model as the bytes that the database keeps."""
+
+import io
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ppsr.arrays import StoredArrays
+from ppsr.clustering.clusters import Clusters
+from ppsr.item_models import Factors, pack_table, unpack_table
+from ppsr.ranking.model import Blend, Model
+from ppsr.ranking.timing import Timing
+from ppsr.vocabulary import Vocabulary
+
+
+class UnknownFormat(ValueError):
+    pass
+
+
+# Of a stored model. Raise it with any change that an earlier release would misread.
+FORMAT = 2
+
+
+def to_bytes(model: Model, items: Vocabulary) -> bytes:
+    """The model and its items as an .npz file. Raises ValueError if a value is not finite."""
+    assert model.clusters
+    arrays: dict[str, Any] = {
+        "format": np.array(FORMAT),
+        "items": items.pks,
+        "popularity": model.popularity,
+        "digests": model.digests,
+        "rated": model.rated.pks,
+        **pack_table("orders", model.bought_together),
+    }
+    for prefix, part in (
+        ("clusters", model.clusters.to_arrays()),
+        ("factors", model.factors.to_arrays()),
+        ("blend", model.blend.weights),
+        ("timing", model.timing.to_arrays() if model.timing else {}),
+    ):
+        arrays |= {f"{prefix}.{name}": array for name, array in part.items()}
+    if not all(np.isfinite(array).all() for array in arrays.values()):
+        raise ValueError("The model holds a value that is not finite.")
+    np.savez(stored := io.BytesIO(), **arrays)
+    return stored.getvalue()
+
+
+def from_bytes(stored: bytes | memoryview) -> tuple[Model, Vocabulary]:
+    """What `to_bytes` was given. Raises UnknownFormat for a model of a later release."""
+    arrays = dict(np.load(io.BytesIO(stored)))
+    if not 1 <= arrays["format"] <= FORMAT:
+        raise UnknownFormat(
+            f"The model has format {arrays['format']}, and this release reads up to {FORMAT}. "
+            "Upgrade PPSR, or run `ppsr train --force`."
+        )
+
+    def part(prefix: str) -> StoredArrays:
+        names = (name for name in arrays if name.startswith(prefix))
+        return {name.removeprefix(prefix): arrays[name] for name in names}
+
+    model = Model(
+        arrays["popularity"],
+        Clusters.from_arrays(part("clusters.")),
+        Factors.from_arrays(part("factors.")),
+        Blend(part("blend.")),
+        arrays["digests"],
+        Vocabulary(arrays["rated"]),
+        Timing.from_arrays(part("timing.")) if part("timing.") else None,
+        unpack_table("orders", arrays) if arrays["format"] > 1 else csr_array((0, 0)),
+    )
+    return model, Vocabulary(arrays["items"])
