@@ -17,6 +17,8 @@ from workers.models import Priority
 
 # For other apps that keep something about users. Sent with `user_ids`, in the same transaction.
 erased = Signal()
+# Likewise, with `from_id` and `into_id`, just before the first of them is erased.
+merged = Signal()
 
 
 @transaction.atomic
@@ -93,6 +95,7 @@ def merge(from_id: str, into_id: str) -> int:
         answers.update(assignment=kept if kept.variant == other.variant else None)
     user.features = guest.features | user.features
     user.save(update_fields=["features"])
+    merged.send(User, from_id=from_id, into_id=into_id)
     erase(User.objects.filter(pk=guest.pk), from_models=False)
     return moved
 

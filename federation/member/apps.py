@@ -12,4 +12,5 @@ class MemberConfig(AppConfig):
         from recommender import sources, users
 
         sources.register(EXTENSION)
+        users.merged.connect(draws.follow_merge)
         users.erased.connect(draws.forget)

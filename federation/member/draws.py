@@ -88,6 +88,16 @@ def forget(user_ids: Collection[str], **signal: Any) -> None:
             draw.save(update_fields=["user_digests"])
 
 
+def follow_merge(from_id: str, into_id: str, **signal: Any) -> None:
+    """Whoever takes over a counted user's history is counted too, or it would be drawn twice."""
+    for draw in Draw.objects.select_for_update().defer("upload").order_by("pk"):
+        own, digests = keys.unseal(draw.sealed_keys), np.frombuffer(draw.user_digests or b"", CODE)
+        guest, user = np.array([own.private("user", each) for each in (from_id, into_id)], CODE)
+        if guest in digests:
+            draw.user_digests = np.union1d(digests, [user]).tobytes()
+            draw.save(update_fields=["user_digests"])
+
+
 def _recent() -> QuerySet[Draw]:
     since = Now() - timedelta(days=privacy.DAYS_BETWEEN_DRAWS)
     return Draw.objects.exclude(cohort_id="").filter(created_at__gt=since)

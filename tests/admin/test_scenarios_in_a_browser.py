@@ -1,7 +1,10 @@
 """A merchandiser's day, in Chromium."""
 
+from contextlib import closing
+
 import pytest
 from django.contrib.auth.models import User as Operator
+from django.db import connection
 from playwright.sync_api import expect
 
 from recommender.scenarios.models import Scenario
@@ -25,7 +28,8 @@ def test_a_scenario_is_made_previewed_tried_and_its_winner_adopted(
         "admin_password": "secret",
     }
     faults = []
-    with chromium() as browser:
+    # Within that loop, Django opens a connection of its own, which would outlive the test.
+    with chromium() as browser, closing(connection):
         console = Console(browser, login | {"url": live_server.url}, faults)
         make_a_scenario(console)
         console.open("Experiments", "Start an experiment")

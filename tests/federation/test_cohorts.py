@@ -110,6 +110,16 @@ def test_of_two_workers_that_draw_at_once_only_one_keeps_its_cohort(parties, mon
         assert len(upload.cohorts) == Draw.objects.count() == 1
 
 
+def test_whoever_a_counted_guest_is_merged_into_is_counted(api):
+    coding = keys.Keys(bytes(32), bytes(32))
+    guest = np.array([coding.private("user", "user-0-1")], CODE).tobytes()
+    Draw.objects.create(cohort_id="1", sealed_keys=keys.seal(coding), user_digests=guest)
+    api.post("users", [{"user_id": "user-0-1"}, {"user_id": "user-0-3"}])
+    for guest, user in ("user-0-1", "user-0-2"), ("user-0-3", "user-0-4"):
+        api.post("users/merge", {"from": guest, "into": user})
+    assert counted(Draw.objects.get()) == {"user-0-2"}
+
+
 def test_draws_outlive_a_restore(database, tmp_path):
     run("backup", tmp_path / "before.zip")
     coding = keys.seal(keys.Keys(bytes(32), bytes(32)))
