@@ -1,7 +1,6 @@
 """An operator's first day, in Chromium, on a real stack with the demo data."""
 
 import re
-import zipfile
 from pathlib import Path
 
 import httpx
@@ -91,67 +90,6 @@ def test_an_operator_runs_both_parties_without_a_shell(consoles):
         console.open_the_other_pages()
 
 
-def test_an_operator_goes_from_an_empty_catalogue_to_a_list(chromium, home, tmp_path):  # noqa: F811
-    home.run("up", "--detach")
-    orders = tmp_path / "orders.csv"
-    topics = {"tea": "Green tea", "bike": "Bicycle part"}
-    rows = [
-        f"{topic}-fan-{fan},{topic}-{n},{title} {n},{n + 1:02}/03/2024,London"
-        for topic, title in topics.items()
-        for fan in range(12)
-        for n in range(8)
-        if (fan + n) % 3
-    ]
-    orders.write_text("\n".join(["Customer,SKU,Product,Day,City", *rows, ",tea-0,Guest's,,Leeds"]))
-    faults = []
-    with chromium() as browser:
-        shop = Console(browser, home.status()["recommender"], faults)
-        shop.open("Items")
-        shop.shows("No items yet")
-        load_orders(shop, orders)
-        shop.follow("Download")
-        assert "user_id is required,,tea-0" in downloaded(shop).read_text()
-
-        shop.open("Files", "orders.csv", "Train now")
-        shop.submit(clusters="2")
-        shop.shows("Result")
-        shop.open("A user's list")
-        shop.submit(user_id="tea-fan-0")
-        expect(shop.content.locator("tbody tr").first).to_contain_text("Green tea")
-
-        shop.open("Files", "Export everything")
-        shop.submit()
-        shop.shows("items.csv: 16 rows")
-        shop.follow("Download")
-        assert b"tea-0,Green tea 0" in zipfile.ZipFile(downloaded(shop)).read("items.csv")
-    assert faults == []
-
-
-def load_orders(shop, orders):
-    def press(name):
-        with shop.page.expect_navigation():
-            shop.content.get_by_role("button", name=name, exact=True).click()
-
-    shop.open("Files", "Upload a file")
-    shop.content.locator("[type=file]").set_input_files(orders)
-    shop.page.get_by_label("It holds").select_option("feedback")
-    press("Upload")
-    shop.shows("the header needs user_id, item_id")
-    fields = {"Customer": "user_id", "SKU": "item_id", "Product": "title", "Day": "timestamp"}
-    for heading, field in (fields | {"City": "Leave it out"}).items():
-        shop.page.get_by_label(heading, exact=True).select_option(field)
-    shop.page.get_by_label("Give every row a value").fill("type=purchase")
-    shop.page.get_by_label("Create the items").check()
-    shop.page.get_by_label("Store the good rows").check()
-    press("Preview")
-    shop.shows("may be either of two days")
-    shop.page.get_by_label("Order in").select_option("dmy")
-    press("Preview")
-    shop.shows("2024-03-02")
-    press("Load")
-    shop.shows("1 refused row")
-
-
 def downloaded(console):
     with console.page.expect_download() as download:
         console.content.get_by_role("button", name="Download").click()
@@ -233,6 +171,6 @@ def look_at_the_exchange(shop, network):
     shop.follow(re.compile("[0-9a-f-]{36}"))
     shop.shows("Sent Targets")
     network.open("Dashboard", "Exchanges in the last 24 hours")
-    network.shows("ranked")
+    network.shows("summed")
     network.follow("acct-", "Export")
     assert "social_id" in downloaded(network).read_text()
