@@ -18,7 +18,8 @@ GENRE_BY_AGE = {21: "Science fiction", 40: "Crime", 70: "Gardening"}
 GENRE_BY_REGION = {"coast": "Cooking", "hills": "Poetry", "city": "History"}
 # A reader's chance of liking the best book of a favourite genre, and of another.
 KEEN, CASUAL = 0.7, 0.1
-READERS = {"a": 15, "b": 600, "c": 600, "d": 600}
+# Enough for the uploads' noise to leave the same story in every run.
+READERS = {"a": 15, "b": 1500, "c": 1500, "d": 1500}
 VISITOR = ["age=70", "region=hills"]
 SHOWN = 6
 _CHEAT = "from ppsr_tools.demo.cheat import falsify_statistics; falsify_statistics()"

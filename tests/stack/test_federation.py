@@ -27,7 +27,8 @@ def test_a_federation_is_made_runs_a_round_and_is_remembered(home, tmp_path):
         home.database("hub", dbname="member-b")
     assert "shares age:" in home.attempt("up", "--features", "region").stderr
 
-    for name, readers in {"a": 0, "b": 500}.items():
+    # Here the noise is real, so b has enough readers to outweigh any likely draw of it.
+    for name, readers in {"a": 0, "b": 3000}.items():
         write_shop(tmp_path / name, readers=readers, seed=0)
         home.run("member", name, "load", tmp_path / name)
     assert home.run("hub", "round").endswith("serve the latest result: a, b.\n")
