@@ -56,7 +56,7 @@ KEPT = {
     "osn_provider": "Account Follow Link Partner Post Reaction",
     "ppsr_api": "ApiKey",
     "ppsr_records": "Revision",
-    "recommender": "Fact Feedback Item Provider Schedule User",
+    "recommender": "Assignment Experiment Fact Feedback Item Provider Scenario Schedule User",
 }
 
 
