@@ -26,4 +26,4 @@ def replace_epochs(apps: Apps, schema_editor: BaseDatabaseSchemaEditor) -> None:
 class Migration(migrations.Migration):
     dependencies = [("recommender", "0003_sketches"), ("workers", "0001_initial")]
 
-    operations = [migrations.RunPython(replace_epochs)]
+    operations = [migrations.RunPython(replace_epochs, migrations.RunPython.noop)]
