@@ -129,7 +129,7 @@ def test_the_command_gives_the_apis_lists(api, tmp_path):
         ({"pins": [{"item_id": "a"}], "category": ["cup"]}, "none of the list's categories"),
         ({"pins": [{"item_id": "a"}, {"item_id": "b"}]}, "both pinned at 1"),
         ({"pins": [{"item_id": "a", "starts": "2030-01-02", "ends": "2030-01-01"}]}, "ends before"),
-        ({"pins": [{"item_id": "a", "starts": "soon"}]}, "must be a time"),
+        ({"pins": [{"item_id": "a", "starts": "soon"}]}, "date is 'soon'"),
         ({"seen_types": ["bought"]}, "not a type of feedback"),
         ({"source": "social", "without_sources": ["social"]}, "both the only one and left out"),
         ({"without_sources": ["magic"]}, "not a source"),
