@@ -40,7 +40,9 @@ def digest(secret: str) -> str:
 
 
 def holder_of(model: type[Holder], secret: str) -> Holder | None:
-    return model._default_manager.filter(digest=digest(secret), revoked_at=None).first()
+    # Every request comes through here, and the ORM would take longer than the query does.
+    query = f"SELECT * FROM {model._meta.db_table} WHERE digest = %s AND revoked_at IS NULL"
+    return next(iter(model._default_manager.raw(query, [digest(secret)])), None)
 
 
 class BearerAuthentication(BaseAuthentication):
