@@ -29,6 +29,14 @@ class Estimate:
 
 
 @dataclass(frozen=True)
+class Mean:
+    value: float
+    # None until enough users have an amount.
+    low: float | None = None
+    high: float | None = None
+
+
+@dataclass(frozen=True)
 class Variant:
     # Of the users that it is meant to get. The shares of an experiment add up to 1.
     share: float
@@ -64,12 +72,18 @@ def rate(conversions: int, users: int, lift: float) -> Estimate:
     return Estimate(conversions / max(users, 1), max(smoothed - half, 0), min(smoothed + half, 1))
 
 
-def mean(total: float, squares: float, users: int, lift: float) -> Estimate:
-    """The mean of an amount for each user, from the sum of the amounts and of their squares."""
+def mean(total: float, squares: float, users: int, buyers: int, lift: float) -> Mean:
+    """The mean of an amount for each user, from the sum of the amounts and of their squares.
+
+    A few buyers have rarely placed the large orders that dominate revenue, so an interval from
+    their amounts would be far too narrow.
+    """
     value = total / max(users, 1)
+    if buyers < FEWEST_CONVERSIONS:
+        return Mean(value)
     variance = (squares / max(users, 1) - value**2) / max(users - 1, 1)
     half = margin(variance, max(lift * abs(value), sqrt(variance))) if variance > 0 else 0
-    return Estimate(value, value - half, value + half)
+    return Mean(value, value - half, value + half)
 
 
 def compare(variants: Sequence[Variant], lift: float) -> Comparison:

@@ -8,7 +8,7 @@ from django.core.exceptions import ValidationError
 from django.http import HttpRequest
 from django.utils.html import format_html
 
-from ppsr.experiments import Estimate
+from ppsr.experiments import Estimate, Mean
 from ppsr_party.console import display
 from ppsr_party.console.display import Card, Menu, column
 from ppsr_party.console.lists import ConsoleAdmin
@@ -119,7 +119,9 @@ class Adopt(End):
         return _result(self.row).winner or ""
 
 
-def _interval(estimate: Estimate, form: str) -> str:
+def _interval(estimate: Estimate | Mean, form: str) -> str:
+    if estimate.low is None:
+        return format(estimate.value, form)
     value, low, high = (format(each, form) for each in vars(estimate).values())
     return format_html(
         '{} <span class="console-note">({}&nbsp;to&nbsp;{})</span>', value, low, high

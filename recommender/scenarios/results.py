@@ -7,7 +7,7 @@ from django.conf import settings
 from django.db import connection
 
 from ppsr import experiments
-from ppsr.experiments import Comparison, Estimate
+from ppsr.experiments import Comparison, Estimate, Mean
 from recommender.scenarios.models import Experiment
 
 METRICS = ("click", "cart", "purchase")
@@ -76,7 +76,7 @@ class VariantResult:
     click: Estimate
     cart: Estimate
     purchase: Estimate
-    revenue_per_user: Estimate
+    revenue_per_user: Mean
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,8 @@ def result_of(experiment: Experiment) -> Result:
         users, share = int(own["users"]), variant["weight"] / weights
         compared.append(experiments.Variant(share, users, int(own[experiment.metric])))
         click, cart, purchase = (experiments.rate(int(own[m]), users, lift) for m in METRICS)
-        revenue = experiments.mean(own["revenue"], own["revenue_squares"], users, lift)
+        buyers = int(own["purchase"])
+        revenue = experiments.mean(own["revenue"], own["revenue_squares"], users, buyers, lift)
         shown.append(VariantResult(variant["name"], users, click, cart, purchase, revenue))
     found = experiments.compare(compared, lift)
     return Result(

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ppsr.experiments import Variant, compare, rate
+from ppsr.experiments import Variant, compare, mean, rate
 
 RUNS = 200
 
@@ -55,3 +55,18 @@ def test_a_rates_interval_holds_it_and_narrows():
     none, few, many = rate(0, 0, 0.1), rate(10, 100, 0.1), rate(1000, 10_000, 0.1)
     assert (none.low, none.high) == (0, 1)
     assert few.low < many.low < 0.1 < many.high < few.high
+
+
+def test_revenue_has_an_interval_only_once_it_can_be_trusted():
+    rng, users = np.random.default_rng(0), 2000
+
+    def revenue(buyers):
+        amounts = rng.lognormal(3, 1, buyers)
+        return mean(amounts.sum(), (amounts**2).sum(), users, buyers, 0.1)
+
+    assert (revenue(29).low, revenue(29).high) == (None, None)
+    true_mean = 30 / users * np.exp(3.5)
+    # Each user buys by chance, so the number of buyers varies too.
+    found = [revenue(buyers) for buyers in rng.binomial(users, 30 / users, 1000)]
+    shown = [each for each in found if each.low is not None]
+    assert np.mean([each.low < true_mean < each.high for each in shown]) >= 0.95
