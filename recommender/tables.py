@@ -1,9 +1,12 @@
 """The recommender's records, as the API and files name them."""
 
+from collections.abc import Iterable
+
 from ppsr.feedback import TYPES
-from ppsr_party.records import kinds
+from ppsr_party.privacy import removals
+from ppsr_party.records import kinds, store
 from ppsr_party.records.faults import Ambiguous, shown
-from ppsr_party.records.tables import Extra, Field, Record, Table
+from ppsr_party.records.tables import Extra, Field, Record, Row, Table
 from recommender import history, models
 
 # The topics whose revisions say what has changed.
@@ -24,7 +27,23 @@ def _review_feedback(record: Record) -> str | None:
     return None
 
 
-USERS = Table(
+def _write_users(chunks: Iterable[list[Row]]) -> tuple[int, int]:
+    """Notes each link that the rows end, so that a restore does not bring it back."""
+    counts, ended = [], set()
+    linked = models.User.objects.exclude(social_id="")
+    for rows in chunks:
+        if sent := {row["external_id"]: row["social_id"] for row in rows if "social_id" in row}:
+            old = linked.filter(external_id__in=sent).values_list("external_id", "social_id")
+            ended |= {link for user, link in old if link != sent[user]}
+        counts.append(store.upsert(USERS, rows, None))
+    if ended:
+        # A link may only have moved to another user.
+        kept = linked.filter(social_id__in=ended).values_list("social_id", flat=True)
+        removals.note("social id", zip(ended - set(kept)))
+    return sum(created for created, _ in counts), sum(updated for _, updated in counts)
+
+
+USERS: Table = Table(
     "users",
     models.User,
     (
@@ -35,6 +54,7 @@ USERS = Table(
     extras=(Extra("features", kinds.ANY),),
     example={"user_id": "example-user", "age": 34},
     created_on_mention=True,
+    write=_write_users,
 )
 
 ITEMS = Table(

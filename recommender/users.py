@@ -32,8 +32,6 @@ def sign_up(records: list[Any]) -> store.Outcome:
     outcome = store.write_records(USERS, records)
     if old_links:
         epochs.note_unlinked(old_links)
-        kept = User.objects.filter(social_id__in=old_links).values_list("social_id", flat=True)
-        removals.note("social id", zip(set(old_links) - set(kept)))
     # One person signing up is waiting. A large batch is an import.
     priority = Priority.USER_WAITING if len(records) <= 10 else Priority.BACKLOG
     social_lists.request(relinked, priority, insist=True)

@@ -99,7 +99,8 @@ def test_erasures_and_revocations_hold_here_and_on_a_new_machine(api, tmp_path, 
     fill(api)
     people = ["erased", "returned", "guest", "other-guest", "unlinked"]
     api.post("feedback", [row for name in people for row in likes(name, "food-1")])
-    api.post("users", [{"user_id": "unlinked", "social_id": "s-1"}])
+    links = {"unlinked": "s-1", "unlinked-by-file": "s-2", "handed-over": "s-3"}
+    api.post("users", [{"user_id": user, "social_id": link} for user, link in links.items()])
     api.delete("users", user_id="returned")
     api.post("feedback", likes("returned", "food-1"))
     before = user_ids()
@@ -109,6 +110,10 @@ def test_erasures_and_revocations_hold_here_and_on_a_new_machine(api, tmp_path, 
     api.post("users/merge", {"from": "other-guest", "into": "returned"})
     api.delete("users", user_id="erased")
     api.post("users", [{"user_id": "unlinked", "social_id": ""}])
+    (tmp_path / "users.csv").write_text(
+        "user_id,social_id\nunlinked-by-file,\nhanded-over,\nreturned,s-3\n"
+    )
+    run("load", tmp_path / "users.csv")
     keys.revoke(ApiKey.objects.all())
     noted = set(Removal.objects.values_list("pk", flat=True))
     assert b"erased".hex() not in str(everything()["ppsr_privacy_removal"])
@@ -118,10 +123,10 @@ def test_erasures_and_revocations_hold_here_and_on_a_new_machine(api, tmp_path, 
     refused(backup, "--replace", "--carry-over", backup, match="from `backup --carry-over`")
 
     def require_held(*options, **env):
-        assert "made again: 3." in run("restore", backup, *options, **env)
+        assert "made again: 4." in run("restore", backup, *options, **env)
         assert user_ids() == before - {"erased", "guest"}
         assert Feedback.objects.filter(user__external_id="other-guest").exists()
-        assert User.objects.get(external_id="unlinked").social_id == ""
+        assert list(User.objects.exclude(social_id="").values_list("social_id")) == [("s-3",)]
         assert api.send("GET", "items").status_code == 401
         assert set(Removal.objects.values_list("pk", flat=True)) == noted
 
