@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from ppsr.exchange.commitments import generate_bases, verify_bases
 from ppsr.exchange.key_proofs import prove_key, verify_key
 from ppsr.exchange.paillier import generate_key
-from ppsr.exchange.row_proofs import Statement, prove_row, verify_rows
+from ppsr.exchange.row_proofs import Statement, prove_row, prove_rows, verify_rows
 from ppsr.exchange.sketches import draw_sketch_noise, read_sketch, sum_rows
 from ppsr.exchange.tastes import taste_vectors, whole_rows
 
@@ -51,10 +51,7 @@ class SketchExchange:
         return seconds
 
     def _prove(self, start: int, rows: list[list[int]]) -> bytes:
-        key, statement = self._key, self._statement
-        return statement.encode(
-            prove_row(key, statement, at, row) for at, row in enumerate(rows, start)
-        )
+        return self._statement.encode(prove_rows(self._key, self._statement, start, rows))
 
     def _unproved(self, rows: int) -> None:
         public, count = self._key.public, rows * UNPROVED_CIPHERTEXTS

@@ -90,10 +90,34 @@ def _widths(key: PublicKey, bases: Bases) -> list[int]:
     return [width_for(each) for each in bits]
 
 
+def prove_rows(
+    key: PrivateKey, statement: Statement, start: int, rows: Sequence[Sequence[int]]
+) -> list[ProvedRow]:
+    """The recommender: a chunk's proofs, checked for errors of the hardware before they are sent.
+
+    C, C′ and R are computed modulo p and q apart, so one that is wrong modulo a single prime would
+    give the provider the other prime. Such an error is not chosen by anyone, and so shows in a
+    plain product over the chunk, which costs far less than `verify_rows`.
+    """
+    proved = [prove_row(key, statement, at, row) for at, row in enumerate(rows, start)]
+    n, square = key.public.modulus, key.public.square
+    challenges = [statement.challenge(at, row[:4]) for at, row in enumerate(proved, start)]
+    plain = [pack(row) for row in rows]
+    masks = [pack(row.f) - e * v for row, e, v in zip(proved, challenges, plain, strict=True)]
+    bare = [powmod(row.C, e, n) * row.C_mask for row, e in zip(proved, challenges, strict=True)]
+    if (
+        key.decrypt(product([row.C for row in proved], square)) != sum(plain) % n
+        or key.decrypt(product([row.C_mask for row in proved], square)) != sum(masks) % n
+        or powmod(product([row.R for row in proved], n), n, n) != product(bare, n)
+    ):
+        raise ArithmeticError("A proof came out wrong and was not sent. Check this machine.")
+    return proved
+
+
 def prove_row(
     key: PrivateKey, statement: Statement, position: int, row: Sequence[int]
 ) -> ProvedRow:
-    """The recommender: a fresh encryption of the row, with its proof."""
+    """A fresh encryption of the row, with its proof."""
     v = [*row, *four_squares(ROW_NORM**2 - sum(z * z for z in row))]
     return prove_vector(key, statement, position, v)
 

@@ -10,7 +10,7 @@ from ppsr.exchange import messages
 from ppsr.exchange.commitments import Bases
 from ppsr.exchange.identity import verified_bases
 from ppsr.exchange.key_proofs import prove_key
-from ppsr.exchange.row_proofs import Statement, prove_row
+from ppsr.exchange.row_proofs import Statement, prove_rows
 from ppsr.exchange.terms import SKETCH_LENGTH, ExchangeError, Method
 from ppsr_party.calls import Refused
 from ppsr_party.privacy import keyring
@@ -83,8 +83,8 @@ def _members(epoch: Epoch, positions: range) -> messages.Members:
         return messages.Members(version=2, social_ids=social_ids, rows=b"")
     key = keyring.open_paillier(epoch.key.fingerprint)
     statement = Statement(key.public, Bases.from_bytes(bytes(epoch.bases)), epoch.reference.bytes)
-    rows = (present[at].row if at in present else [0] * SKETCH_LENGTH for at in positions)
-    proved = (prove_row(key, statement, at, row) for at, row in zip(positions, rows, strict=True))
+    rows = [present[at].row if at in present else [0] * SKETCH_LENGTH for at in positions]
+    proved = prove_rows(key, statement, positions.start, rows)
     return messages.Members(version=2, social_ids=social_ids, rows=statement.encode(proved))
 
 

@@ -230,12 +230,12 @@ def test_stored_sketches_outlive_a_new_epoch_and_are_decoded_again(world):
 
 
 def test_one_oversized_row_has_its_whole_chunk_refused(unstarted, monkeypatch):
-    def prove_row(key, statement, position, row):
-        if position == 7:
-            return row_proofs.prove_vector(key, statement, position, [9999] + [0] * 35)
-        return row_proofs.prove_row(key, statement, position, row)
+    def prove_rows(key, statement, start, rows):
+        proved = row_proofs.prove_rows(key, statement, start, rows)
+        proved[7] = row_proofs.prove_vector(key, statement, start + 7, [9999] + [0] * 35)
+        return proved
 
-    monkeypatch.setattr(upload, "prove_row", prove_row)
+    monkeypatch.setattr(upload, "prove_rows", prove_rows)
     unstarted.freeze()
     assert "Check R5" in unstarted.exchange("new-jazz").refusal_detail
     assert refusal(unstarted.wire.of("chunks")[0].response) == (422, "bad_proof")

@@ -263,6 +263,25 @@ def test_honest_rows_are_accepted_after_their_journey_and_hold_the_row(key, stat
         statement.decode(b"".join(encoded), 5)
 
 
+@pytest.mark.parametrize("wrong", ["C", "C_mask", "R"])
+def test_a_proof_that_is_wrong_modulo_one_prime_is_not_sent(key, statement, wrong):
+    n, q = key.public.modulus, key.primes[1]
+
+    def encrypt_all(plaintexts):
+        slips = [q * (wrong == "C"), q * (wrong == "C_mask")]
+        return key.encrypt_all(map(sum, zip(plaintexts, slips, strict=True)))
+
+    def randomness(ciphertext):
+        return (key.randomness(ciphertext) + q * (wrong == "R")) % n
+
+    faulty = SimpleNamespace(
+        public=key.public, decrypt=key.decrypt, encrypt_all=encrypt_all, randomness=randomness
+    )
+    with pytest.raises(ArithmeticError, match="was not sent"):
+        row_proofs.prove_rows(faulty, statement, 3, [ROW, ROW])
+    verify_rows(statement, 3, row_proofs.prove_rows(key, statement, 3, [ROW, ROW]))
+
+
 def test_two_proofs_of_one_row_share_no_number(key, statement):
     first, second = (prove_row(key, statement, 0, ROW) for _ in range(2))
     assert not {*first[:4], *first.f, *first[5:]} & {*second[:4], *second.f, *second[5:]}
