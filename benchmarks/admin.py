@@ -1,6 +1,6 @@
 """Time every page of the consoles, and count its queries, over large tables.
 
-    python -m benchmarks.admin [--rows 1000000]
+    python -m benchmarks.admin [--rows 1000000] [--repeats 5]
 
 It starts a throwaway PostgreSQL with a recommender's and a provider's tables, and fills them with
 SQL: first with a hundredth of the rows, on which two models are trained, and then with the rest.
@@ -21,10 +21,10 @@ from django.core.management import call_command
 from django.db import connection
 from django.test import Client, override_settings
 from django.test.utils import CaptureQueriesContext
+from django.utils.module_loading import autodiscover_modules
 
 from tests.services import running_services
 
-REPEATS = 5
 DAYS = 90
 
 CATALOGUE = """
@@ -147,7 +147,7 @@ def measure(client: Client, url: str, repeats: int) -> tuple[float, int]:
     return median(times), max(queries)
 
 
-def report(rows: int) -> None:
+def report(rows: int, repeats: int) -> None:
     from tests.admin.addresses import addresses
 
     users, items = rows // 10, rows // 50
@@ -162,21 +162,23 @@ def report(rows: int) -> None:
     print(f"Counted {users * 5:,} answers of {DAYS} days, and credited them, in {seconds:.0f} s.")
     print(f"{f'{rows:,} feedback rows':<62}{'ms':>6}{'queries':>9}{'at 1%':>7}")
     for url in urls:
-        time, queries = measure(client, url, REPEATS)
+        time, queries = measure(client, url, repeats)
         print(f"{url[:60]:<62}{time:>6.0f}{queries:>9}{few[url]:>7}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", type=int, default=1_000_000, help="at least 20000")
-    rows = max(parser.parse_args().rows, 20_000)
+    parser.add_argument("--repeats", type=int, default=5, help="timed requests for each page")
+    options = parser.parse_args()
     os.environ |= {"DJANGO_SETTINGS_MODULE": "tests.settings", "PPSR_LOG_LEVEL": "WARNING"}
     with running_services() as services:
         settings.DATABASES["default"].update(environ.Env.db_url_config(services.database_url))
         settings.REDIS_URL = settings.CELERY_BROKER_URL = services.redis_url
         django.setup()
+        autodiscover_modules("admin")
         call_command("migrate", verbosity=0)
-        report(rows)
+        report(max(options.rows, 20_000), options.repeats)
         connection.close()
 
 

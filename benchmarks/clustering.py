@@ -86,7 +86,7 @@ def time_scikit_learn(model: MultiViewNMF) -> float:
     return (run(ITERATIONS + 1) - run(1)) / ITERATIONS
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -109,8 +109,9 @@ def main() -> int:
     print(f"  Algorithm 1   {ours * 1000:8.2f} ms")
     print(f"  scikit-learn  {theirs * 1000:8.2f} ms")
     print(f"  ratio         {ours / theirs:8.2f} (limit {LIMIT})")
-    return int(ours / theirs > LIMIT)
+    if ours / theirs > LIMIT:
+        sys.exit("A figure misses its target.")
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -15,6 +15,8 @@ import psycopg
 from deployment import settings_of
 from traffic import Server
 
+from ppsr_tools.stack.processes import running_table
+
 # Nine users in ten get a stored social list, as they would have from earlier exchanges. The
 # rows go through JSON, which leaves out the columns that another checkout lacks.
 _LINK = """
@@ -67,7 +69,8 @@ class Contender:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Without its provider, which no request waits for."""
+        """Without its provider, which no request waits for. A stack that was up stays up."""
+        was_up = running_table(self.home.resolve())
         try:
             self.run("up", "--detach")
             self.run("stop", "provider")
@@ -78,7 +81,8 @@ class Contender:
             self.sql("UPDATE recommender_schedule SET enabled = false")
             yield
         finally:
-            self.run("down")
+            if not was_up:
+                self.run("down")
 
     def link_users(self) -> None:
         self.sql(_LINK)

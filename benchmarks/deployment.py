@@ -2,7 +2,7 @@
 
 import subprocess
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +27,13 @@ class Cost:
     seconds: float
     cpu_seconds: float
     traffic: float
+
+
+@dataclass(frozen=True)
+class Upload:
+    cpu_seconds_each: float
+    stored_bytes_each: float
+    worker_bytes: int
 
 
 @dataclass(frozen=True)
@@ -67,15 +74,22 @@ class Deployment:
                 total += sum(process.cpu_times()[:4])
         return total
 
-    def wait_for_jobs(self, each_poll: Callable[[], None] = lambda: None) -> None:
+    def wait_for_jobs(self) -> None:
         while self.value("SELECT count(*) FROM workers_job WHERE finished_at IS NULL"):
-            each_poll()
             time.sleep(POLL_SECONDS)
 
-    def new_epoch(self, each_poll: Callable[[], None] = lambda: None) -> None:
-        """`each_poll` runs during the upload."""
+    def time_upload(self) -> Upload:
+        """Of a new epoch. The first one's cost includes making both parties' keys."""
+        cpu = self.cpu_seconds()
         self.start_epoch()
-        self.wait_for_epoch(each_poll)
+        self.wait_for_epoch()
+        cpu = self.cpu_seconds() - cpu
+        members = self.value("SELECT panel_size FROM recommender_epoch")
+        size = self.value("SELECT pg_total_relation_size('osn_provider_member')", party="provider")
+        peak = peak_bytes(self.processes("recommender-worker-exchange"))
+        print(f"An epoch of {members:,}: {cpu:.1f} CPU s, {size / 1e6:.1f} MB at the provider,")
+        print(f"  and at most {peak / 1e6:.0f} MB in a worker of the recommender", flush=True)
+        return Upload(cpu / members, size / members, peak)
 
     def start_epoch(self) -> None:
         # Repeated runs ask about the same targets.
@@ -85,8 +99,8 @@ class Deployment:
         self.rows(limits, party="provider")
         self.run("new-epoch")
 
-    def wait_for_epoch(self, each_poll: Callable[[], None] = lambda: None) -> None:
-        self.wait_for_jobs(each_poll)
+    def wait_for_epoch(self) -> None:
+        self.wait_for_jobs()
         ((state, refusal),) = self.rows("SELECT state, refusal FROM recommender_epoch")
         if state != "serving":
             raise RuntimeError(f"The epoch is {state}. {refusal}")
@@ -125,6 +139,16 @@ class Deployment:
         # A step that was asked for again is in the log again, and did travel again.
         sizes = "SELECT sum((details->'bytes')::bigint) FROM ppsr_privacy_auditentry WHERE id > %s"
         return Cost(median(waits), cpu / len(users), float(self.value(sizes, logged)) / len(users))
+
+
+def peak_bytes(processes: list[psutil.Process]) -> int:
+    """The most memory that any of these has held since it started."""
+    peaks = [0]
+    for process in processes:
+        with suppress(FileNotFoundError, ProcessLookupError):
+            lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
+            peaks += [1024 * int(line.split()[1]) for line in lines if line.startswith("VmHWM")]
+    return max(peaks)
 
 
 def settings_of(home: Path, party: str) -> dict[str, str]:

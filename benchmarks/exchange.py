@@ -1,10 +1,10 @@
 """Time the sketch exchange beside three others, on the same data and with 2048-bit keys.
 
-    pip install -r benchmarks/requirements.txt
     python benchmarks/exchange.py DIR
 
 DIR holds recommender/users.csv and recommender/feedback.csv. A time is the CPU time of both parties
-for one user, with all randomness. The exit status is 1 if a figure misses its target.
+for one user, with all randomness. The exit status is 1 if a figure misses its target. One
+baseline needs sf-heu, which `./run test` installs under Python 3.11 on x86-64 Linux.
 """
 
 import argparse

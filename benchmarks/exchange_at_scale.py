@@ -1,11 +1,12 @@
 """What an exchange costs on the stack with 10,000 panel members, and with 100,000.
 
-    python benchmarks/exchange_at_scale.py [--scale 1.18] [--homes DIR]
+    python benchmarks/exchange_at_scale.py [--scales 1.18 11.8] [--prove] [--homes DIR]
 
 The provider has synthetic.py's whole network. Two things that no exchange depends on are cut short.
 Each user keeps five feedback rows. Only a few chunks of the epoch are proved: the other rows
-are encrypted here, and written straight into the provider's table. scaling.py times a whole upload.
-The homes in DIR are kept, and used again. The exit status is 1 if a figure misses its target.
+are encrypted here, and written straight into the provider's table. With --prove, a whole upload is
+timed too. The homes in DIR are kept, and used again. The exit status is 1 if a figure misses its
+target.
 """
 
 import argparse
@@ -18,13 +19,19 @@ from pathlib import Path
 
 import numpy as np
 import synthetic
-from deployment import POLL_SECONDS, Cost, Deployment, deployed
+from deployment import POLL_SECONDS, Deployment, deployed
 
 from ppsr.exchange.paillier import PublicKey
 from ppsr.exchange.sketches import pack
 
-FEEDBACK_EACH, WARM_UP, TIMED = 5, 100, 40
-MOST_GROWTH = 2
+FEEDBACK_EACH, TIMED = 5, 40
+MOST_GROWTH = {
+    "An exchange's wait": 2,
+    "An exchange's CPU time": 2,
+    "An upload's CPU time for a member": 1.2,
+    "A worker's memory": 1.2,
+}
+MOST_STORED_BYTES = 1024
 
 
 def load(stack: Deployment, scale: float) -> None:
@@ -43,14 +50,17 @@ def upload_without_proofs(stack: Deployment) -> None:
         DELETE FROM workers_job WHERE state = 'queued' AND arguments ? 'chunk'
         AND id < (SELECT max(id) FROM workers_job WHERE arguments ? 'chunk') RETURNING arguments
     """
+    members = "SELECT position, social_id, row FROM recommender_member"
+    while not stack.rows("SELECT 1 FROM recommender_epoch WHERE state <> 'offered'"):
+        time.sleep(POLL_SECONDS)
     with stack.databases["recommender"].transaction():
-        while not (chunks := [arguments for (arguments,) in stack.rows(take)]):
-            time.sleep(POLL_SECONDS)
-        # The lock on the epoch makes the other chunks' jobs wait until these rows are stored.
-        size, numbers = chunks[0]["size"], [each["chunk"] for each in chunks]
-        stack.rows("UPDATE recommender_epoch SET uploaded = uploaded + %s", size * len(chunks))
-        members = "SELECT position, social_id, row FROM recommender_member"
-        store(stack, numbers, stack.rows(f"{members} WHERE position / %s = ANY(%s)", size, numbers))
+        # With a small panel, the workers may have begun every chunk already.
+        if chunks := [arguments for (arguments,) in stack.rows(take)]:
+            # The lock on the epoch makes the other chunks' jobs wait until these rows are stored.
+            size, numbers = chunks[0]["size"], [each["chunk"] for each in chunks]
+            stack.rows("UPDATE recommender_epoch SET uploaded = uploaded + %s", size * len(chunks))
+            rows = stack.rows(f"{members} WHERE position / %s = ANY(%s)", size, numbers)
+            store(stack, numbers, rows)
     stack.wait_for_epoch()
 
 
@@ -71,16 +81,19 @@ def store(stack: Deployment, chunks: list[int], members: list[tuple[int, str, li
     stack.rows(arrived, chunks, party="provider")
 
 
-def measure(home: Path, scale: float) -> Cost:
+def measure(home: Path, scale: float, options: argparse.Namespace) -> tuple[list[float], float]:
+    """The figures of MOST_GROWTH in its order, and the bytes stored for a member."""
     with deployed(home) as stack:
-        if not stack.value("SELECT count(*) FROM recommender_epoch"):
+        if is_new := not stack.value("SELECT count(*) FROM recommender_epoch"):
             load(stack, scale)
+        upload = stack.time_upload() if options.prove else None
+        if is_new and not upload:
             upload_without_proofs(stack)
-            for party in stack.databases:
-                stack.rows("VACUUM ANALYZE", party=party)
+        for party in stack.databases:
+            stack.rows("VACUUM ANALYZE", party=party)
         members = stack.value("SELECT count(*) FROM osn_provider_member", party="provider")
-        linked = "SELECT external_id FROM recommender_user WHERE social_id <> ''"
-        users = [user for (user,) in stack.rows(f"{linked} ORDER BY random() LIMIT %s", WARM_UP)]
+        linked = "SELECT external_id FROM recommender_user WHERE social_id <> '' ORDER BY random()"
+        users = [user for (user,) in stack.rows(f"{linked} LIMIT %s", options.users)]
         # Each worker process builds its matrices and draws its first noise once.
         stack.sign_up(users)
         stack.wait_for_jobs()
@@ -90,21 +103,30 @@ def measure(home: Path, scale: float) -> Cost:
         f"{cost.traffic:,.0f} bytes",
         flush=True,
     )
-    return cost
+    figures = [cost.seconds, cost.cpu_seconds]
+    if upload:
+        return [*figures, upload.cpu_seconds_each, upload.worker_bytes], upload.stored_bytes_each
+    return figures, 0
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--scale", type=float, default=1.18)
-    parser.add_argument("--homes", type=Path, metavar="DIR")
+    add = parser.add_argument
+    add("--scales", type=float, nargs="+", default=[1.18, 11.8], help="smallest first")
+    add("--prove", action="store_true", help="prove every row, and time the upload")
+    add("--users", type=int, default=100, help=f"who sign up, {TIMED} of them timed (default: 100)")
+    add("--homes", type=Path, metavar="DIR", help="with a folder named after each scale")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         homes = options.homes or Path(scratch)
-        small = measure(homes / "small", options.scale)
-        large = measure(homes / "large", 10 * options.scale)
-    waits, work = large.seconds / small.seconds, large.cpu_seconds / small.cpu_seconds
-    print(f"The wait grows {waits:.2f} times, and the CPU time {work:.2f} (at most {MOST_GROWTH})")
-    sys.exit(max(waits, work) > MOST_GROWTH)
+        sizes = [measure(homes / f"{scale:g}", scale, options) for scale in options.scales]
+    (small, _), (large, stored_bytes) = sizes[0], sizes[-1]
+    is_missed = stored_bytes > MOST_STORED_BYTES
+    for (name, most), growth in zip(MOST_GROWTH.items(), np.divide(large, small), strict=False):
+        print(f"{name} grows {growth:.2f} times (at most {most})")
+        is_missed |= growth > most
+    if is_missed:
+        sys.exit("A figure misses its target.")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """One round of a federation on a running stack: its time and memory, or its survival of kills.
 
-    python benchmarks/federation_round.py DIR --features sex,age [--kill]
+    python benchmarks/federation_round.py DIR --features sex,age [--kill] [--home DIR]
 
 DIR holds a folder for each member, named a, b, c and so on. With --kill, the last member cheats, so
 that every phase takes place, and a worker gets SIGKILL at each step that the hub or a member takes.
@@ -17,7 +17,7 @@ from pathlib import Path
 
 import psutil
 import psycopg
-from deployment import settings_of
+from deployment import peak_bytes, settings_of
 
 from ppsr_tools.demo.client import run
 from ppsr_tools.demo.federation import make_cheat
@@ -62,14 +62,11 @@ def kill_at_each_step(home: Path, members: list[str], round: subprocess.Popen[st
 def peak_mebibytes(home: Path, round: subprocess.Popen[str]) -> float:
     """Watched throughout, since the hub's worker ends the process that has trained."""
     supervisor = psutil.Process(read_status(home)["processes"]["supervisor"]["pid"])
-    peaks = []
+    peak = 0
     while round.poll() is None:
         time.sleep(10 * POLL_SECONDS)
-        for process in supervisor.children(recursive=True):
-            with suppress(FileNotFoundError, ProcessLookupError):
-                lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
-                peaks += [int(line.split()[1]) / 1024 for line in lines if line.startswith("VmHWM")]
-    return max(peaks)
+        peak = max(peak, peak_bytes(supervisor.children(recursive=True)))
+    return peak / 2**20
 
 
 def main() -> int:
@@ -77,12 +74,14 @@ def main() -> int:
     parser.add_argument("folder", type=Path, metavar="DIR")
     parser.add_argument("--features", required=True)
     parser.add_argument("--kill", action="store_true")
+    parser.add_argument("--home", type=Path, help="a home to overwrite, in place of a new one")
     options = parser.parse_args()
     members = sorted(path.name for path in options.folder.glob("?"))
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as cleanup:
-        home = Path(scratch).resolve()
-        cleanup.callback(control.down, home)
-        run(home, "up", "--detach", f"--members={len(members)}", f"--features={options.features}")
+        home = Path(options.home or scratch).resolve()
+        cleanup.enter_context(
+            control.running_stack(home, members=len(members), features=options.features)
+        )
         for name in members:
             run(home, "member", name, "load", options.folder / name)
         if options.kill:

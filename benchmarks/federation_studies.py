@@ -3,7 +3,7 @@
     python benchmarks/federation_studies.py votes DIR --features sex,age
     python benchmarks/federation_studies.py lies DIR --features sex,age
     python benchmarks/federation_studies.py categories DIR --features sex,age
-    python benchmarks/federation_studies.py growth
+    python benchmarks/federation_studies.py growth [--users 1500 15000]
 
 DIR holds a folder for each member. All have the same items.csv, and different users. These studies
 draw hundreds of cohorts, so they round a seeded normal sample in place of the exact sampler. At the
@@ -141,8 +141,7 @@ def lies(data: MemberData, terms: Terms, runs: int) -> None:
         for target, items in {
             "20 unpopular items": unpopular(liar, PUSHED, random),
             "one unpopular item": unpopular(liar, 1, random),
-            "the item in place 300": ranked[299:300],
-            "the item in place 100": ranked[99:100],
+            **{f"the item in place {n}": ranked[n - 1 : n] for n in (300, 100) if n <= len(ranked)},
         }.items():
             low, high, lie = 0.0, 1.0, uploads["largest"]
             for _ in range(8):
@@ -213,7 +212,7 @@ def invented(users: int, seed: int) -> MemberData:
     )
 
 
-def growth(runs: int) -> None:
+def growth(sizes: list[int], runs: int) -> None:
     """The pooled source of three equal members, for 1,000 newcomers, with the noise and without."""
     terms, new, keys = Terms.parse("sex,age"), invented(1000, seed=9), study_keys("new", 0)
     codes = np.array([keys.item(item.id, item.shared_id) for item in new.items], CODE)
@@ -229,7 +228,7 @@ def growth(runs: int) -> None:
             hits.append(np.isin(np.argpartition(-scores, 10)[:10], liked).mean())
         return float(np.mean(hits))
 
-    for users in (1_500, 15_000):
+    for users in sizes:
         owns = [CodedData.of(invented(users, n), terms, study_keys(str(n), 0)) for n in range(3)]
         for label, scale, draws in (("μ = 1", 1, runs), ("no noise", 0, 1)):
             rows = []
@@ -259,9 +258,12 @@ def main() -> None:
     parser.add_argument("folder", metavar="DIR", type=Path, nargs="?")
     parser.add_argument("--features")
     parser.add_argument("--runs", type=int, default=20)
+    parser.add_argument(
+        "--users", type=int, nargs="+", default=[1_500, 15_000], help="of each member, in growth"
+    )
     options = parser.parse_args()
     if options.study == "growth":
-        growth(options.runs)
+        growth(options.users, options.runs)
         return
     if not (options.folder and options.features):
         parser.error("this study needs DIR and --features")

@@ -77,13 +77,15 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--starts", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--home", type=Path, help="a stopped stack's home, to use again")
     options = parser.parse_args()
     # A background job ignores SIGINT, and one under nohup SIGHUP. `up` would inherit that.
     for ignored in (signal.SIGINT, signal.SIGHUP):
         signal.signal(ignored, signal.default_int_handler)
     folder = Path(tempfile.mkdtemp(prefix="ppsr-starts-")).resolve()
-    used_home = folder / "used"
-    whole_start(used_home)
+    used_home = (options.home or folder / "used").resolve()
+    if not used_home.exists():
+        whole_start(used_home)
     seconds = whole_start(used_home)
     print(f"A whole start takes {seconds:.1f} s. The homes are in {folder}", flush=True)
 

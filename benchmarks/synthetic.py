@@ -1,6 +1,6 @@
 """Seeded, long-tailed data with planted communities, for the benchmarks.
 
-    python benchmarks/synthetic.py DIR [--scale 10] [--seed 0]
+    python benchmarks/synthetic.py DIR [--scale 10] [--density 1] [--seed 0]
 
 Writes DIR/recommender and DIR/provider. Scale 1 is 10,000 users, 10,000 items and 500,000 feedback
 rows, with 12,000 accounts and 200,000 follows. Everything grows with the scale, the hubs too: at
@@ -98,6 +98,8 @@ class Pool:
 
 def generate(scale: float = 1, seed: int = 0, density: float = 1) -> Data:
     """`density` multiplies the rows that each user and account has."""
+    if not 0 < density <= 20 * scale:
+        raise SystemExit("The density must be above 0, and at most 20 times the scale.")
     random = np.random.default_rng(seed)
     users, items, accounts = (round(scale * count) for count in (USERS, ITEMS, ACCOUNTS))
     of_account, of_item = (random.integers(COMMUNITIES, size=n) for n in (accounts, items))
@@ -255,12 +257,11 @@ def write(data: Data, folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("folder", metavar="DIR", type=Path)
-    parser.add_argument("--scale", type=float, default=1, help="at least 0.05 (default: 1)")
+    parser.add_argument("--scale", type=float, default=1, help="1 is 10,000 users (default: 1)")
+    parser.add_argument("--density", type=float, default=1, help="1 is 50 rows for each user")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    if arguments.scale < 0.05:
-        parser.error("below a scale of 0.05 there are too few pairs to choose from")
-    write(generate(arguments.scale, arguments.seed), arguments.folder)
+    write(generate(arguments.scale, arguments.seed, arguments.density), arguments.folder)
 
 
 if __name__ == "__main__":

@@ -35,10 +35,11 @@ class Server:
         connection.sendall(f"{head}Authorization: Bearer {self.key}\r\n\r\n{content}".encode())
 
     def milliseconds(self, calls: Iterator[Call], count: int, seconds: float) -> list[float]:
-        """One client's waits for so many calls, or for as many as fit in the time."""
+        """One client's waits for so many calls, or for as many as fit in the time, one at least."""
         waits, end = [], time.perf_counter() + seconds
         with self.connect() as connection:
-            while len(waits) < count and (start := time.perf_counter()) < end:
+            while not waits or (len(waits) < count and time.perf_counter() < end):
+                start = time.perf_counter()
                 self.send(connection, next(calls))
                 _receive(connection)
                 waits.append(1000 * (time.perf_counter() - start))
@@ -66,7 +67,7 @@ class Server:
         """The waits of calls at a steady rate. Each counts from when it was due to be sent."""
         waits, due = [], time.perf_counter()
         with self.connect() as connection:
-            while not is_over():
+            while not waits or not is_over():
                 due += 1 / rate
                 is_late = (pause := due - time.perf_counter()) < 0
                 time.sleep(max(pause, 0))

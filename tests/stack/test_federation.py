@@ -10,6 +10,7 @@ import pytest
 
 from ppsr_tools.demo.client import get
 from ppsr_tools.demo.federation import FEATURES, books, write_shop
+from tests.benchmarks.running import assert_positive, benchmark
 
 pytestmark = pytest.mark.slow
 
@@ -36,8 +37,10 @@ def test_a_federation_is_made_runs_a_round_and_is_remembered(home, tmp_path):
     # Here the noise is real, so b has enough readers to outweigh any likely draw of it.
     for name, readers in {"a": 0, "b": 3000}.items():
         write_shop(tmp_path / name, readers=readers, seed=0)
-        home.run("member", name, "load", tmp_path / name)
-    assert home.run("hub", "round").endswith("serve the latest result: a, b.\n")
+    # The benchmark loads both members and runs the round, which saves it a federation of its own.
+    shown = benchmark("federation_round", tmp_path, "--features", FEATURES, "--home", home.path)
+    assert "serve the latest result: a, b.\n" in shown
+    assert_positive(shown, "The largest process held # MiB", "The round took # s")
     # Member a has no users at all, so what it knows of this visitor came from b.
     genres = {book["item_id"]: book["categories"] for book in books()}
     answer = get(status["recommender"], "recommendations", feature=["age=70", "region=hills"], n=5)

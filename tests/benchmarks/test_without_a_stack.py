@@ -1,0 +1,86 @@
+"""The benchmarks that need no stack, at a tiny size."""
+
+import ast
+import re
+
+import pytest
+
+from ppsr_tools.demo.federation import FEATURES, write_shop
+from tests.benchmarks.running import assert_positive, benchmark, figures
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("members")
+    for seed, name in enumerate("ab"):
+        write_shop(folder / name, readers=600, seed=seed)
+    return lambda name: benchmark(
+        "federation_studies", name, folder, "--features", FEATURES, "--runs=1"
+    )
+
+
+def test_synthetic_data_has_the_size_that_was_asked_for(invented):
+    rows = {path.stem: path.read_text().count("\n") - 1 for path in invented.glob("*/*.csv")}
+    assert rows == {
+        **{"users": 200, "items": 200, "feedback": 2000},
+        **{"accounts": 240, "links": 180, "follows": 800, "posts": 120, "reactions": 400},
+    }
+
+
+def test_clustering(invented):
+    shown = benchmark("clustering", invented, "--clusters=4")
+    assert_positive(shown, "200 items, # views", "Algorithm 1 # ms", "scikit-learn # ms", "ratio #")
+
+
+def test_exchange(tmp_path):
+    """It checks every implementation's answers against sums in the clear."""
+    pytest.importorskip("heu", reason="sf-heu is installed only for Python 3.11 on x86-64 Linux")
+    benchmark("synthetic", tmp_path, "--scale=0.005", "--density=0.1")
+    assert_positive(
+        benchmark("exchange", tmp_path),
+        *(f"│ {name} │ #" for name in ["Sketch", "Direct*", "Paper*", "Unpacked*"]),
+        "# ms to prove a row, # to check, # s in all. A row of the first release: # ms",
+        "with the tables: # s",
+    )
+
+
+def test_admin():
+    """It fails on any page that is not served."""
+    shown = benchmark("admin", "--rows=20000", "--repeats=1")
+    assert shown.startswith("Counted 10,000 answers")
+    pages = shown.splitlines()[2:]
+    assert len(pages) > 50
+    for page in pages:
+        assert_positive(page, "/admin/* # # #")
+
+
+def test_the_study_of_votes(study):
+    fates = dict(re.findall(r"(.+) \(\d+ users\): (.+)", study("votes")))
+    assert len(fates) == 5 * 4
+    assert all(sum(ast.literal_eval(counts).values()) == 1 for counts in fates.values())
+    assert "accepted" in fates["honest, largest"]
+    assert "rejected" in fates["inflated, largest"]
+
+
+def test_the_study_of_lies(study):
+    lies = study("lies").splitlines()
+    assert len(lies) == 3
+    for lie in lies:
+        share, before, after = figures(lie, "fake likes by #% of users, place # to #")
+        assert share <= 100
+        assert min(before, after) >= 1
+
+
+def test_the_study_of_categories(study):
+    lists = study("categories").splitlines()
+    assert len(lists) == 3
+    for line in lists:
+        assert_positive(line, "precision@10 # on others' items, # users")
+
+
+def test_the_study_of_growth():
+    shown = benchmark("federation_studies", "growth", "--users=500", "--runs=1")
+    lists = "0 likes: popularity #, pooled #; 10 likes: popularity #, pooled #"
+    assert_positive(shown, f"1,500 users, μ = 1: {lists}", f"1,500 users, no noise: {lists}")
