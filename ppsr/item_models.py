@@ -1,5 +1,6 @@
 """What training learns of how items relate, in the forms that a request reads."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -12,6 +13,9 @@ from ppsr.arrays import Floats, Integers, Mask, Positions, StoredArrays
 from ppsr.clustering.matrices import entry_rows, keep_entries, put_rows
 from ppsr.feedback import Taste, likes_in
 from ppsr.vocabulary import Vocabulary
+
+# Items, which may repeat, and a value for each.
+Terms = tuple[Positions, Floats]
 
 
 @dataclass(slots=True)
@@ -28,6 +32,22 @@ class Sparse:
         (items,) = (dense != 0).nonzero()
         return cls(items, dense[items].astype(np.float32, copy=False))
 
+    @classmethod
+    def summed(cls, terms: Sequence[Terms], size: int, apart_from: Positions | None = None) -> Self:
+        """The sum of each item's terms. Its cost does not depend on the number of items."""
+        named = np.concatenate([items for items, _ in terms], dtype=np.int32)
+        named.sort()
+        is_first = np.ones(len(named), bool)
+        np.not_equal(named[1:], named[:-1], out=is_first[1:])
+        distinct = named.compress(is_first).astype(np.intp)
+        sums = np.empty(size, np.float32)
+        sums[distinct] = 0
+        for items, values in terms:
+            np.add.at(sums, items, values.astype(np.float32, copy=False))
+        if apart_from is not None:
+            sums[apart_from] = 0
+        return cls(distinct, sums.take(distinct))
+
     def __getitem__(self, wanted: Positions | int) -> Floats:
         if not len(self.items):
             return np.full(np.shape(wanted), self.common, np.float32)
@@ -41,10 +61,7 @@ class Sparse:
         """The sum, of `size` items. The other's `common` is left out."""
         if not len(self.items):
             return Sparse(other.items, other.values, self.common)
-        summed = np.zeros(size, np.float32)
-        summed[self.items] = self.values
-        summed[other.items] += other.values
-        found = Sparse.of(summed)
+        found = Sparse.summed([(self.items, self.values), (other.items, other.values)], size)
         return Sparse(found.items, found.values, self.common)
 
     def dense(self, size: int) -> Floats:
@@ -80,14 +97,14 @@ class Links:
         nothing = csr_array(chosen.shape, dtype=np.float32)
         return cls(both_ways(chosen), both_ways(audience), np.zeros(chosen.shape[0], bool), nothing)
 
-    def affinity(self, items: Positions, weights: Floats) -> Floats:
-        """For every item, the weighted sum of its similarities to those that it neighbours."""
+    def affinity(self, items: Positions, weights: Floats) -> Sparse:
+        """For each of their other neighbours, the weighted sum of its similarities to them."""
+        if not len(self._placed_items):
+            return Sparse.summed([_terms(self.trained, items, weights)], len(self.placed), items)
         kept = ~self.placed[items]
-        total = sum_rows(self.trained, items[kept], weights[kept], len(self.placed))
-        total[self._placed_items] = 0
-        if self.added.nnz:
-            total += sum_rows(self.added, items, weights, len(self.placed))
-        return total
+        near, values = _terms(self.trained, items[kept], weights[kept])
+        terms = [(near, values * ~self.placed.take(near)), _terms(self.added, items, weights)]
+        return Sparse.summed(terms, len(self.placed), items)
 
     def among(self, items: Positions, others: Positions) -> "Entries":
         """The similarities, from 0 to 1, between the items and those others that they neighbour."""
@@ -120,13 +137,15 @@ def both_ways(links: csr_array) -> csr_array:
     return links.maximum(links.T)
 
 
-def sum_rows(table: csr_array, rows: Positions, weights: Floats, size: int) -> Floats:
-    """The sum of those rows, each times its weight, as a dense array of `size` entries."""
+def sum_rows(table: csr_array, rows: Positions, weights: Floats) -> Sparse:
+    """The sum of those rows, each times its weight."""
+    return Sparse.summed([_terms(table, rows, weights)], table.shape[1])
+
+
+def _terms(table: csr_array, rows: Positions, weights: Floats) -> Terms:
     entries, sizes = _entries_of(table, rows)
     values = table.data.take(entries) * weights.astype(np.float32).repeat(sizes)
-    total = np.zeros(size, np.float32)
-    np.add.at(total, table.indices.take(entries), values)
-    return total
+    return table.indices.take(entries), values
 
 
 # For each entry, an index into the rows that were asked for, one into the columns, and its value.

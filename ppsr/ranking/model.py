@@ -217,9 +217,7 @@ class Model:
         """The user's affinity, from -1 to 1, for each unseen cluster neighbour of their history."""
         if not (self.clusters and len(taste.items)):
             return NOTHING
-        affinities = self.clusters.links.affinity(taste.items, taste.strengths)
-        affinities[taste.items] = 0
-        found = Sparse.of(affinities)
+        found = self.clusters.links.affinity(taste.items, taste.strengths)
         return Sparse(found.items, _scaled(found.values))
 
     def _adjust(self, scores: dict[str, Floats | Sparse], taste: Taste, near: Sparse) -> None:

@@ -4,10 +4,14 @@
 folder that only this service may write to, and it is never kept.
 """
 
+import io
 import mmap
 import pickle
 import sys
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from ppsr.ranking import storage
 from ppsr.ranking.model import Model
@@ -16,19 +20,27 @@ from ppsr.vocabulary import Vocabulary
 _ALIGNMENT = 64
 
 
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, value: object) -> Any:
+        # A dtype is otherwise read back as a copy of numpy's own, and `np.add.at` takes its slow
+        # path for every array that derives from one.
+        is_plain = isinstance(value, np.dtype) and value.isbuiltin == 1
+        return (np.dtype, (value.str,)) if is_plain else NotImplemented  # type: ignore[attr-defined]
+
+
 def unpack(stored: Path, unpacked: Path) -> None:
     """Writes the arrays one after another, then the pickle of the rest, then where that starts."""
     model, items = storage.from_file(stored)
     model.prepare()
-    spans = []
+    spans, objects = [], io.BytesIO()
     with unpacked.open("wb") as file:
 
         def write(array: pickle.PickleBuffer) -> None:
             spans.append((file.tell(), file.write(array.raw())))
             file.write(bytes(-file.tell() % _ALIGNMENT))
 
-        objects = pickle.dumps((model, items), protocol=5, buffer_callback=write)
-        file.write(pickle.dumps((spans, objects)) + file.tell().to_bytes(8))
+        _Pickler(objects, protocol=5, buffer_callback=write).dump((model, items))
+        file.write(pickle.dumps((spans, objects.getvalue())) + file.tell().to_bytes(8))
 
 
 def mapped(unpacked: Path) -> tuple[Model, Vocabulary]:

@@ -117,7 +117,7 @@ class Timing:
     def popular(self) -> Floats:
         """Signals × items: the log of each popularity, which is 0 for an item with none."""
         mean = self.popularity.sum(axis=1, keepdims=True) / (self.popularity[3] > 0).sum()
-        return np.asarray(np.log1p(10 * self.popularity / mean.clip(min=1e-30)))
+        return np.asarray(np.log1p(10 * self.popularity / mean.clip(min=1e-30)), np.float32)
 
     @cached_property
     def shares(self) -> Floats:
@@ -144,7 +144,7 @@ class Timing:
     def signals(self, taste: Taste) -> dict[str, Signals]:
         """The signals that depend on the user, by name."""
         found = {
-            name: Signals.of(sum_rows(self.tables[name.partition(".")[0]], *leads, self.size))
+            name: Signals.of(sum_rows(self.tables[name.partition(".")[0]], *leads))
             for name in (NEXT, TOGETHER, f"{NEXT}.any", RELATED)
             if len((leads := self.leads(taste, name))[0])
         }

@@ -99,6 +99,8 @@ def pick(
     totals[disliked] -= 2 * BURIAL
     lifted: set[int] = set()
     if rules.boosts or rules.rotation:
+        # Buried items keep their order only in double precision.
+        totals = totals.astype(float)
         lifted = scenarios.adjust(totals, live, placement, visitor, n, are_logs=scored.are_logs)
 
     on_page = [item for place, item in pins.items() if place < n]

@@ -89,7 +89,7 @@ def _methods(model: Model, sources: Timing, past: Records, further: Further) -> 
 
     def scores(taste: Taste) -> Iterator[tuple[str, Floats]]:
         def linked(table: str, items: Positions, weights: Floats) -> Floats:
-            found = sum_rows(sources.tables[table], items, weights, size)
+            found = sum_rows(sources.tables[table], items, weights).dense(size)
             return found + 1e-6 * bestsellers
 
         yield BLEND, total(model.scores(taste, further=further), size)

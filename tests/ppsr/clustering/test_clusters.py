@@ -23,7 +23,7 @@ def fit(contents, audience=None, **settings):
 
 
 def row(clusters, item):
-    return clusters.links.affinity(np.array([item]), np.ones(1))
+    return clusters.links.affinity(np.array([item]), np.ones(1)).dense(len(clusters.links.placed))
 
 
 @pytest.fixture(scope="module")
