@@ -4,6 +4,7 @@ A row with a timestamp, an order's id or an answer's id is an *occurrence*, and 
 of its key. A row with none of them is the one *standing record* of its user, item and type.
 """
 
+import os
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -18,7 +19,7 @@ from django.utils import timezone
 
 from ppsr_party.records import queries
 from ppsr_party.records.tables import BadField, Record, Row, Rows, Table
-from recommender.models import Feedback
+from recommender.models import Answer, Feedback
 
 CLOCK_SKEW = timedelta(days=1)
 OVERLAP_FROM_ROWS = 1000
@@ -38,9 +39,11 @@ _SENT = """
     )
 """
 _SAME = "old.user_id = sent.user_id AND old.item_id = sent.item_id AND old.type = sent.type"
+# Times are compared and sorted in ways that no index serves. The planner may take the index of the
+# times for the quickest way to a row, although a whole file can share one date.
 _TWIN = f"""
     SELECT old.occurrence FROM recommender_feedback AS old
-    WHERE {_SAME} AND old.occurrence = sent.twin AND old.timestamp = sent.timestamp
+    WHERE {_SAME} AND old.occurrence = sent.twin AND (old.timestamp = sent.timestamp) IS TRUE
 """
 # Rows are numbered in the order sent, which settles equal times. They are written in the order of
 # their keys, so that overlapping batches wait for each other and never deadlock.
@@ -68,7 +71,7 @@ _REVERSES = f"""
     (SELECT {_VERDICT} FROM (SELECT old.type, COALESCE(sent.value, old.value) AS value) AS new) * (
         SELECT {_VERDICT} FROM recommender_feedback
         WHERE user_id = old.user_id AND item_id = old.item_id AND {_VERDICT} <> 0
-        ORDER BY timestamp DESC, id DESC LIMIT 1
+        ORDER BY (timestamp, id) DESC LIMIT 1
     ) < 0
 """
 _UPDATE = f"""
@@ -147,13 +150,13 @@ def write(chunks: Iterable[list[Row]]) -> tuple[int, int]:
     chunk = next(encoded, None)
     while chunk:
         rows, sent = chunk
-        if len(rows) < OVERLAP_FROM_ROWS:
-            inserted, chunk = queries.run(_INSERT, sent).rowcount, next(encoded, None)
-        else:
+        if len(rows) >= OVERLAP_FROM_ROWS and _has_core_to_spare():
             # PostgreSQL stores one chunk while the next is read.
             with queries.running(_INSERT, sent) as cursor:
                 chunk = next(encoded, None)
             inserted = cursor.rowcount
+        else:
+            inserted, chunk = queries.run(_INSERT, sent).rowcount, next(encoded, None)
         created += inserted
         if inserted < len(rows):
             bounds = {"high": config.high_from, "low": config.low_up_to}
@@ -161,6 +164,12 @@ def write(chunks: Iterable[list[Row]]) -> tuple[int, int]:
         lines.note(rows)
     lines.add_up()
     return created, updated
+
+
+def _has_core_to_spare() -> bool:
+    """Where there are only two, a load leaves one to the lists for as long as any are asked for."""
+    lately = Answer.objects.filter(created_at__gt=timezone.now() - timedelta(seconds=5))
+    return (os.cpu_count() or 1) > 2 or not lately.exists()
 
 
 class _OrderLines:

@@ -40,7 +40,7 @@ class Item(Named):
 
 class Feedback(models.Model):
     user = models.ForeignKey(User, models.CASCADE, db_index=False)
-    item = models.ForeignKey(Item, models.CASCADE)
+    item = models.ForeignKey(Item, models.CASCADE, db_index=False)
     type = models.CharField(max_length=10, choices=[(name, name) for name in TYPES])
     value = models.FloatField(default=1)
     timestamp = models.DateTimeField(default=timezone.now, db_index=True)
@@ -63,7 +63,11 @@ class Feedback(models.Model):
             )
         ]
         indexes = [
-            models.Index(name="feedback_answer", fields=["answer_id"], condition=~Q(answer_id=None))
+            # The planner may prefer it to the key for finding one row, so it has the user too.
+            models.Index(name="feedback_item", fields=["item", "user"]),
+            models.Index(
+                name="feedback_answer", fields=["answer_id"], condition=~Q(answer_id=None)
+            ),
         ]
 
     def __str__(self) -> str:

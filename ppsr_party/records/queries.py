@@ -18,6 +18,8 @@ from django.db import (
     transaction,
 )
 from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.backends.signals import connection_created
+from django.dispatch import receiver
 from psycopg.errors import DeadlockDetected, LockNotAvailable
 
 Result = TypeVar("Result")
@@ -34,7 +36,11 @@ def run(query: str, parameters: Parameters = (), *, prepare: bool = True) -> psy
 
 @contextmanager
 def running(query: str, parameters: Parameters) -> Iterator[psycopg.Cursor[Any]]:
-    """As `run`, while the block goes on. The cursor has its result after the block."""
+    """As `run`, while the block goes on. The cursor has its result after the block.
+
+    Foreign keys are checked meanwhile too, so that the commit has nothing left to do.
+    """
+    run("SET CONSTRAINTS ALL IMMEDIATE")
     database = _connected()
     with database.wrap_database_errors, ThreadPoolExecutor(1) as beside:
         cursor = psycopg.Cursor(database.connection)
@@ -43,6 +49,7 @@ def running(query: str, parameters: Parameters) -> Iterator[psycopg.Cursor[Any]]
             yield cursor
         finally:
             done.result()
+    run("SET CONSTRAINTS ALL DEFERRED")
 
 
 def fetch(query: str, *parameters: object) -> list[Any]:
@@ -54,6 +61,12 @@ def fetch(query: str, *parameters: object) -> list[Any]:
             cursors[query] = cursor = psycopg.Cursor(database.connection)
         cursor.execute(query, parameters, prepare=True, binary=True)
         return list(cursor.fetchall())
+
+
+@receiver(connection_created)
+def _without_compiling(connection: BaseDatabaseWrapper, **signal: object) -> None:
+    """Where histories are long, PostgreSQL would compile a list's query anew for each request."""
+    connection.connection.execute("SET jit = off")
 
 
 def _connected() -> BaseDatabaseWrapper:
@@ -87,7 +100,7 @@ def lock(name: str) -> None:
 # command has been killed.
 _SETTINGS = """
     SELECT set_config('enable_seqscan', 'off', true), set_config('enable_hashjoin', 'off', true),
-        set_config('enable_mergejoin', 'off', true), set_config('jit', 'off', true),
+        set_config('enable_mergejoin', 'off', true),
         set_config('client_connection_check_interval', '1s', true),
         set_config('lock_timeout', %s, true)
 """
@@ -118,8 +131,13 @@ def unless_locked(write: Callable[[], Result]) -> Result | None:
     It is also skipped if the database cannot be written to, as when its disk is full.
     """
     with suppress(Busy, DatabaseError):
-        return _attempt(write, "20ms")
+        return at_once(write)
     return None
+
+
+def at_once(write: Callable[[], Result]) -> Result:
+    """Runs a short transaction, or raises Busy if another writer keeps its rows."""
+    return _attempt(write, "20ms")
 
 
 class Busy(Exception):
