@@ -14,6 +14,9 @@ wsgi_app = "ppsr_site.wsgi:application"
 worker_class = "ppsr_site.web.worker.Worker"
 # Longer than a proxy keeps an idle connection, so that it never reuses one that is being closed.
 keepalive = 150
+# The kernel deals the connections out. On one shared socket, the first process to wake takes all
+# of a pool's, and keeps them while the others lie idle.
+reuse_port = True
 preload_app = True
 graceful_timeout = 3
 # Its default path is in the user's own home, where every party and stack would share it.
