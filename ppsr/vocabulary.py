@@ -10,7 +10,7 @@ from ppsr.arrays import Mask, Positions, PrimaryKeys
 _NOWHERE = np.zeros(0, np.intp)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Vocabulary:
     # A primary key's position is its index here.
     pks: PrimaryKeys

@@ -10,6 +10,7 @@ from django.db import DEFAULT_DB_ALIAS
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
+from ppsr_party import batching
 from ppsr_party.api.models import ApiKey, Credential
 from ppsr_party.records import queries
 
@@ -22,9 +23,13 @@ def digest(secret: str) -> str:
 
 
 def holder_of(model: type[Holder], secret: str) -> Holder | None:
+    return batching.once(_holder_by_digest, model, digest(secret))
+
+
+def _holder_by_digest(model: type[Holder], digest: str) -> Holder | None:
     # Every request comes through here, and the ORM would take longer than the query does.
     names, query = _look_up(model)
-    rows = queries.fetch_first(query, digest(secret))
+    rows = queries.fetch_first(query, digest)
     return model.from_db(DEFAULT_DB_ALIAS, names, rows[0]) if rows else None
 
 

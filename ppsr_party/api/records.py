@@ -49,7 +49,7 @@ class RecordsView(APIView):
         return self.table
 
     def write(self, table: Table, records: list[Any]) -> store.Outcome:
-        return store.write_records(table, records)
+        return store.write_posted(table, records)
 
     def erase(self, table: Table, keys: dict[str, Any]) -> None:
         store.delete(table, table.matching(keys))
@@ -77,7 +77,7 @@ class RecordsView(APIView):
             raise Problem(400, "bad_json", "The body must be a JSON array of objects.")
         if len(records) > LARGEST_BATCH:
             raise Problem(413, "too_large", f"A batch may have at most {LARGEST_BATCH:,} rows.")
-        outcome = giving_way(lambda: self.write(table, records))
+        outcome = self.write(table, records)
         return Response(
             {"received": outcome.received, "created": outcome.created, "updated": outcome.updated}
         )

@@ -2,12 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import msgspec
 from django.db import models, transaction
 
+from ppsr_party import batching
 from ppsr_party.records import queries, revisions
 from ppsr_party.records.faults import BadRecords, Faults
 from ppsr_party.records.tables import BadField, Field, Row, Table
@@ -73,6 +76,32 @@ def write_records(table: Table, records: Iterable[Any]) -> Outcome:
     return write([Batch(table, enumerate(records))])[0]
 
 
+def write_posted(table: Table, records: list[Any]) -> Outcome:
+    """As `write_records`, for a request. Small ones that arrive together share a transaction."""
+    with suppress(queries.Busy):
+        return batching.together(_write_as_one, records, table)
+    return batching.aside(lambda: queries.giving_way(lambda: write_records(table, records)))
+
+
+class _Mixed(Exception):
+    """Records were written as one batch, and its counts do not say what became of each."""
+
+
+def _write_as_one(posted: Sequence[list[Any]], table: Table) -> list[Outcome]:
+    def attempt() -> list[Outcome]:
+        whole = write_records(table, chain.from_iterable(posted))
+        if len(posted) == 1:
+            return [whole]
+        # These counts also prove that no key came twice, which one batch would have merged.
+        if whole.created == whole.received:
+            return [Outcome(len(records), created=len(records)) for records in posted]
+        if whole.updated == whole.received:
+            return [Outcome(len(records), updated=len(records)) for records in posted]
+        raise _Mixed
+
+    return queries.at_once(attempt)
+
+
 def delete(table: Table, rows: models.QuerySet[models.Model]) -> int:
     """Deletes the rows and whatever refers to them. Returns how many of the table's own went."""
     with transaction.atomic():
@@ -105,16 +134,22 @@ class _Writer:
         return sum(created for created, _ in counts), sum(updated for _, updated in counts)
 
     def _ready_chunks(self) -> Iterator[list[Row]]:
+        ready: list[Row] = []
         for chunk in _chunks(self._clean_rows()):
             if sum(map(len, self.known.values())) > REMEMBERED_IDS:
                 self.known.clear()
             self._look_up(chunk, self.table.references)
+            # Only now is the chunk before handed over, since no query can run while it is stored.
+            if ready:
+                yield ready
             for reference, target in self.table.references:
                 chunk = self._resolve(chunk, reference, target)
             merged = self._merge_repeats(chunk)
             if self.table.unique:
                 merged = self._without_clashes(merged, self.table.by_name[self.table.unique])
-            yield [row for _, row in merged]
+            ready = [row for _, row in merged]
+        if ready:
+            yield ready
 
     def _clean_rows(self) -> Iterator[tuple[int, Row]]:
         for number, record in self.batch.records:
@@ -141,17 +176,17 @@ class _Writer:
 
     def _resolve(self, chunk: Numbered, reference: Field, target: Table) -> Numbered:
         """Swaps public ids for primary keys, and drops the rows that name an unknown record."""
-        known = self.known[target.name]
-        missing = {row[reference.column] for _, row in chunk}.difference(known)
-        if target.created_on_mention and missing:
+        known, column = self.known[target.name], reference.column
+        if target.created_on_mention and (
+            missing := {row[column] for _, row in chunk}.difference(known)
+        ):
             created, _ = upsert(target, [{"external_id": name} for name in missing], None)
             self.outcome.mentioned[target.name] += created
             self._look_up(chunk, [(reference, target)])
         resolved = []
         for number, row in chunk:
-            name = row[reference.column]
-            if name in known:
-                row[reference.column] = known[name]
+            if pk := known.get(name := row[column]):
+                row[column] = pk
                 resolved.append((number, row))
             else:
                 self._refuse(number, reference.unknown(name))

@@ -63,7 +63,7 @@ class Extra:
     prefix: str = ""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Table:
     name: str
     model: type[models.Model]

@@ -70,6 +70,8 @@ MIDDLEWARE = [
 
 # Routes that wait for no lock, and so get threads of their own.
 PPSR_QUICK_PATHS: list[str] = []
+# Routes whose small POSTs share a transaction with those that arrive at the same time.
+PPSR_BATCHED_PATHS: list[str] = []
 # What each web process starts. It is given a folder that the processes share.
 PPSR_WEB_THREADS: list[str] = []
 

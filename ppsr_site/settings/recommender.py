@@ -24,6 +24,7 @@ _lists = (
     "recommendations similar-items bought-together buy-again popular-items trending-items rerank"
 )
 PPSR_QUICK_PATHS = [f"/api/v1/{route}" for route in _lists.split()]
+PPSR_BATCHED_PATHS = ["/api/v1/feedback", "/api/v1/items"]
 PPSR_WEB_THREADS = ["recommender.serving.upkeep.start"]
 SPECTACULAR_SETTINGS = SPECTACULAR_SETTINGS | {"TITLE": "PPSR recommender"}
 UNFOLD = unfold_settings(_party.replace("-", " ").capitalize(), hue=275, symbol="recommend")

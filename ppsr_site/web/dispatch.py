@@ -4,7 +4,7 @@ import asyncio
 import io
 import time
 from collections.abc import Awaitable, Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial
 from typing import Any
@@ -14,13 +14,16 @@ from django.db import OperationalError, close_old_connections, connection
 from django.http import HttpResponse
 
 from ppsr_party.api import problems
+from ppsr_party.batching import Batcher
 from ppsr_site.web.bodies import PATIENCE_SECONDS, Body, Message, Receive, environ_of, in_loop
 
 Send = Callable[[Message], Awaitable[None]]
 Headers = Iterable[tuple[str, str]]
 
 # Each keeps a connection to the database.
-QUICK_THREADS, OTHER_THREADS = 3, 8
+QUICK_THREADS, OTHER_THREADS = 3, 9
+# A larger write gains nothing from company, and would hold up the others.
+LARGEST_BATCHED_BYTES = 8192
 # A queue that has not moved for this long is served by its reserve.
 STUCK_SECONDS = 0.02
 # A request that takes this long has the database checked, which gets as long again to answer.
@@ -30,20 +33,24 @@ SUSPICION_SECONDS = 1.5
 class Pool:
     """Threads that run together fight over the interpreter, so `reserve` ones mostly stay idle."""
 
-    def __init__(self, usual: int, reserve: int) -> None:
-        self._usual, self._reserve = ThreadPoolExecutor(usual), ThreadPoolExecutor(reserve)
-        self._last_start = 0.0
+    def __init__(self, reserve: Executor, usual: Executor | None = None) -> None:
+        """Without `usual` threads, one thread answers the requests in batches."""
+        self._usual, self._reserve = usual or Batcher(reserve, self._note_progress), reserve
+        self._last_progress = 0.0
+
+    def _note_progress(self) -> None:
+        self._last_progress = time.monotonic()
 
     async def start(self, work: Callable[[], list[Message]]) -> asyncio.Future[list[Message]]:
         """Returns once the work has a thread, or is waiting for one of the reserve."""
 
         def timed() -> list[Message]:
-            self._last_start = time.monotonic()
+            self._note_progress()
             return work()
 
         answer = asyncio.wrap_future(queued := self._usual.submit(timed))
         while (await asyncio.wait([answer], timeout=STUCK_SECONDS))[1] and not queued.running():
-            if time.monotonic() > self._last_start + STUCK_SECONDS and queued.cancel():
+            if time.monotonic() > self._last_progress + STUCK_SECONDS and queued.cancel():
                 return asyncio.wrap_future(self._reserve.submit(work))
         return answer
 
@@ -57,11 +64,13 @@ class Dispatcher:
     def __init__(self, application: Callable[..., Any]) -> None:
         self._application = application
         self._quick_paths = frozenset(["/health/ready", *settings.PPSR_QUICK_PATHS])
-        self._quick = Pool(usual=1, reserve=QUICK_THREADS - 1)
+        self._quick = Pool(ThreadPoolExecutor(QUICK_THREADS - 1))
         # A provider's request may wait for its Celery worker, and a write for the disk or a `load`.
-        self._other = Pool(usual=4, reserve=OTHER_THREADS - 4)
+        reserve = ThreadPoolExecutor(OTHER_THREADS - 4)
+        self._small_writes = Pool(reserve)
+        self._other = Pool(reserve, usual=ThreadPoolExecutor(3))
         # For what needs no database.
-        self._spare = Pool(usual=1, reserve=1)
+        self._spare = Pool(ThreadPoolExecutor(1), usual=ThreadPoolExecutor(1))
         self._checker = ThreadPoolExecutor(1)
         self._check: asyncio.Future[None] | None = None
 
@@ -70,7 +79,7 @@ class Dispatcher:
             await send(message)
 
     async def _dispatch(self, scope: Message, receive: Receive, send: Send) -> list[Message]:
-        environ, path, loop = environ_of(scope), scope["path"], asyncio.get_running_loop()
+        environ, loop = environ_of(scope), asyncio.get_running_loop()
         if "CONTENT_LENGTH" in environ or "HTTP_TRANSFER_ENCODING" in environ:
             environ["wsgi.input"] = io.BufferedReader(body := Body(receive))
             try:
@@ -79,13 +88,19 @@ class Dispatcher:
                 slow = problems.respond(408, "too_slow", "The body did not arrive in time.")
                 return _whole(slow, ("Connection", "close"))
         work = partial(self._answer, environ, send, loop)
-        pool = self._quick if path in self._quick_paths else self._other
-        pool = self._spare if path == "/health/live" else pool
-        answer = await pool.start(work)
+        answer = await self._pool_for(scope["path"], environ).start(work)
         while not answer.done() and (await asyncio.wait([answer], timeout=SUSPICION_SECONDS))[1]:
             if "ppsr.is_streaming" not in environ and await self._is_frozen() and answer.cancel():
                 return _whole(problems.database_unavailable("It does not answer."))
         return answer.result()
+
+    def _pool_for(self, path: str, environ: dict[str, Any]) -> Pool:
+        if path in self._quick_paths:
+            return self._quick
+        if path in settings.PPSR_BATCHED_PATHS and environ["REQUEST_METHOD"] == "POST":
+            is_small = 0 < int(environ.get("CONTENT_LENGTH", 0)) <= LARGEST_BATCHED_BYTES
+            return self._small_writes if is_small else self._other
+        return self._spare if path == "/health/live" else self._other
 
     def _answer(
         self, environ: dict[str, Any], send: Send, loop: asyncio.AbstractEventLoop

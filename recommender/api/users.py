@@ -20,7 +20,7 @@ from recommender.models import User
 
 class UsersView(RecordsView):
     def write(self, table: Table, records: list[Any]) -> Outcome:
-        return users.sign_up(records)
+        return giving_way(lambda: users.sign_up(records))
 
     def erase(self, table: Table, keys: dict[str, Any]) -> None:
         users.erase(table.matching(keys))

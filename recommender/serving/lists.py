@@ -2,10 +2,8 @@
 
 import json
 import logging
-import os
-import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -17,20 +15,16 @@ from ppsr.arrays import Mask
 from ppsr.feedback import Taste
 from ppsr.ranking import blends, timing
 from ppsr.ranking.scores import FALLBACK, Pick
-from ppsr_party.records.queries import fetch
-from recommender.models import Answer
 from recommender.scenarios.rules import NO_RULES, Rules
-from recommender.serving import picking, routes, scenarios, upkeep, visitors
+from recommender.serving import answers, picking, routes, scenarios, upkeep, visitors
 from recommender.serving.live_model import LiveModel
-from recommender.serving.requests import BadRequest, Entry, ListRequest, Scored
+from recommender.serving.requests import Entry, ListRequest, Scored
 from recommender.serving.scenarios import BOOSTED, PINNED, Placement
 from recommender.serving.visitors import Visitor
 from recommender.sources import Offer, Reason
 
 logger = logging.getLogger(__name__)
 
-# Paging ends once this many items have been shown.
-DEEPEST = 5000
 LONGEST_TITLE = 200
 
 # A reason may name an item, and never a person.
@@ -56,29 +50,6 @@ _NAMING_REASONS = {
 }
 _NAMING_REASON = "Liked by people who liked “{}”"
 
-# Keys are sent as the text of an array, so that psycopg does not convert each one.
-_NAMES = """
-    SELECT id, external_id, title, CASE WHEN %s THEN (attributes || texts || jsonb_build_object(
-        'description', description, 'categories', categories, 'tags', tags, 'group_id', group_id,
-        'shared_id', shared_id
-    ))::text END FROM recommender_item WHERE id = ANY(%s::bigint[]) AND NOT hidden
-"""
-# The commit does not wait for the disk: a crash may cost the last moment's cursors, and no data.
-# The user is looked up again, because they may be gone, or be going, since the request began.
-_NAMES_AND_LOG = f"""
-    WITH names AS ({_NAMES}), logged AS (
-        INSERT INTO recommender_answer (
-            id, route, user_id, items, sources, source_places, earlier_items, scenario_id,
-            assignment_id
-        )
-        SELECT %s, %s, (SELECT id FROM recommender_user WHERE id = %s FOR KEY SHARE SKIP LOCKED),
-            items, string_to_array(%s, ','), %s, %s::bigint[], %s, %s
-        FROM (SELECT %s::bigint[] AS items) AS page
-        WHERE items <@ ARRAY(SELECT id FROM names)
-            AND set_config('synchronous_commit', 'off', true) IS NOT NULL
-    )
-    SELECT * FROM names
-"""
 _NO_ITEMS = np.zeros(0, np.intp)
 
 
@@ -121,10 +92,10 @@ def serve(
     visitor = visitors.identify(
         request.user_id, request.recent, request.feature, start_exchange=is_shown
     )
-    shown = _shown_before(request, visitor.user_pk)
+    shown = answers.shown_before(request, visitor.user_pk)
     placement = _placement(request, request.user_id, visitor, draft)
     rules, live = placement.rules, live or upkeep.current(visitor.revision, placed=not is_shown)
-    answer_id = _new_answer_id() if is_shown else None
+    answer_id = answers.new_id() if is_shown else None
     while True:
         taste = visitor.taste(live.items, wants_seen=_wants_seen(request, rules))
         steered = picking.steered(live, _under(rules, taste))
@@ -136,25 +107,26 @@ def serve(
         reasons = _reasons(live, scored, steered, picks)
         pks = live.items.pks[[pick.item for pick in picks]].tolist()
         causes = _causes(live, reasons)
-        logged: Sequence[object] = ()
+        logged = None
         if answer_id:
-            logged = _log_entry(answer_id, request, placement, visitor, picks, pks, shown)
+            logged = answers.entry(answer_id, request, placement, visitor, picks, pks, shown)
         try:
-            names = _visible_names(pks + causes, request.fields, logged)
+            names = answers.visible_names(pks + causes, bool(request.fields), logged)
         except DatabaseError as error:
             # Its disk may be full. Without the entry there can be no next page.
-            names, has_more = _visible_names(pks + causes, request.fields), False
+            names, has_more = answers.visible_names(pks + causes, bool(request.fields)), False
             logger.warning("A list was served without its entry in the answer log: %s", error)
         if all(pk in names for pk in pks):
             break
         live = upkeep.without_deleted(live)
     entries = []
     for pick, pk, reason, cause in zip(picks, pks, reasons, causes, strict=True):
-        (item_id, title, fields), worded = names[pk], _worded(pick.source, reason, names.get(cause))
+        (item_id, title, stored), worded = names[pk], _worded(pick.source, reason, names.get(cause))
+        fields = _chosen(json.loads(stored), request.fields) if stored else {}
         entries.append(Entry(pk, item_id, title, round(pick.score, 6), pick.source, worded, fields))
 
     offers = _elsewhere(live, taste, request.elsewhere) if request.elsewhere else []
-    has_more = has_more and len(shown) + len(entries) < DEEPEST
+    has_more = has_more and len(shown) + len(entries) < answers.DEEPEST
     workings = Workings(live, placement, taste, scored)
     return Page(entries, has_more, visitor, placement.variant, offers, answer_id, workings)
 
@@ -168,7 +140,7 @@ def first_pages(
         pages = list(_first_picks(live, request, user_ids, found))
         items = list({pick.item for picks in pages for pick in picks})
         pks = dict(zip(items, live.items.pks[items].tolist(), strict=True))
-        if len(names := _visible_names(list(pks.values()))) == len(items):
+        if len(names := answers.visible_names(list(pks.values()))) == len(items):
             break
         live = upkeep.without_deleted(live)
     return [
@@ -212,51 +184,10 @@ def _under(rules: Rules, taste: Taste) -> Taste:
     return replace(taste, social=_NO_ITEMS) if blends.SOCIAL in rules.without_sources else taste
 
 
-def _shown_before(request: ListRequest, user_pk: int | None) -> list[int]:
-    """The items on the pages up to the cursor, which is the id of the last page's answer."""
-    if request.cursor is None:
-        return []
-    previous = Answer.objects.filter(pk=request.cursor, route=request.route).first()
-    shown = previous.earlier_items + previous.items if previous else []
-    # A visitor who was unknown on one page has become a user by giving feedback on it.
-    if not previous or previous.user_id not in (None, user_pk) or len(shown) >= DEEPEST:
-        raise BadRequest("bad_cursor", "That cursor has expired, or is another list's.")
-    return list(shown)
-
-
-def _new_answer_id() -> UUID:
-    """Version 7 of RFC 9562. It begins with the time, so the log's index grows only at its end."""
-    random = int.from_bytes(os.urandom(10)) & ~(0xF << 76 | 0x3 << 62)
-    return UUID(int=time.time_ns() // 10**6 << 80 | 0x7 << 76 | 0x2 << 62 | random)
-
-
-def _log_entry(
-    answer_id: UUID,
-    request: ListRequest,
-    placement: Placement,
-    visitor: Visitor,
-    picks: list[Pick],
-    pks: list[int],
-    shown: list[int],
-) -> Sequence[object]:
-    """The values for `_NAMES_AND_LOG`. It enters the user in the scenario's experiment."""
-    user_pk, assignment_pk = visitor.user_pk, placement.assignment_pk
-    if placement.variant and assignment_pk is None:
-        user_pk, assignment_pk = scenarios.assign(placement, request.user_id) or (user_pk, None)
-    places: dict[str, int] = {}
-    placed = bytes([places.setdefault(pick.source, len(places)) for pick in picks])
-    page = ",".join(places), placed, _array(shown), placement.scenario_pk, assignment_pk
-    return answer_id, request.route, user_pk, *page, _array(pks)
-
-
-def _array(pks: Sequence[int]) -> str:
-    return f"{{{','.join(map(str, pks))}}}"
-
-
 def _elsewhere(live: LiveModel, taste: Taste, n: int) -> list[tuple[Offer, str]]:
     taste = taste.within(live.model.size)
     offers = [offer for each in live.extensions for offer in each.elsewhere(taste, n)][:n]
-    names = _visible_names(causes := _causes(live, [offer.reason for offer in offers]))
+    names = answers.visible_names(causes := _causes(live, [offer.reason for offer in offers]))
     return [
         (offer, _worded(offer.source, offer.reason, names.get(cause)))
         for offer, cause in zip(offers, causes, strict=True)
@@ -286,28 +217,10 @@ def _causes(live: LiveModel, reasons: Sequence[Reason]) -> list[int]:
     return [0 if each.cause is None else live.items.pks.item(each.cause) for each in reasons]
 
 
-# An item's id, title and those fields that were asked for.
-Name = tuple[str, str, dict[str, Any]]
-
-
-def _visible_names(
-    pks: list[int], fields: Sequence[str] = (), logged: Sequence[object] = ()
-) -> Mapping[int, Name]:
-    """For each of the items, unless it is hidden or gone.
-
-    The same query stores a `_log_entry`, if none of the items of its page is missing.
-    """
-    rows = fetch(_NAMES_AND_LOG if logged else _NAMES, bool(fields), _array(pks), *logged)
-    return {
-        pk: (item_id, title, _chosen(json.loads(stored), fields) if fields else {})
-        for pk, item_id, title, stored in rows
-    }
-
-
 def _chosen(values: dict[str, Any], fields: Sequence[str]) -> dict[str, Any]:
     return {name: values.get(name) for name in fields}
 
 
-def _worded(source: str, reason: Reason, cause: Name | None) -> str:
+def _worded(source: str, reason: Reason, cause: answers.Name | None) -> str:
     naming = _NAMING_REASONS.get(source, _NAMING_REASON)
     return naming.format(cause[1][:LONGEST_TITLE]) if cause and cause[1] else reason.text

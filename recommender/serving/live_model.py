@@ -12,6 +12,7 @@ from ppsr.arrays import Integers, Mask, PrimaryKeys, Records
 from ppsr.ranking.blends import Further
 from ppsr.ranking.model import Model
 from ppsr.vocabulary import Vocabulary
+from ppsr_party import batching
 from ppsr_party.records import queries
 from ppsr_party.records.revisions import Lanes, stamped_since
 from recommender import sources
@@ -50,6 +51,7 @@ class _Kept(NamedTuple):
 
 _IS_VISIBLE = Column(bool, "NOT hidden")
 _GROUP = Column(str, "group_id")
+_CONTENT = Column(str, "ROW(title, description, tags, categories, texts)::text")
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +73,8 @@ class LiveModel:
     # The model's popularity has counted the feedback up to this row, and may count on at this time.
     last_feedback_pk: int = 0
     count_after: float = 0.0
+    # A code for the content that the model has each item with, or 0 where that is not known.
+    contents: Integers = field(default_factory=lambda: np.zeros(0, np.int64))
     # The last used is last.
     columns: dict[Column, _Kept] = field(default_factory=dict)
 
@@ -81,6 +85,24 @@ class LiveModel:
         visible = _padded(self.visible, len(items))
         visible[items.positions(changed["pk"])] = changed["value"]
         return replace(self, items=items, visible=visible, lanes=lanes)
+
+    def with_contents_noted(self) -> Self:
+        """Of the items that have not changed since they were placed."""
+        unchanged = f"CASE WHEN NOT {stamped_since(self.placed_lanes)} THEN {_CONTENT.sql} END"
+        return self._noting(Column(str, unchanged).read(None))[0]
+
+    def with_edits_noted(self) -> tuple[Self, PrimaryKeys]:
+        """Also gives the items that need placing. Most changes are only of a price or a stock."""
+        return self._noting(_CONTENT.read(self.placed_lanes))
+
+    def _noting(self, found: Records) -> tuple[Self, PrimaryKeys]:
+        # An item that has just arrived waits for the next pass.
+        found = found[self.items.positions(found["pk"]) >= 0]
+        positions = self.items.positions(found["pk"])
+        contents = _padded(self.contents, len(self.items))
+        edited = found["pk"][contents[positions] != found["value"]]
+        contents[positions] = found["value"]
+        return replace(self, contents=contents), edited.astype(np.int64)
 
     def column(self, column: Column) -> NDArray[Any]:
         """Its value for each item. It is kept, and read again only where items change."""
@@ -106,7 +128,7 @@ class LiveModel:
         return kept
 
     def _read(self, column: Column, old: _Kept | None) -> _Kept:
-        found = column.read(old.lanes if old else None)
+        found = column.read(old.lanes) if old else batching.aside(lambda: column.read(None))
         positions, size = self.items.positions(found["pk"]), len(self.items)
         positions, changed = positions[positions >= 0], found["value"][positions >= 0]
         values = _padded(old.values if old else np.zeros(0, changed.dtype.newbyteorder("=")), size)

@@ -10,6 +10,7 @@ from ppsr.feedback import Taste
 from ppsr.item_models import NOTHING, Sparse, sum_rows
 from ppsr.ranking.blends import CLUSTER, POPULAR, TRENDING
 from ppsr.ranking.timing import REPEAT, TOGETHER, how_due
+from ppsr_party import batching
 from recommender.serving import tallies, upkeep
 from recommender.serving.live_model import LiveModel
 from recommender.serving.requests import BadRequest, ListRequest, Scored
@@ -25,7 +26,8 @@ def _subjects(live: LiveModel, request: ListRequest) -> list[int]:
 def similar(live: LiveModel, request: ListRequest, taste: Taste) -> Scored:
     subjects = _subjects(live, request)
     item = subjects[0]
-    model = live.model if item < live.model.size else upkeep.model_with(live, item)
+    is_placed = item < live.model.size
+    model = live.model if is_placed else batching.aside(lambda: upkeep.model_with(live, item))
     near = model.similar(item) if model else NOTHING
     # A newer model may have items that this request does not know of.
     known = near.items < len(live.items)
@@ -36,7 +38,7 @@ def similar(live: LiveModel, request: ListRequest, taste: Taste) -> Scored:
 def bought_together(live: LiveModel, request: ListRequest, taste: Taste) -> Scored:
     subjects, table = _subjects(live, request), live.model.bought_together
     rows = np.array([item for item in subjects if item < table.shape[0]], np.intp)
-    scores = sum_rows(table, rows, np.ones(len(rows)), len(live.items))
+    scores = sum_rows(table, rows, np.ones(len(rows)))
     return Scored({TOGETHER: scores}, fill=False, subjects=subjects)
 
 

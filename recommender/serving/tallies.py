@@ -5,8 +5,12 @@ once and a large one only now and then, so that counting takes a fixed share of 
 process, the upkeep's thread makes a large table's counts.
 """
 
+import fcntl
+import pickle
 import time
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 from django.conf import settings
@@ -14,6 +18,7 @@ from django.conf import settings
 from ppsr.arrays import Floats, Records
 from ppsr.feedback import TYPES
 from ppsr.vocabulary import Vocabulary
+from ppsr_party import batching
 from ppsr_party.records import queries, revisions
 from recommender.tables import PEOPLE
 
@@ -91,8 +96,10 @@ class Tally:
     def totals(self, items: Vocabulary) -> Floats:
         ((revision,),), count = queries.fetch(revisions.SUM, PEOPLE), self._count
         self._was_asked = True
-        is_left_to_upkeep = _has_upkeep and count and count.stands_until
-        if not count or (not is_left_to_upkeep and self._is_due(count, revision)):
+        is_left_to_upkeep = shared_folder and count and count.stands_until
+        if not count:
+            count = batching.aside(lambda: self._recount(revision))
+        elif not is_left_to_upkeep and self._is_due(count, revision):
             count = self._recount(revision)
         if not (kept := self._totals) or kept[0] is not count.sums or kept[1] is not items:
             self._totals = kept = count.sums, items, _by_position(count.sums, items)
@@ -120,11 +127,32 @@ class Tally:
         return now >= count.stands_until and (has_moved or count.revision != revision)
 
     def _recount(self, revision: int) -> _Count:
+        is_small = self._count and not self._count.stands_until
+        if shared_folder and self._days is None and not is_small:
+            self._count = count = self._shared_count(shared_folder, revision)
+        else:
+            self._count = count = self._full_count(revision)
+        return count
+
+    def _shared_count(self, folder: Path, revision: int) -> _Count:
+        """One of a machine's web processes reads all the rows, and the others take its result."""
+        file = folder / "popular.count"
+        with (folder / "popular.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            count: _Count | None = pickle.loads(file.read_bytes()) if file.exists() else None
+            if not count or time.time() >= count.stands_until:
+                count = self._full_count(revision)
+                # The disk may be full, and lists have to go on.
+                with suppress(OSError):
+                    (draft := file.with_suffix(".draft")).write_bytes(pickle.dumps(count))
+                    draft.rename(file)
+        return count
+
+    def _full_count(self, revision: int) -> _Count:
         now, last_key = time.time(), queries.fetch(_HORIZON)[0][0]
         sums, rows = self._sums(0, last_key, now)
         seconds = rows // ROWS_PER_SECOND
-        self._count = count = _Count(now, revision, seconds and now + seconds, last_key, sums)
-        return count
+        return _Count(now, revision, seconds and now + seconds, last_key, sums)
 
     def _sums(self, after: int, last: int, now: float) -> tuple[Records, int]:
         """Each item's `total` over the rows between those keys, and the number of rows."""
@@ -146,7 +174,8 @@ def _by_position(sums: Records, items: Vocabulary) -> Floats:
 
 
 _tallies: dict[int | None, Tally] = {}
-_has_upkeep = False
+# Where the web processes share their largest count. It is set while the upkeep's thread runs.
+shared_folder: Path | None = None
 
 
 def over(days: int | None) -> Tally:
@@ -159,8 +188,6 @@ def over(days: int | None) -> Tally:
 
 def keep_up() -> None:
     """For the upkeep's thread. The popular items are counted before anyone asks."""
-    global _has_upkeep
-    _has_upkeep = True
     over(None)
     for tally in list(_tallies.values()):
         tally.keep_up()

@@ -15,16 +15,18 @@ from pathlib import Path
 import numpy as np
 from django.conf import settings
 from django.db import connection
+from django.db.models import Max, Min
 
 from ppsr.clustering.views import ItemContent
 from ppsr.feedback import interpret
 from ppsr.ranking.model import Model
 from ppsr.ranking.time_fitting import dated
 from ppsr.vocabulary import Vocabulary
+from ppsr_party import batching
 from ppsr_party.records import queries, revisions
 from recommender import sources, stored_models
-from recommender.models import Feedback, ModelVersion
-from recommender.selectors import changed_items, read_comments, read_contents, read_events
+from recommender.models import Feedback, Item, ModelVersion
+from recommender.selectors import read_comments, read_contents, read_events
 from recommender.serving import tallies
 from recommender.serving.live_model import LiveModel, read_items
 from recommender.tables import CATALOGUE, LIVE_MODEL, PEOPLE
@@ -55,7 +57,7 @@ def current(revision: int | None = None, *, placed: bool = False) -> LiveModel:
     `revision` is the catalogue's, if the caller has just read it.
     """
     if (live := _kept) is None or placed or not _shared_folder:
-        live = _prepared()
+        live = batching.aside(_prepared)
     elif revision != sum(live.lanes):
         live = _caught_up(revisions.lanes(CATALOGUE))
     if len(live.model.rated):
@@ -89,7 +91,7 @@ def model_with(live: LiveModel, item: int) -> Model | None:
 def without_deleted(live: LiveModel) -> LiveModel:
     """Deleting an item leaves no row to find it by, so a list that misses one calls this."""
     global _kept
-    mended = replace(live, visible=live.items.mask(read_items()[1]))
+    mended = replace(live, visible=live.items.mask(batching.aside(read_items)[1]))
     with _replacing:
         if _kept and _kept.visible is live.visible:
             _kept = replace(_kept, visible=mended.visible)
@@ -99,7 +101,7 @@ def without_deleted(live: LiveModel) -> LiveModel:
 def start(shared_folder: Path) -> None:
     """Gives the slow work to a thread. Only this service may write to the folder."""
     global _shared_folder
-    _shared_folder = shared_folder
+    _shared_folder = tallies.shared_folder = shared_folder
     threading.Thread(target=_keep_up, name="upkeep", daemon=True).start()
 
 
@@ -157,7 +159,8 @@ def _prepared() -> LiveModel:
         revision = revisions.current()
         if _kept is None or _kept.revision[LIVE_MODEL] != revision[LIVE_MODEL]:
             # All of it is ready before any request sees it.
-            live = _updated(_loaded(), revision)
+            live = _loaded()
+            live = _updated(live.with_contents_noted() if _shared_folder else live, revision)
             live.groups()
             for column in list(_kept.columns if _kept else ()):
                 live.column(column)
@@ -214,12 +217,12 @@ def _updated(old: LiveModel, revision: Counter[str]) -> LiveModel:
 def _with_items_placed(live: LiveModel) -> LiveModel:
     model = live.model.grown(len(live.items))
     if model.clusters:
-        changed = changed_items(live.placed_lanes)
-        newer, contents = read_contents(changed, read_comments(changed))
-        # An item that has just arrived waits for the next pass. One just deleted has no content.
+        live, pks = live.with_edits_noted()
+        edited = Item.objects.filter(pk__in=pks.tolist())
+        newer, contents = read_contents(edited, read_comments(edited))
+        # An item that was just deleted has no content.
         placing = dict.fromkeys(range(live.model.size, model.size), ItemContent())
         placing |= dict(zip(live.items.positions(newer.pks).tolist(), contents, strict=True))
-        placing.pop(-1, None)
         model = model.with_items(np.array(list(placing), np.intp), list(placing.values()))
     return replace(live, model=model, placed_lanes=live.lanes)
 
@@ -227,9 +230,9 @@ def _with_items_placed(live: LiveModel) -> LiveModel:
 def _with_new_feedback(live: LiveModel, revision: int) -> LiveModel:
     """With the latest rows counted in the model's popularity. Changes wait for a training."""
     assert live.model.timing
-    newer = Feedback.objects.filter(pk__gt=live.last_feedback_pk).order_by("-pk")
-    pks = list(newer.values_list("pk", flat=True)[:MOST_NEW_ROWS]) or [0]
-    events = read_events(newer.filter(pk__range=(pks[-1], pks[0])))
+    newer = Feedback.objects.filter(pk__gt=live.last_feedback_pk).order_by("-pk")[:MOST_NEW_ROWS]
+    first, last = newer.aggregate(first=Min("pk", default=0), last=Max("pk", default=0)).values()
+    events = read_events(Feedback.objects.filter(pk__range=(first, last)))
     events["item"] = live.items.positions(events["item"])
     _, actions = interpret(events[events["item"] >= 0], settings.PPSR_FEEDBACK)
     actions = dated(actions) if len(actions) > LARGEST_BATCH_OF_NEWS else actions
@@ -237,6 +240,6 @@ def _with_new_feedback(live: LiveModel, revision: int) -> LiveModel:
         live,
         model=replace(live.model, timing=live.model.timing.with_actions(actions)),
         revision=Counter({**live.revision, PEOPLE: revision}),
-        last_feedback_pk=max(pks[0], live.last_feedback_pk),
+        last_feedback_pk=max(last, live.last_feedback_pk),
         count_after=time.monotonic() + len(live.items) // ITEMS_PER_SECOND,
     )

@@ -13,6 +13,7 @@ from django.conf import settings
 from ppsr.arrays import PrimaryKeys, Records
 from ppsr.feedback import EVENT, Taste, interpret
 from ppsr.vocabulary import Vocabulary
+from ppsr_party import batching
 from ppsr_party.records import queries, revisions
 from ppsr_party.records.queries import fetch
 from recommender.exchange import epochs, social_lists
@@ -21,7 +22,8 @@ from recommender.selectors import PACKED_EVENT, unpack_events
 from recommender.tables import CATALOGUE
 from workers.models import Priority
 
-_USER = f"""
+# The planner cannot see how many ids there are, so it makes one plan and keeps it.
+_USERS = f"""
     SELECT ({revisions.SUM}), person.id, social_id, features::text, (
         SELECT string_agg({PACKED_EVENT}, '' ORDER BY id) FROM recommender_feedback
         WHERE user_id = person.id
@@ -29,10 +31,10 @@ _USER = f"""
         SELECT array_send(items) FROM recommender_exchange
         WHERE user_id = person.id AND social_id = person.social_id AND expires_at > now()
     )
-    FROM {{}} LEFT JOIN recommender_user AS person ON external_id = asked.id
+    FROM unnest((SELECT %s::text[])) WITH ORDINALITY AS asked (id, place) LEFT JOIN LATERAL (
+        SELECT * FROM recommender_user WHERE external_id = asked.id LIMIT 1
+    ) AS person ON true ORDER BY place
 """
-_ONE_USER = _USER.format("(SELECT %s::text AS id) AS asked")
-_USERS = _USER.format("unnest(%s::text[]) WITH ORDINALITY AS asked (id, place)") + "ORDER BY place"
 # The provider's trouble is null if there is no provider, or no epoch to ask it about.
 _EXCHANGE = f"""
     SELECT refusal, finished_at > now() - %s::interval,
@@ -80,10 +82,10 @@ class Visitor:
         return User.objects.filter(pk=self.user_pk).first() if self.user_pk else None
 
     def taste(self, items: Vocabulary, *, wants_seen: bool = False) -> Taste:
-        return tastes([self], items, wants_seen=wants_seen)[0]
+        return batching.together(tastes, self, items, wants_seen)
 
 
-def tastes(visitors: Sequence[Visitor], items: Vocabulary, *, wants_seen: bool) -> list[Taste]:
+def tastes(visitors: Sequence[Visitor], items: Vocabulary, wants_seen: bool) -> list[Taste]:
     """Their feedback is read in one pass, which costs little more than one visitor's."""
     events = np.frombuffer(bytearray().join([each.events.data for each in visitors]), EVENT)
     events["user"] = np.arange(len(visitors)).repeat([len(each.events) for each in visitors])
@@ -120,14 +122,17 @@ def identify(
     """
     # An item that was looked at twice keeps its later place.
     recent_pks = item_pks(recent[::-1])[::-1]
-    (row,) = fetch(_ONE_USER, CATALOGUE, user_id)
+    row = batching.together(_rows_of, user_id)
     return _visitor(row, recent_pks, dict(features), start_exchange)
 
 
 def identify_all(user_ids: Sequence[str]) -> list[Visitor]:
     """As `identify` gives each of them, without starting an exchange."""
-    rows = queries.run(_USERS, (CATALOGUE, list(user_ids)), prepare=False)
-    return [_visitor(row, (), {}, False) for row in rows.fetchall()]
+    return [_visitor(row, (), {}, False) for row in _rows_of(user_ids)]
+
+
+def _rows_of(user_ids: Sequence[str | None]) -> list[Any]:
+    return fetch(_USERS, CATALOGUE, [user_id or "" for user_id in user_ids])
 
 
 def _visitor(

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from django.core.management import call_command
 
-from recommender.serving import lists, tallies, upkeep
+from recommender.serving import answers, tallies, upkeep
 from recommender.training import job
 from tests.extensions import add_source
 from tests.shop import WORDS, book, ids, likes, shelves
@@ -252,7 +252,7 @@ def test_a_cursor_opens_only_its_own_list(shop):
 
 
 def test_paging_ends_at_its_limit(shop, monkeypatch):
-    monkeypatch.setattr(lists, "DEEPEST", 6)
+    monkeypatch.setattr(answers, "DEEPEST", 6)
     second = shop.get("recommendations", n=3, cursor=shop.get("recommendations", n=3)["answer_id"])
     assert len(second["items"]) == 3
     assert second["next_cursor"] is None

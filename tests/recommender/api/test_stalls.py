@@ -4,6 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import numpy as np
 import pytest
 from django.db import connection
 
@@ -148,10 +149,12 @@ def test_with_a_full_disk_lists_are_served_without_their_log_entry(trained):
     assert (ids(answer), answer["next_cursor"], Answer.objects.count()) == (expected, None, 1)
 
 
-def test_the_upkeep_adds_new_rows_to_a_count_without_passing_a_loads(shop, loading, monkeypatch):
+def test_the_upkeep_adds_new_rows_to_a_count_without_passing_a_loads(
+    shop, loading, monkeypatch, tmp_path
+):
     monkeypatch.setattr(tallies, "ROWS_PER_SECOND", 0.01)
     monkeypatch.setattr(tallies, "LOOSE_ROWS", 0)
-    monkeypatch.setattr(tallies, "_has_upkeep", True)
+    monkeypatch.setattr(tallies, "shared_folder", tmp_path)
     items, tally = upkeep.current().items, tallies.over(None)
 
     def kept_up():
@@ -165,3 +168,48 @@ def test_the_upkeep_adds_new_rows_to_a_count_without_passing_a_loads(shop, loadi
         assert kept_up() == before + 1
     assert kept_up() == before + 2
     assert tally._count.last_key == Feedback.objects.latest("pk").pk
+
+
+@pytest.mark.parametrize("analysed", [False, True])
+def test_a_write_reads_only_its_own_rows_although_all_share_an_item_and_a_time(api, analysed):
+    api.post("items", [book("food", 1)])
+    if analysed:
+        queries.run("VACUUM ANALYZE recommender_feedback", prepare=False)
+    read = """
+        SELECT sum(pg_stat_get_xact_tuples_returned(indexrelid)) FROM pg_index
+        WHERE indrelid = 'recommender_feedback'::regclass
+    """
+    rows = [{"user_id": f"u{number}", "item_id": "food-1"} for number in range(1000)]
+    with queries.writing():
+        ((before,),) = queries.fetch(read)
+        for more in ({}, {"timestamp": "2024-05-31"}) * 2:
+            store.write_records(FEEDBACK, [row | more for row in rows])
+        assert queries.fetch(read)[0][0] - before < 50 * len(rows)
+
+
+def test_web_processes_share_one_count_of_all_feedback(shop, monkeypatch, tmp_path):
+    monkeypatch.setattr(tallies, "ROWS_PER_SECOND", 0.01)
+    monkeypatch.setattr(tallies, "shared_folder", tmp_path)
+    items = upkeep.current().items
+    first = tallies.Tally(None).totals(items)
+    shop.post("feedback", likes("ann", "food-1"))
+    monkeypatch.delattr(tallies.Tally, "_full_count")
+    assert tallies.Tally(None).totals(items).sum() == first.sum() + 1
+
+
+def test_only_an_item_whose_content_has_changed_is_read_again(trained, monkeypatch, tmp_path):
+    monkeypatch.setattr(upkeep, "_shared_folder", tmp_path)
+    trained.post("items", [book("food", 1, title="Edited since the training")])
+    read, original = [], upkeep.read_comments
+
+    def noting(items):
+        read.append({item.external_id for item in items})
+        return original(items)
+
+    monkeypatch.setattr(upkeep, "read_comments", noting)
+    upkeep.current(placed=True)
+    trained.post("items", [book("food", 2, price=99), book("food", 3, tags="rocket")])
+    upkeep.current(placed=True)
+    assert read == [{"food-1"}, {"food-3"}]
+    # Arrays of a copy of numpy's own type would be added up many times more slowly.
+    assert upkeep.current().model.factors.vectors.dtype is np.dtype("f4")

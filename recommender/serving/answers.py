@@ -1,0 +1,117 @@
+"""The answer log. The query that stores a page in it also reads the names of the page's items."""
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+from uuid import UUID
+
+import msgspec
+
+from ppsr.ranking.scores import Pick
+from ppsr_party import batching
+from ppsr_party.records.queries import fetch
+from recommender.models import Answer
+from recommender.serving import scenarios
+from recommender.serving.requests import BadRequest, ListRequest
+from recommender.serving.scenarios import Placement
+from recommender.serving.visitors import Visitor
+
+# Paging ends once this many items have been shown.
+DEEPEST = 5000
+
+# Keys are sent as the text of an array, so that psycopg does not convert each one.
+_NAMES = """
+    SELECT id, external_id, title, CASE WHEN %s THEN (attributes || texts || jsonb_build_object(
+        'description', description, 'categories', categories, 'tags', tags, 'group_id', group_id,
+        'shared_id', shared_id
+    ))::text END FROM recommender_item WHERE id = ANY(%s::bigint[]) AND NOT hidden
+"""
+# The commit does not wait for the disk: a crash may cost the last moment's cursors, and no data.
+# The user is looked up again, because they may be gone, or be going, since the request began.
+_NAMES_AND_LOG = f"""
+    WITH names AS ({_NAMES}), logged AS (
+        INSERT INTO recommender_answer (
+            id, route, user_id, items, sources, source_places, earlier_items, scenario_id,
+            assignment_id
+        )
+        SELECT id, route,
+            (SELECT id FROM recommender_user WHERE id = page.user_id FOR KEY SHARE SKIP LOCKED),
+            items, sources, source_places, earlier_items, scenario_id, assignment_id
+        FROM json_populate_recordset(NULL::recommender_answer, %s::json) AS page
+        WHERE items <@ ARRAY(SELECT id FROM names)
+            AND set_config('synchronous_commit', 'off', true) IS NOT NULL
+    )
+    SELECT * FROM names
+"""
+
+# A row of the log, by column.
+Entry = Mapping[str, object]
+# An item's id and title and, if its fields were asked for, those as JSON.
+Name = tuple[str, str, str | None]
+
+
+def new_id() -> UUID:
+    """Version 7 of RFC 9562. It begins with the time, so the log's index grows only at its end."""
+    random = int.from_bytes(os.urandom(10)) & ~(0xF << 76 | 0x3 << 62)
+    return UUID(int=time.time_ns() // 10**6 << 80 | 0x7 << 76 | 0x2 << 62 | random)
+
+
+def shown_before(request: ListRequest, user_pk: int | None) -> list[int]:
+    """The items on the pages up to the cursor, which is the id of the last page's answer."""
+    if request.cursor is None:
+        return []
+    previous = Answer.objects.filter(pk=request.cursor, route=request.route).first()
+    shown = previous.earlier_items + previous.items if previous else []
+    # A visitor who was unknown on one page has become a user by giving feedback on it.
+    if not previous or previous.user_id not in (None, user_pk) or len(shown) >= DEEPEST:
+        raise BadRequest("bad_cursor", "That cursor has expired, or is another list's.")
+    return list(shown)
+
+
+def entry(
+    answer_id: UUID,
+    request: ListRequest,
+    placement: Placement,
+    visitor: Visitor,
+    picks: list[Pick],
+    pks: list[int],
+    shown: list[int],
+) -> Entry:
+    """For `visible_names` to store. It enters the user in the scenario's experiment."""
+    user_pk, assignment_pk = visitor.user_pk, placement.assignment_pk
+    if placement.variant and assignment_pk is None:
+        user_pk, assignment_pk = scenarios.assign(placement, request.user_id) or (user_pk, None)
+    places: dict[str, int] = {}
+    placed = bytes([places.setdefault(pick.source, len(places)) for pick in picks])
+    return {
+        "id": answer_id,
+        "route": request.route,
+        "user_id": user_pk,
+        "items": pks,
+        "sources": list(places),
+        "source_places": rf"\x{placed.hex()}",
+        "earlier_items": shown,
+        "scenario_id": placement.scenario_pk,
+        "assignment_id": assignment_pk,
+    }
+
+
+def visible_names(
+    pks: list[int], with_fields: bool = False, logged: Entry | None = None
+) -> Mapping[int, Name]:
+    """For each of the items, unless it is hidden or gone. It may have other items too.
+
+    The entry is stored if none of the items of its page is missing.
+    """
+    return batching.together(_name_and_log, (pks, logged), with_fields)
+
+
+def _name_and_log(
+    pages: Sequence[tuple[list[int], Entry | None]], with_fields: bool
+) -> list[Mapping[int, Name]]:
+    pks = "{" + ",".join([str(pk) for pks, _ in pages for pk in pks]) + "}"
+    if entries := [logged for _, logged in pages if logged]:
+        rows = fetch(_NAMES_AND_LOG, with_fields, pks, msgspec.json.encode(entries).decode())
+    else:
+        rows = fetch(_NAMES, with_fields, pks)
+    return [{row[0]: row[1:] for row in rows}] * len(pages)
