@@ -30,6 +30,8 @@ MOVE_SECONDS = 60
 KEPT_TALLIES = 64
 # Requests add up to about so many new rows themselves.
 LOOSE_ROWS = 100
+# That is a whole API batch. The earlier rows of a load count once the upkeep has added them.
+MOST_LOOSE_ROWS = 10_000
 
 # Every purchase counts, less what was returned of it. Of the other types, only a user's latest row
 # about the item does, so that one person's many views do not make it popular.
@@ -69,7 +71,6 @@ _HORIZON = """
         pg_snapshot_xmax(pg_current_snapshot())::text::bigint
     FROM recommender_feedback
 """
-_LAST_KEY = 2**63 - 1
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,10 @@ class Tally:
             self._totals = kept = count.sums, items, _by_position(count.sums, items)
         if count.revision == revision:
             return kept[2]
-        return kept[2] + _by_position(self._sums(count.last_key, _LAST_KEY, count.at)[0], items)
+        after, newest = count.last_key, queries.fetch(_HORIZON)[0][0]
+        if is_left_to_upkeep:
+            after = max(after, newest - MOST_LOOSE_ROWS)
+        return kept[2] + _by_position(self._sums(after, newest, count.at)[0], items)
 
     def keep_up(self) -> None:
         """Leaves few rows for a request to add. One that nobody asks for is not counted again."""
@@ -113,7 +117,7 @@ class Tally:
         if not count or (self._was_asked and self._is_due(count, revision)):
             self._was_asked = False
             self._recount(revision)
-        elif self._was_asked and count.revision != revision:
+        elif (self._was_asked or self._days is None) and count.revision != revision:
             ((newest, oldest, following),) = queries.fetch(_HORIZON)
             awaited, key = count.settling
             if newest > count.last_key + LOOSE_ROWS and oldest >= awaited:

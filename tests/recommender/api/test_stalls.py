@@ -213,3 +213,15 @@ def test_only_an_item_whose_content_has_changed_is_read_again(trained, monkeypat
     assert read == [{"food-1"}, {"food-3"}]
     # Arrays of a copy of numpy's own type would be added up many times more slowly.
     assert upkeep.current().model.factors.vectors.dtype is np.dtype("f4")
+
+
+def test_a_request_leaves_most_of_a_loads_rows_for_the_upkeep_to_count(shop, monkeypatch, tmp_path):
+    monkeypatch.setattr(tallies, "ROWS_PER_SECOND", 0.01)
+    monkeypatch.setattr(tallies, "LOOSE_ROWS", 0)
+    monkeypatch.setattr(tallies, "MOST_LOOSE_ROWS", 2)
+    monkeypatch.setattr(tallies, "shared_folder", tmp_path)
+    items, tally = upkeep.current().items, tallies.over(None)
+    before = tally.totals(items).sum()
+    store.write_records(FEEDBACK, likes("ann", *(f"food-{number}" for number in range(5))))
+    assert tally.totals(items).sum() == before + 2
+    assert comes_true(lambda: tallies.keep_up() or tally.totals(items).sum() == before + 5)
