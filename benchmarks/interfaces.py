@@ -37,6 +37,7 @@ RULES = {
     "caps": [{"by": "category", "most": 3}],
     "rotation": {"shown": 3},
 }
+CONDITIONS = "&attribute=price<=60" + "".join(f"&attribute=price!={n}" for n in range(19))
 PAGES = ("", "recommender/user/", "recommender/item/", "recommender/feedback/")
 PARTS = ("fill", "rates", "requests", "pages", "light", "recommend", "batch", "copy", "stalls")
 
@@ -112,7 +113,7 @@ class Run:
             setup = [("feedback", part) for part in (rows[:10_000], rows[10_000:]) if part]
             setup += [("scenarios", {"name": "five", "rules": RULES})] * (stack is self.stacks[0])
             stack.server.milliseconds(iter(setup), len(setup), 600)
-        user, limits = "user_id=user-{n}", "".join(f"&attribute=price!={n}" for n in range(19))
+        user = "user_id=user-{n}"
         for name, calls in {
             "a user's list": self.calls(f"recommendations?{user}"),
             "a visitor's list": self.calls("recommendations"),
@@ -122,9 +123,7 @@ class Run:
             "a list in a category": self.calls(
                 f"recommendations?{user}&category=category-{{days}}"
             ),
-            "a list under 20 conditions": self.calls(
-                f"recommendations?{user}&attribute=price<=60{limits}"
-            ),
+            "a list under 20 conditions": self.calls(f"recommendations?{user}{CONDITIONS}"),
             "a list with five rules": self.calls(f"recommendations?{user}&scenario=five"),
             f"1,000 items after {len(items):,} rows": self.calls(
                 "recommendations?user_id=avid&n=1000"
@@ -229,9 +228,10 @@ class Run:
                 row.values() for n in range(min(self.size, 10_000)) for row in self.events(20)(n)
             )
             csv.writer(file).writerows([("user_id", "item_id", "answer_id"), *rows])
-        lists, idle = self.calls("recommendations?user_id=user-{n}"), 0.0
+        path, idle = "recommendations?user_id=user-{n}", 0.0
+        lists = self.calls(path), self.calls(path + CONDITIONS)
         print(f"{'Lists beside, ms':<52}{'median':>10}{'p99':>10}  p99 over the idle median")
-        for name, middle, tail in stalls.measure(self.stacks[0], lists, nightly, 2 * self.seconds):
+        for name, middle, tail in stalls.measure(self.stacks[0], *lists, nightly, 2 * self.seconds):
             print(f"{name:<52}{middle:10.2f}{tail:10.2f}{tail / (idle := idle or middle):8.2f}")
 
 

@@ -14,18 +14,26 @@ from traffic import Call
 LISTS_PER_SECOND = 50
 ITEM_WRITES_PER_SECOND = 5
 STALLED_CONNECTIONS = 100
+FILTERED = "item writes, for lists under 20 conditions"
 SWAP = "from recommender.training.job import make_live; make_live({})"
 
 
 def measure(
-    stack: Contender, lists: Iterator[Call], nightly: Path, seconds: float
+    stack: Contender, lists: Iterator[Call], filtered: Iterator[Call], nightly: Path, seconds: float
 ) -> Iterator[tuple[str, float, float]]:
     """For each kind of work its name, and the lists' median and p99. A failed request raises."""
 
+    def write_items(is_over: Callable[[], bool]) -> None:
+        writes = (("items", [{"item_id": "item-0", "stock": n}]) for n in count())
+        stack.server.paced(writes, ITEM_WRITES_PER_SECOND, is_over)
+
+    def update_stock() -> None:
+        end = time.monotonic() + seconds
+        write_items(lambda: time.monotonic() > end)
+
     def load() -> None:
         with stack.start("load", nightly) as loading:
-            writes = (("items", [{"item_id": "item-0", "stock": n}]) for n in count())
-            stack.server.paced(writes, ITEM_WRITES_PER_SECOND, lambda: loading.poll() is not None)
+            write_items(lambda: loading.poll() is not None)
             if loading.returncode:
                 raise RuntimeError(loading.communicate()[1])
 
@@ -53,10 +61,14 @@ def measure(
         "a training": lambda: stack.run("train", "--force"),
         "a model swap": swap,
         f"{STALLED_CONNECTIONS} stalled connections": stall,
+        FILTERED: update_stock,
     }
+    # Every process reads a new filter's values once.
+    stack.server.per_second(filtered, 16, seconds / 4)
     with ThreadPoolExecutor(1) as beside:
         for name, work in works.items():
             doing = beside.submit(work)
-            waits = stack.server.paced(lists, LISTS_PER_SECOND, doing.done)
+            asked = filtered if name == FILTERED else lists
+            waits = stack.server.paced(asked, LISTS_PER_SECOND, doing.done)
             doing.result()
             yield name, *np.percentile(waits, [50, 99])

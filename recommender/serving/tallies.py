@@ -8,6 +8,7 @@ process, the upkeep's thread makes a large table's counts.
 import fcntl
 import pickle
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -98,10 +99,8 @@ class Tally:
         ((revision,),), count = queries.fetch(revisions.SUM, PEOPLE), self._count
         self._was_asked = True
         is_left_to_upkeep = shared_folder and count and count.stands_until
-        if not count:
+        if not count or (not is_left_to_upkeep and self._is_due(count, revision)):
             count = batching.aside(lambda: self._recount(revision))
-        elif not is_left_to_upkeep and self._is_due(count, revision):
-            count = self._recount(revision)
         if not (kept := self._totals) or kept[0] is not count.sums or kept[1] is not items:
             self._totals = kept = count.sums, items, _by_position(count.sums, items)
         if count.revision == revision:
@@ -120,10 +119,9 @@ class Tally:
         elif (self._was_asked or self._days is None) and count.revision != revision:
             ((newest, oldest, following),) = queries.fetch(_HORIZON)
             awaited, key = count.settling
-            if newest > count.last_key + LOOSE_ROWS and oldest >= awaited:
-                key = max(key, count.last_key)
-                sums = np.append(count.sums, self._sums(count.last_key, key, count.at)[0])
-                self._count = replace(count, last_key=key, sums=sums, settling=(following, newest))
+            loose = LOOSE_ROWS if self._was_asked else MOST_LOOSE_ROWS
+            if newest > count.last_key + loose and oldest >= awaited:
+                self._count = replace(self._added_up_to(key, count), settling=(following, newest))
 
     def _is_due(self, count: _Count, revision: int) -> bool:
         now = time.time()
@@ -131,32 +129,42 @@ class Tally:
         return now >= count.stands_until and (has_moved or count.revision != revision)
 
     def _recount(self, revision: int) -> _Count:
-        is_small = self._count and not self._count.stands_until
-        if shared_folder and self._days is None and not is_small:
-            self._count = count = self._shared_count(shared_folder, revision)
-        else:
-            self._count = count = self._full_count(revision)
+        def count_all() -> _Count:
+            now, last_key = time.time(), queries.fetch(_HORIZON)[0][0]
+            sums, rows = self._sums(0, last_key, now)
+            return _Count(now, revision, _standing(rows, now), last_key, sums)
+
+        self._count = count = self._shared(count_all, lambda made: not self._is_due(made, revision))
         return count
 
-    def _shared_count(self, folder: Path, revision: int) -> _Count:
-        """One of a machine's web processes reads all the rows, and the others take its result."""
-        file = folder / "popular.count"
-        with (folder / "popular.lock").open("w") as lock:
+    def _added_up_to(self, key: int, count: _Count) -> _Count:
+        def add() -> _Count:
+            sums, rows = self._sums(count.last_key, key, count.at)
+            until = count.stands_until or _standing(rows, time.time())
+            return replace(
+                count, last_key=key, sums=np.append(count.sums, sums), stands_until=until
+            )
+
+        if key <= count.last_key + MOST_LOOSE_ROWS:
+            return add() if key > count.last_key else count
+        nearly = key - MOST_LOOSE_ROWS
+        return self._shared(add, lambda made: made.at >= count.at and made.last_key >= nearly)
+
+    def _shared(self, make: Callable[[], _Count], will_do: Callable[[_Count], bool]) -> _Count:
+        """One of a machine's web processes reads the rows, and the others take its result."""
+        if not shared_folder or self._days:
+            return make()
+        file = shared_folder / "popular.count"
+        with file.with_suffix(".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             count: _Count | None = pickle.loads(file.read_bytes()) if file.exists() else None
-            if not count or time.time() >= count.stands_until:
-                count = self._full_count(revision)
+            if not count or not will_do(count):
+                count = make()
                 # The disk may be full, and lists have to go on.
                 with suppress(OSError):
                     (draft := file.with_suffix(".draft")).write_bytes(pickle.dumps(count))
                     draft.rename(file)
         return count
-
-    def _full_count(self, revision: int) -> _Count:
-        now, last_key = time.time(), queries.fetch(_HORIZON)[0][0]
-        sums, rows = self._sums(0, last_key, now)
-        seconds = rows // ROWS_PER_SECOND
-        return _Count(now, revision, seconds and now + seconds, last_key, sums)
 
     def _sums(self, after: int, last: int, now: float) -> tuple[Records, int]:
         """Each item's `total` over the rows between those keys, and the number of rows."""
@@ -169,6 +177,11 @@ class Tally:
         span = {"after": after, "last": last}
         ((packed, rows),) = queries.run(_SUMS, parameters | span, prepare=False)
         return np.frombuffer(packed or b"", [("pk", ">i8"), ("total", ">f8")]), rows or 0
+
+
+def _standing(rows: int, now: float) -> float:
+    seconds = rows // ROWS_PER_SECOND
+    return seconds and now + seconds
 
 
 def _by_position(sums: Records, items: Vocabulary) -> Floats:

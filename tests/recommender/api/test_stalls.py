@@ -191,10 +191,11 @@ def test_web_processes_share_one_count_of_all_feedback(shop, monkeypatch, tmp_pa
     monkeypatch.setattr(tallies, "ROWS_PER_SECOND", 0.01)
     monkeypatch.setattr(tallies, "shared_folder", tmp_path)
     items = upkeep.current().items
-    first = tallies.Tally(None).totals(items)
+    before = (first := tallies.Tally(None)).totals(items).sum()
     shop.post("feedback", likes("ann", "food-1"))
-    monkeypatch.delattr(tallies.Tally, "_full_count")
-    assert tallies.Tally(None).totals(items).sum() == first.sum() + 1
+    second = tallies.Tally(None)
+    assert second.totals(items).sum() == first.totals(items).sum() == before + 1
+    assert second._count.at == first._count.at
 
 
 def test_only_an_item_whose_content_has_changed_is_read_again(trained, monkeypatch, tmp_path):
