@@ -12,6 +12,7 @@ from django.core.management import call_command
 from django.db import connection
 
 from federation.hub import ledger, rounds, verification
+from federation.member import admin as member_admin
 from federation.member import draws, keys, results
 from federation.member.context import Context
 from federation.member.models import Draw, Membership
@@ -60,6 +61,12 @@ def holds(haystack, secret):
     )
 
 
+def concerns(parties, name):
+    """What the member's dashboard says of the federation."""
+    with parties.acting(name):
+        return [concern.headline for concern in member_admin.federation()]
+
+
 def test_a_cheat_is_caught_and_then_suspended_and_the_key_changes(parties):
     parties.found("abcd")
     cheat(parties, "d")
@@ -79,6 +86,8 @@ def test_a_cheat_is_caught_and_then_suspended_and_the_key_changes(parties):
 
     assert parties.round() == {"round": 3, "outcome": "fused", "serving": list("abc")}
     assert parties.served("d") == 0
+    assert concerns(parties, "d") == ["This member was suspended from its federation."]
+    assert concerns(parties, "a") == []
     assert members_key(parties, "d") == old_key != members_key(parties, "a")
     assert set(parties.state.key_versions[-1].envelopes) == set("abc")
     # The new codes stand for the old numbers: new noise would average out.
@@ -229,6 +238,7 @@ def test_a_member_that_has_vanished_is_expelled_and_rounds_have_a_quorum_again(p
     parties.offline = set()
     parties.let_members_work()
     assert parties.served("c") == 0
+    assert concerns(parties, "c") == ["This member was expelled from its federation."]
     verification.verify()
 
 
