@@ -8,15 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from gunicorn import glogging
+from gunicorn import glogging, sock
 
 wsgi_app = "ppsr_site.wsgi:application"
 worker_class = "ppsr_site.web.worker.Worker"
 # Longer than a proxy keeps an idle connection, so that it never reuses one that is being closed.
 keepalive = 150
-# The kernel deals the connections out. On one shared socket, the first process to wake takes all
-# of a pool's, and keeps them while the others lie idle.
-reuse_port = True
 preload_app = True
 graceful_timeout = 3
 # Its default path is in the user's own home, where every party and stack would share it.
@@ -59,11 +56,21 @@ logger_class = JsonLogger
 
 
 def on_starting(server: Any) -> None:
+    if server.cfg.workers > 1:
+        _give_each_process_a_socket(server)
     _counts.mkdir(exist_ok=True)
     _forget_counts()
     _shared.mkdir(mode=0o700)
     # What is loaded by now lives for ever, and a full collection that walked it would stall lists.
     gc.freeze()
+
+
+def _give_each_process_a_socket(server: Any) -> None:
+    """On a shared one, the first to wake takes all of a pool's connections, and keeps them."""
+    # Another server could then have the port too, so this first fails if one does.
+    for listener in sock.create_sockets(server.cfg, server.log):
+        listener.close()
+    server.cfg.set("reuse_port", True)
 
 
 def post_worker_init(worker: Any) -> None:

@@ -75,8 +75,8 @@ def _answers_ready(port: int, folder: Path) -> bool:
 
 def _listens_from(port: int, folder: Path) -> bool:
     """Another home's server may have taken the port, and would answer just as ours does."""
-    return any(
-        Path(psutil.Process(each.pid).cwd()) == folder
+    return {folder} == {
+        Path(psutil.Process(each.pid).cwd())
         for each in psutil.net_connections("tcp4")
         if each.pid and each.status == psutil.CONN_LISTEN and each.laddr == (LOOPBACK, port)
-    )
+    }

@@ -5,6 +5,7 @@ import os
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import replace
 
 import httpx
 import psutil
@@ -56,6 +57,7 @@ def web(api, services, tmp_path, train):
         cleanup.callback(server.stop)
         server.start()
         client = httpx.Client(base_url=url, headers=headers, timeout=60, trust_env=False)
+        client.program = server.program
         client.workers = psutil.Process(server.process.pid).children()
         yield cleanup.enter_context(client)
 
@@ -74,6 +76,9 @@ def test_nothing_holds_up_a_list(web, api, services, train, tmp_path):
         b"POST /api/v1/rerank HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{",
     ]
     with ExitStack() as cleanup:
+        metrics = {"PROMETHEUS_MULTIPROC_DIR": str(tmp_path / "second")}
+        rival = replace(web.program, log=tmp_path / "second.log", env=web.program.env | metrics)
+        cleanup.callback((second := rival.spawn()).terminate)
         stalled = []
         for half in halves * 20:
             stalled.append(
@@ -91,6 +96,9 @@ def test_nothing_holds_up_a_list(web, api, services, train, tmp_path):
             assert web.get(web.base_url.join("/health/live")).status_code == 200
         assert len(listed(web)) == 10
         assert {each.recv(12) for each in stalled} == {b"", b"HTTP/1.1 408"}
+        # Each process listens for itself, and still no other server can share the port.
+        assert second.wait(60) == 1
+        assert "in use" in rival.log.read_text()
 
 
 def blocked_writes_leave_lists_alone(web):
