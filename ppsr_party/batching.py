@@ -13,6 +13,7 @@ from concurrent.futures import Executor, Future
 from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar, cast
+from weakref import WeakValueDictionary
 
 from django.db import close_old_connections, connection
 from greenlet import getcurrent, greenlet
@@ -45,14 +46,20 @@ def _repeated(requests: Sequence[None], work: Callable[..., Result], *given: Any
     return [work(*given)] * len(requests)
 
 
-def aside(work: Callable[[], Result]) -> Result:
-    """For work that is slow or may wait. It gets another thread, and the other requests go on."""
+def aside(work: Callable[[], Result], key: Hashable = None) -> Result:
+    """For work that is slow or may wait. It gets another thread, and the other requests go on.
+
+    Work with the same `key` as some that is under way takes that one's result.
+    """
     if (request := _pausable()) is None:
         return work()
-    done = request.batcher.others.submit(contextvars.copy_context().run, _connected, work)
-    done.add_done_callback(lambda _: request.batcher.ready.put(request))
+    batcher = request.batcher
+    if key is None or (done := batcher.under_way.get(key)) is None or done.done():
+        done = batcher.others.submit(contextvars.copy_context().run, _connected, work)
+        batcher.under_way[key] = done
+    done.add_done_callback(lambda _: batcher.ready.put(request))
     request.pause()
-    return done.result()
+    return cast(Result, done.result())
 
 
 def _connected(work: Callable[[], Result]) -> Result:
@@ -96,6 +103,7 @@ class Batcher(Executor):
         self.ready: SimpleQueue[_Request | tuple[Callable[[], Any], Future[Any]]] = SimpleQueue()
         # By the call that they wait for: the requests, each with its own argument.
         self.paused: dict[tuple[Any, Sequence[object]], list[tuple[_Request, object]]] = {}
+        self.under_way: WeakValueDictionary[Hashable, Future[Any]] = WeakValueDictionary()
         threading.Thread(target=self._run, name="batcher", daemon=True).start()
 
     def submit(self, work: Callable[..., Result], /, *given: Any, **named: Any) -> Future[Result]:

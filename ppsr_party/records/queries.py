@@ -156,6 +156,11 @@ def giving_way(write: Callable[[], Result]) -> Result:
     """
     with suppress(Busy):
         return _attempt(write, "300ms")
+    return when_free(write)
+
+
+def when_free(write: Callable[[], Result]) -> Result:
+    """The rest of `giving_way`, for a transaction that has already been refused once."""
     if not _waiting.acquire(blocking=False):
         raise Busy
     try:

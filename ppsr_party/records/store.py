@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -20,6 +21,8 @@ CHUNK_ROWS = 10_000
 CHUNK_BYTES = 32 * 2**20
 # Ids whose primary keys are remembered from chunk to chunk.
 REMEMBERED_IDS = 400_000
+# In records. A shared transaction gives up soon, and a larger write is costly to repeat.
+LARGEST_SHARED_WRITE = 100
 
 # The ids come one to a line, so that psycopg does not convert each one.
 _KEYS = """
@@ -78,9 +81,12 @@ def write_records(table: Table, records: Iterable[Any]) -> Outcome:
 
 def write_posted(table: Table, records: list[Any]) -> Outcome:
     """As `write_records`, for a request. Small ones that arrive together share a transaction."""
+    alone = partial(write_records, table, records)
+    if len(records) > LARGEST_SHARED_WRITE:
+        return batching.aside(lambda: queries.giving_way(alone))
     with suppress(queries.Busy):
         return batching.together(_write_as_one, records, table)
-    return batching.aside(lambda: queries.giving_way(lambda: write_records(table, records)))
+    return batching.aside(lambda: queries.when_free(alone))
 
 
 class _Mixed(Exception):

@@ -128,7 +128,10 @@ class LiveModel:
         return kept
 
     def _read(self, column: Column, old: _Kept | None) -> _Kept:
-        found = column.read(old.lanes) if old else batching.aside(lambda: column.read(None))
+        if old:
+            found = column.read(old.lanes)
+        else:
+            found = batching.aside(lambda: column.read(None), key=(column, *self.lanes))
         positions, size = self.items.positions(found["pk"]), len(self.items)
         positions, changed = positions[positions >= 0], found["value"][positions >= 0]
         values = _padded(old.values if old else np.zeros(0, changed.dtype.newbyteorder("=")), size)

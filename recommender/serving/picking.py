@@ -96,11 +96,12 @@ def pick(
     np.putmask(totals, ~allowed if scored.fill else ~allowed | (totals <= 0), -np.inf)
     # Where seen items are shown, those that the user is against come last.
     disliked = taste.items[taste.strengths < 0]
+    if rules.boosts or rules.rotation or allowed[disliked].any():
+        # Buried items keep their order only in double precision.
+        totals = totals.astype(float)
     totals[disliked] -= 2 * BURIAL
     lifted: set[int] = set()
     if rules.boosts or rules.rotation:
-        # Buried items keep their order only in double precision.
-        totals = totals.astype(float)
         lifted = scenarios.adjust(totals, live, placement, visitor, n, are_logs=scored.are_logs)
 
     on_page = [item for place, item in pins.items() if place < n]

@@ -7,6 +7,7 @@ process, the upkeep's thread makes a large table's counts.
 
 import fcntl
 import pickle
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -72,6 +73,9 @@ _HORIZON = """
         pg_snapshot_xmax(pg_current_snapshot())::text::bigint
     FROM recommender_feedback
 """
+# The newest row that is not among the last so many.
+_SKIPPED = "SELECT id FROM recommender_feedback WHERE id > %s ORDER BY id DESC OFFSET %s LIMIT 1"
+_LAST_KEY = 2**63 - 1
 
 
 @dataclass(frozen=True)
@@ -94,6 +98,7 @@ class Tally:
         self._count: _Count | None = None
         self._totals: tuple[Records, Vocabulary, Floats] | None = None
         self._was_asked = False
+        self._counting = threading.Lock()
 
     def totals(self, items: Vocabulary) -> Floats:
         ((revision,),), count = queries.fetch(revisions.SUM, PEOPLE), self._count
@@ -105,10 +110,9 @@ class Tally:
             self._totals = kept = count.sums, items, _by_position(count.sums, items)
         if count.revision == revision:
             return kept[2]
-        after, newest = count.last_key, queries.fetch(_HORIZON)[0][0]
-        if is_left_to_upkeep:
-            after = max(after, newest - MOST_LOOSE_ROWS)
-        return kept[2] + _by_position(self._sums(after, newest, count.at)[0], items)
+        skipped = is_left_to_upkeep and queries.fetch(_SKIPPED, count.last_key, MOST_LOOSE_ROWS)
+        after = skipped[0][0] if skipped else count.last_key
+        return kept[2] + _by_position(self._sums(after, _LAST_KEY, count.at)[0], items)
 
     def keep_up(self) -> None:
         """Leaves few rows for a request to add. One that nobody asks for is not counted again."""
@@ -134,7 +138,11 @@ class Tally:
             sums, rows = self._sums(0, last_key, now)
             return _Count(now, revision, _standing(rows, now), last_key, sums)
 
-        self._count = count = self._shared(count_all, lambda made: not self._is_due(made, revision))
+        with self._counting:
+            # Another thread may have counted while this one waited.
+            if not (count := self._count) or self._is_due(count, revision):
+                count = self._shared(count_all, lambda made: not self._is_due(made, revision))
+                self._count = count
         return count
 
     def _added_up_to(self, key: int, count: _Count) -> _Count:

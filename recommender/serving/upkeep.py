@@ -91,7 +91,8 @@ def model_with(live: LiveModel, item: int) -> Model | None:
 def without_deleted(live: LiveModel) -> LiveModel:
     """Deleting an item leaves no row to find it by, so a list that misses one calls this."""
     global _kept
-    mended = replace(live, visible=live.items.mask(batching.aside(read_items)[1]))
+    _, shown = batching.aside(read_items, key=(read_items, *live.lanes))
+    mended = replace(live, visible=live.items.mask(shown))
     with _replacing:
         if _kept and _kept.visible is live.visible:
             _kept = replace(_kept, visible=mended.visible)
@@ -217,9 +218,10 @@ def _updated(old: LiveModel, revision: Counter[str]) -> LiveModel:
 def _with_items_placed(live: LiveModel) -> LiveModel:
     model = live.model.grown(len(live.items))
     if model.clusters:
-        live, pks = live.with_edits_noted()
-        edited = Item.objects.filter(pk__in=pks.tolist())
-        newer, contents = read_contents(edited, read_comments(edited))
+        with revisions.snapshot():
+            live, pks = live.with_edits_noted()
+            edited = Item.objects.filter(pk__in=pks.tolist())
+            newer, contents = read_contents(edited, read_comments(edited))
         # An item that was just deleted has no content.
         placing = dict.fromkeys(range(live.model.size, model.size), ItemContent())
         placing |= dict(zip(live.items.positions(newer.pks).tolist(), contents, strict=True))

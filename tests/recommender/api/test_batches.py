@@ -3,13 +3,14 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import count
 
 import pytest
 from django.db import connection
 
 from ppsr_party.api import keys
 from ppsr_party.api.models import ApiKey
-from ppsr_party.batching import LARGEST_BATCH, Batcher, together
+from ppsr_party.batching import LARGEST_BATCH, Batcher, aside, together
 from ppsr_party.records import queries, store
 from recommender.models import Answer, Feedback, Item
 from recommender.tables import ITEMS
@@ -142,3 +143,28 @@ def test_a_write_that_waits_for_a_load_holds_up_no_other_of_its_batch(shop, batc
         assert not waiting.done()
     assert counts(results([waiting])) == [(0, 1)]
     assert Item.objects.filter(attributes__price=60).count() == 2
+
+
+def test_slow_work_with_one_key_is_done_once_and_holds_up_no_other_request(batch):
+    released, runs = threading.Event(), count(1)
+
+    def slow():
+        released.wait(60)
+        return next(runs)
+
+    *waiting, quick = batch(*[partial(aside, slow, "key")] * 5, lambda: "quick")
+    assert results([quick]) == ["quick"]
+    released.set()
+    assert results(waiting) == [1] * 5
+    assert results(batch(partial(aside, slow, "key"))) == [2]
+
+
+def test_once_enough_writes_wait_for_a_load_the_next_is_refused_without_a_thread_waiting(
+    shop, batch, monkeypatch
+):
+    monkeypatch.setattr(queries, "_waiting", threading.Semaphore(0))
+    monkeypatch.delattr(queries, "giving_way")
+    with queries.writing():
+        store.write_records(ITEMS, [book("food", 1, price=50)])
+        (refused,) = results(batch(*posts(shop, "items", [book("food", 1, price=60)])))
+    assert refused.status_code == 409

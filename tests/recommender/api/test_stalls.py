@@ -226,3 +226,17 @@ def test_a_request_leaves_most_of_a_loads_rows_for_the_upkeep_to_count(shop, mon
     store.write_records(FEEDBACK, likes("ann", *(f"food-{number}" for number in range(5))))
     assert tally.totals(items).sum() == before + 2
     assert comes_true(lambda: tallies.keep_up() or tally.totals(items).sum() == before + 5)
+
+
+def test_the_keys_that_a_running_load_takes_do_not_push_rows_out_of_a_count(
+    shop, loading, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(tallies, "ROWS_PER_SECOND", 0.01)
+    monkeypatch.setattr(tallies, "MOST_LOOSE_ROWS", 3)
+    monkeypatch.setattr(tallies, "shared_folder", tmp_path)
+    items, tally = upkeep.current().items, tallies.over(None)
+    before = tally.totals(items).sum()
+    shop.post("feedback", likes("bob", "food-1", "food-2"))
+    with loading(FEEDBACK, likes("ann", *(f"food-{number}" for number in range(6)))):
+        shop.post("feedback", likes("bob", "food-3"))
+        assert tally.totals(items).sum() == before + 3
