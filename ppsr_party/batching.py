@@ -18,7 +18,6 @@ from weakref import WeakValueDictionary
 from django.db import close_old_connections, connection
 from greenlet import getcurrent, greenlet
 
-Argument = TypeVar("Argument")
 Result = TypeVar("Result")
 
 # A batch is closed at this size, so that its first request does not wait for ever more.
