@@ -98,6 +98,7 @@ class Tally:
         self._count: _Count | None = None
         self._totals: tuple[Records, Vocabulary, Floats] | None = None
         self._was_asked = False
+        self._nothing_to_add: tuple[int, int] | None = None
         self._counting = threading.Lock()
 
     def totals(self, items: Vocabulary) -> Floats:
@@ -121,10 +122,15 @@ class Tally:
             self._was_asked = False
             self._recount(revision)
         elif (self._was_asked or self._days is None) and count.revision != revision:
+            loose = LOOSE_ROWS if self._was_asked else MOST_LOOSE_ROWS
+            # Finding the last row is slow while a load has many that are not yet committed.
+            if self._nothing_to_add == (revision, loose):
+                return
             ((newest, oldest, following),) = queries.fetch(_HORIZON)
             awaited, key = count.settling
-            loose = LOOSE_ROWS if self._was_asked else MOST_LOOSE_ROWS
-            if newest > count.last_key + loose and oldest >= awaited:
+            if newest <= count.last_key + loose:
+                self._nothing_to_add = revision, loose
+            elif oldest >= awaited:
                 self._count = replace(self._added_up_to(key, count), settling=(following, newest))
 
     def _is_due(self, count: _Count, revision: int) -> bool:

@@ -110,6 +110,9 @@ def _keep_up() -> None:
     announced = ""
     while True:
         try:
+            if not announced:
+                # A count that took every core would hold up the lists.
+                queries.run("SET max_parallel_workers_per_gather = 0", prepare=False)
             live = _prepared()
             if (name := _SERVING + str(_progress(live.revision, live.placed_lanes))) != announced:
                 queries.fetch("SELECT set_config('application_name', %s, false)", name)
