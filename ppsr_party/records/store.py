@@ -183,9 +183,8 @@ class _Writer:
     def _resolve(self, chunk: Numbered, reference: Field, target: Table) -> Numbered:
         """Swaps public ids for primary keys, and drops the rows that name an unknown record."""
         known, column = self.known[target.name], reference.column
-        if target.created_on_mention and (
-            missing := {row[column] for _, row in chunk}.difference(known)
-        ):
+        mentioned = {row[column] for _, row in chunk} if target.created_on_mention else set()
+        if missing := mentioned.difference(known):
             created, _ = upsert(target, [{"external_id": name} for name in missing], None)
             self.outcome.mentioned[target.name] += created
             self._look_up(chunk, [(reference, target)])

@@ -96,9 +96,9 @@ class LiveModel:
         return self._noting(_CONTENT.read(self.placed_lanes))
 
     def _noting(self, found: Records) -> tuple[Self, PrimaryKeys]:
-        # An item that has just arrived waits for the next pass.
-        found = found[self.items.positions(found["pk"]) >= 0]
         positions = self.items.positions(found["pk"])
+        # An item that has just arrived waits for the next pass.
+        found, positions = found[positions >= 0], positions[positions >= 0]
         contents = _padded(self.contents, len(self.items))
         edited = found["pk"][contents[positions] != found["value"]]
         contents[positions] = found["value"]

@@ -58,6 +58,13 @@ def loading(beside):
     return held
 
 
+@pytest.fixture
+def large_tallies(monkeypatch, tmp_path):
+    """As in a web process, with so much feedback that counting it is left to the upkeep."""
+    monkeypatch.setattr(tallies, "ROWS_PER_SECOND", 0.01)
+    monkeypatch.setattr(tallies, "shared_folder", tmp_path)
+
+
 def someone_waits():
     return comes_true(lambda: queries.fetch("SELECT FROM pg_locks WHERE NOT granted"), timeout=60)
 
@@ -150,11 +157,9 @@ def test_with_a_full_disk_lists_are_served_without_their_log_entry(trained):
 
 
 def test_the_upkeep_adds_new_rows_to_a_count_without_passing_a_loads(
-    shop, loading, monkeypatch, tmp_path
+    shop, loading, monkeypatch, large_tallies
 ):
-    monkeypatch.setattr(tallies, "ROWS_PER_SECOND", 0.01)
     monkeypatch.setattr(tallies, "LOOSE_ROWS", 0)
-    monkeypatch.setattr(tallies, "shared_folder", tmp_path)
     items, tally = upkeep.current().items, tallies.over(None)
 
     def kept_up():
@@ -187,9 +192,7 @@ def test_a_write_reads_only_its_own_rows_although_all_share_an_item_and_a_time(a
         assert queries.fetch(read)[0][0] - before < 50 * len(rows)
 
 
-def test_web_processes_share_one_count_of_all_feedback(shop, monkeypatch, tmp_path):
-    monkeypatch.setattr(tallies, "ROWS_PER_SECOND", 0.01)
-    monkeypatch.setattr(tallies, "shared_folder", tmp_path)
+def test_web_processes_share_one_count_of_all_feedback(shop, large_tallies):
     items = upkeep.current().items
     before = (first := tallies.Tally(None)).totals(items).sum()
     shop.post("feedback", likes("ann", "food-1"))
@@ -216,11 +219,11 @@ def test_only_an_item_whose_content_has_changed_is_read_again(trained, monkeypat
     assert upkeep.current().model.factors.vectors.dtype is np.dtype("f4")
 
 
-def test_a_request_leaves_most_of_a_loads_rows_for_the_upkeep_to_count(shop, monkeypatch, tmp_path):
-    monkeypatch.setattr(tallies, "ROWS_PER_SECOND", 0.01)
+def test_a_request_leaves_most_of_a_loads_rows_for_the_upkeep_to_count(
+    shop, monkeypatch, large_tallies
+):
     monkeypatch.setattr(tallies, "LOOSE_ROWS", 0)
     monkeypatch.setattr(tallies, "MOST_LOOSE_ROWS", 2)
-    monkeypatch.setattr(tallies, "shared_folder", tmp_path)
     items, tally = upkeep.current().items, tallies.over(None)
     before = tally.totals(items).sum()
     store.write_records(FEEDBACK, likes("ann", *(f"food-{number}" for number in range(5))))
@@ -229,11 +232,9 @@ def test_a_request_leaves_most_of_a_loads_rows_for_the_upkeep_to_count(shop, mon
 
 
 def test_the_keys_that_a_running_load_takes_do_not_push_rows_out_of_a_count(
-    shop, loading, monkeypatch, tmp_path
+    shop, loading, monkeypatch, large_tallies
 ):
-    monkeypatch.setattr(tallies, "ROWS_PER_SECOND", 0.01)
     monkeypatch.setattr(tallies, "MOST_LOOSE_ROWS", 3)
-    monkeypatch.setattr(tallies, "shared_folder", tmp_path)
     items, tally = upkeep.current().items, tallies.over(None)
     before = tally.totals(items).sum()
     shop.post("feedback", likes("bob", "food-1", "food-2"))
