@@ -12,6 +12,7 @@ from ppsr.feedback import TYPES
 from ppsr_party.privacy.models import Key
 from ppsr_party.records.models import Named, id_field
 from recommender.evaluations import Evaluation  # noqa: F401
+from recommender.exchange import models as exchange_models  # noqa: F401
 from recommender.scenarios.models import Assignment, Scenario
 from recommender.trends.models import DailyFigure  # noqa: F401
 from workers.models import Job

@@ -7,13 +7,13 @@ from celery import signals
 
 from ppsr_party.records import transfers
 from recommender import retention
-from recommender.exchange import client, epochs, protocol, social_lists, upload
+from recommender.exchange import client, epochs, freezing, protocol, social_lists, upload
 from recommender.training import job, schedule
 from recommender.trends import counting
 from workers.models import Queue
 from workers.tasks import PRUNE_SECONDS, every, register
 
-register(Queue.BATCH, {schedule.JOB: job.train, epochs.FREEZE_JOB: epochs.freeze_now})
+register(Queue.BATCH, {schedule.JOB: job.train, epochs.FREEZE_JOB: freezing.freeze_now})
 register(
     Queue.EXCHANGE,
     {

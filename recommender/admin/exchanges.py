@@ -14,7 +14,7 @@ from ppsr_party.console.lists import ConsoleAdmin, StatefulAdmin
 from ppsr_party.console.pages import Operation
 from ppsr_party.privacy.admin import log_link, rotation
 from ppsr_party.privacy.refusals import in_words
-from recommender.exchange import epochs
+from recommender.exchange import epochs, freezing
 from recommender.models import Epoch, Exchange, Provider
 
 
@@ -80,7 +80,7 @@ class RotateRowsKey(Operation):
     explanation = "Makes a new key for stored rows, and starts an epoch under it."
 
     def perform(self, **values: Any) -> str:
-        return f"The key is now {epochs.rotate_key()}."
+        return f"The key is now {freezing.rotate_key()}."
 
 
 def progress_of(epoch: Epoch, *, is_paired: bool) -> str:

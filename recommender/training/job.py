@@ -18,7 +18,7 @@ from ppsr.ranking.time_fitting import TimeValidation, fit_bought_together
 from ppsr.ranking.validation import HeldOut, Precision, Validation, users_to_exchange
 from ppsr_party.records import queries, revisions
 from recommender import sources, stored_models
-from recommender.exchange import decoders, epochs, social_lists
+from recommender.exchange import decoders, freezing, social_lists
 from recommender.models import Epoch, Exchange, Feedback, Item, ModelVersion, User
 from recommender.selectors import read_contents, read_events, read_opinions
 from recommender.tables import CATALOGUE, LIVE_MODEL, PEOPLE
@@ -59,7 +59,7 @@ def train(lease: Lease, clusters: int | None = None, force: bool = False) -> Non
     users = (in_time or validation).users
 
     if snapshot.social_ids or Epoch.objects.exists():
-        epochs.freeze(data.opinions, snapshot.social_ids)
+        freezing.freeze(data.opinions, snapshot.social_ids)
     method = settings.PPSR_EXCHANGE_METHOD
     asked = users_to_exchange(data.opinions, snapshot.social_ids, config, method)
     warning = _run_exchanges(asked, stage("Running exchanges", 0.6, 0.8))

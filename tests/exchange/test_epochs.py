@@ -9,7 +9,7 @@ from django.db.models.functions import Now
 from osn_provider import models as provider
 from ppsr_party.records.store import write_records
 from recommender import tables
-from recommender.exchange import epochs
+from recommender.exchange import epochs, freezing
 from recommender.models import Epoch, Feedback, User
 from recommender.selectors import read_opinions
 from workers import jobs
@@ -30,7 +30,7 @@ def run_one_job():
 
 def freeze_as_training_does():
     social_ids = dict(User.objects.values_list("pk", "social_id"))
-    epochs.freeze(read_opinions(Feedback.objects.all()), social_ids)
+    freezing.freeze(read_opinions(Feedback.objects.all()), social_ids)
 
 
 @pytest.mark.parametrize(

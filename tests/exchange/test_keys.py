@@ -11,7 +11,7 @@ from osn_provider import partners
 from ppsr.exchange import commitments, paillier
 from ppsr_party.privacy import keyring
 from ppsr_party.privacy.models import Key
-from recommender.exchange import budget, epochs, pairing
+from recommender.exchange import budget, freezing, pairing
 from recommender.models import Epoch, Exchange, Provider
 
 
@@ -89,7 +89,7 @@ def test_rotating_the_providers_key_loses_no_running_exchange(direct):
 def test_rotating_the_recommenders_key_keeps_the_old_until_its_epoch_is_gone(unstarted):
     unstarted.freeze()
     unstarted.settle()
-    new = epochs.rotate_key()
+    new = freezing.rotate_key()
     prune_later()
     assert unstarted.tastes("new-jazz") == {"jazz"}
     unstarted.work("batch")
@@ -119,7 +119,7 @@ def test_new_bases_and_a_key_of_another_size_serve_from_the_next_epoch(
     prune_later()
     assert world.tastes("new-jazz") == {"jazz"}
     settings.PPSR_KEY_BITS = 2304
-    epochs.rotate_key()
+    freezing.rotate_key()
     world.work("batch")
     assert world.tastes("new-folk") == {"folk"}
     world.settle()

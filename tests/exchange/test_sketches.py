@@ -21,7 +21,7 @@ from ppsr_party.privacy import keyring
 from ppsr_party.records import revisions
 from ppsr_party.records.store import write_records
 from recommender import tables
-from recommender.exchange import decoders, epochs, social_lists, upload
+from recommender.exchange import decoders, freezing, social_lists, upload
 from recommender.models import Epoch, Exchange, Feedback, Item, Member, Provider, User
 from recommender.selectors import read_opinions
 from tests.exchange.test_bad_messages import answering, changed, refusal, route
@@ -162,7 +162,7 @@ def test_charges_outlive_a_withdrawal_a_new_consent_and_a_new_key(world, api):
     assert world.exchange("new-jazz").items
     consent.withdraw(provider.Link.objects.filter(social_id="s:new-jazz"))
     social_id = consent.grant(partner=provider.Partner.objects.get(), account_id="a:new-jazz")
-    epochs.rotate_key()
+    freezing.rotate_key()
     world.work("batch")
     world.settle()
     provider.Exchange.objects.all().delete()
@@ -217,7 +217,7 @@ def test_stored_sketches_outlive_a_new_epoch_and_are_decoded_again(world):
     write_records(
         tables.FEEDBACK, [{"user_id": f"jazz-{n}", "item_id": "jazz-news"} for n in range(22)]
     )
-    epochs.rotate_key()
+    freezing.rotate_key()
     world.work("batch")
     world.settle()
     social_ids = dict(User.objects.values_list("pk", "social_id"))

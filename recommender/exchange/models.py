@@ -1,0 +1,1 @@
+"""The tables of the groups that people are hidden in."""
