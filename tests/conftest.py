@@ -1,5 +1,6 @@
 """Fixtures for tests that run in this process, on a real PostgreSQL and Redis."""
 
+import gc
 from contextlib import contextmanager
 
 import environ
@@ -9,6 +10,7 @@ from django.utils.module_loading import autodiscover_modules
 from playwright.sync_api import sync_playwright
 
 from tests.api import Api
+from tests.databases import empty_database
 from tests.programs import find_program
 from tests.services import running_services
 
@@ -22,6 +24,11 @@ def pytest_sessionstart():
 def pytest_collection_modifyitems(items):
     """Files that are slow throughout start first, so that no worker ends on one of them."""
     items.sort(key=lambda item: not item.getparent(pytest.Module).get_closest_marker("slow"))
+
+
+def pytest_collection_finish():
+    """What has been imported stays to the end, so the garbage collector need not walk it again."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
@@ -51,6 +58,14 @@ def django_db_modify_db_settings(services):
     django_settings.DATABASES["default"].update(database, CONN_MAX_AGE=0)
     django_settings.REDIS_URL = django_settings.CELERY_BROKER_URL = services.redis_url
     app.conf.broker_url = services.redis_url
+
+
+@pytest.fixture
+def transactional_db(django_db_setup, django_db_blocker):
+    """In the place of pytest-django's, which takes several times as long to clear up."""
+    with django_db_blocker.unblock():
+        yield
+        empty_database()
 
 
 @pytest.fixture
