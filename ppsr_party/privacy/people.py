@@ -19,7 +19,8 @@ SOCIAL_ID_DIGEST = models.Func(
 
 
 @transaction.atomic
-def erase(table: Table, people: models.QuerySet[models.Model]) -> int:
+def erase(table: Table, people: models.QuerySet[models.Model], *, is_merge: bool = False) -> int:
+    """Deletes the people and their records. In a merge, their data lives on under another id."""
     AuditEntry.objects.filter(subject__in=people.values("pk")).update(subject=None)
     if count := store.delete(table, people):
         audit_log.record("erased", people=count)
