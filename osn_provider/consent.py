@@ -43,6 +43,7 @@ def withdraw(links: QuerySet[Link]) -> int:
 def erase(accounts: QuerySet[Account]) -> int:
     removals.note("account", accounts.values_list("external_id"))
     _tell_partners(Link.objects.filter(account__in=accounts))
+    revisions.advance(tables.LINKS.topic)
     Charge.objects.filter(account_id__in=accounts.values("external_id")).delete()
     return people.erase(tables.ACCOUNTS, accounts)
 

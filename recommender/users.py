@@ -53,7 +53,7 @@ def erase(users: QuerySet[User], *, merged_into: str = "") -> int:
     """
     links = dict(users.values_list("external_id", "social_id"))
     removals.note("user", zip(links), heir=[merged_into] if merged_into else None)
-    if count := people.erase(USERS, users):
+    if count := people.erase(USERS, users, is_merge=bool(merged_into)):
         # A member that another user shares holds both users' preferences, so it goes too.
         epochs.remove_members(Member.objects.filter(social_id__in=links.values()))
         store.delete(FACTS, _facts_about(links.keys()))
