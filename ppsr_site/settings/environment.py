@@ -142,9 +142,12 @@ def checked(config: type[Config], **values: Any) -> Config:
 
 
 def config_from(prefix: str, config: type[Config]) -> Config:
-    """A dataclass of numbers, where the field `steps` is the setting `<prefix>_STEPS`."""
-    defaults = {name: each.default for name, each in inspect.signature(config).parameters.items()}
-    values = {
-        name: number(f"{prefix}_{name.upper()}", each, -math.inf) for name, each in defaults.items()
-    }
+    """A dataclass of numbers and flags, where the field `steps` is the setting `<prefix>_STEPS`."""
+    values: dict[str, Any] = {}
+    for name, field in inspect.signature(config).parameters.items():
+        setting = f"{prefix}_{name.upper()}"
+        if isinstance(field.default, bool):
+            values[name] = flag(setting, field.default)
+        else:
+            values[name] = number(setting, field.default, -math.inf)
     return checked(config, **values)
