@@ -39,6 +39,9 @@ class SimilarityConfig:
     diffusion_damping: float = 0.9
     """What each step after the first counts for, as a share of the step before."""
 
+    use_unlinked: bool = False
+    """Whether the follows, posts and reactions of accounts that have not consented count too."""
+
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():
             if not (math.isfinite(value) and value >= 0):

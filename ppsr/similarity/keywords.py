@@ -1,4 +1,4 @@
-"""Each account's posts as one TF-IDF vector: the P of equation 12."""
+"""The words of each account's posts, for the TF-IDF vectors of equation 12."""
 
 from array import array
 from collections.abc import Iterable
@@ -6,17 +6,19 @@ from itertools import filterfalse
 
 import numpy as np
 from scipy.sparse import csr_array
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, TfidfTransformer
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
+from ppsr.arrays import Floats, Integers
 from ppsr.text import words
 
+# A word that only one account uses matches nobody, and would dilute that account's keywords.
+FEWEST_USERS = 2
 
-def keyword_vectors(posts: Iterable[tuple[int, str]], accounts: int) -> csr_array:
-    """One row for each account, of unit length, or empty if the account has used no keyword.
 
-    A keyword is a word that two or more accounts use, other than an English stop word. Used n
-    times, it weighs 1 + ln n, times its smoothed inverse frequency among accounts. Posts may come
-    in any order, and their text is not kept.
+def term_frequencies(posts: Iterable[tuple[int, str]], accounts: int) -> csr_array:
+    """One row for each account, in which a word that it used n times weighs 1 + ln n.
+
+    English stop words are left out. Posts may come in any order, and their text is not kept.
     """
     vocabulary: dict[str, int] = {}
     rows, columns = array("i"), array("i")
@@ -25,8 +27,15 @@ def keyword_vectors(posts: Iterable[tuple[int, str]], accounts: int) -> csr_arra
             rows.append(author)
             columns.append(vocabulary.setdefault(word, len(vocabulary)))
     counts = csr_array((np.ones(len(rows)), (rows, columns)), shape=(accounts, len(vocabulary)))
-    # A word that only one account uses matches nobody, and would dilute that account's keywords.
-    counts = counts[:, np.bincount(counts.indices, minlength=len(vocabulary)) >= 2]
-    if counts.nnz == 0:
-        return counts
-    return csr_array(TfidfTransformer(sublinear_tf=True).fit_transform(counts))
+    is_shared = np.bincount(counts.indices, minlength=len(vocabulary)) >= FEWEST_USERS
+    # In the order of first use, a post that does not count could change how a sum is rounded.
+    alphabetical = sorted(word for word, column in vocabulary.items() if is_shared[column])
+    counts = counts[:, [vocabulary[word] for word in alphabetical]]
+    counts.sort_indices()
+    counts.data = 1 + np.log(counts.data)
+    return counts
+
+
+def inverse_frequencies(users: Integers, accounts: int) -> Floats:
+    """Each word's smoothed IDF, given how many of the accounts use it. 0 if too few do."""
+    return np.where(users >= FEWEST_USERS, 1 + np.log((1 + accounts) / (1 + users)), 0)

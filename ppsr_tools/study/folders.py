@@ -60,6 +60,12 @@ class NetworkFiles:
     # (follower, followee)
     follows: np.ndarray
 
+    @classmethod
+    def of(cls, data: SocialData, links: dict[str, int]) -> "NetworkFiles":
+        """The network as a provider with these links and today's settings would weigh it."""
+        linked = np.fromiter(links.values(), np.intp)
+        return cls(SocialGraph(data, settings.PPSR_SIMILARITY, linked), links, data.follows)
+
 
 def read_service(folder: Path) -> ServiceFiles:
     rows = read_folder(folder, tables.TABLES)
@@ -111,7 +117,7 @@ def read_network(folder: Path) -> NetworkFiles:
             counted[row["type"]].append((account[row["account_id"]], post[row["post_id"]]))
     reactions = (_pairs(counted[kind]) for kind in ("like", "comment", "repost"))
     data = SocialData(len(account), follows, posts, *reactions)
-    return NetworkFiles(SocialGraph(data, settings.PPSR_SIMILARITY), links, follows)
+    return NetworkFiles.of(data, links)
 
 
 def _pairs(pairs: list[tuple[int, int]]) -> np.ndarray:

@@ -16,7 +16,7 @@ from scipy.io import loadmat
 from scipy.io.matlab import MatReadError
 
 from ppsr.feedback import EVENT, PLAY, RATING
-from ppsr.similarity.graph import SocialData, SocialGraph
+from ppsr.similarity.graph import SocialData
 from ppsr_tools.study.evaluation.experiment import Subject, newcomers
 from ppsr_tools.study.evaluation.report import EvaluationError
 from ppsr_tools.study.folders import NetworkFiles, ServiceFiles
@@ -101,7 +101,7 @@ def _network(follows: np.ndarray, posts: Sequence[tuple[int, str]] = ()) -> Netw
     no_reactions = [np.zeros((0, 2), np.int64)] * 3
     data = SocialData(max(present) + 1, follows, posts, *no_reactions)
     links = {str(account): account for account in present}
-    return NetworkFiles(SocialGraph(data, settings.PPSR_SIMILARITY), links, follows)
+    return NetworkFiles.of(data, links)
 
 
 def _lastfm(files: Files, seed: int) -> Parties:

@@ -1,0 +1,92 @@
+"""Whose activity a worker's network counts, as links come and go."""
+
+import csv
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from osn_provider import consent, network, partners, tables
+from osn_provider.models import Account, Link, Partner
+from ppsr.similarity.config import SimilarityConfig
+from ppsr_party.records.store import write_records
+from ppsr_site.settings.environment import config_from
+from ppsr_tools.study.folders import read_network
+
+# Nothing joins ann to bob but that cat follows both.
+FOLLOWS = [{"follower_id": "cat", "followee_id": name} for name in ("ann", "bob")]
+
+
+@pytest.fixture
+def shop(database):
+    partners.add(name="shop")
+    shop = Partner.objects.get()
+    write_records(tables.FOLLOWS, FOLLOWS)
+    for name in ("ann", "bob"):
+        consent.grant(partner=shop, account_id=name)
+    return shop
+
+
+def similarity(partner, target="ann", other="bob"):
+    pks = dict(Account.objects.values_list("external_id", "pk"))
+    graph = network.current([pks[target]], partner)
+    (row,) = graph.similarities([pks[target]], np.array([pks[other]]))
+    return row[0]
+
+
+@pytest.fixture
+def never_rebuilt(shop, monkeypatch):
+    """As a large network is, for minutes after it was read."""
+    similarity(shop)
+    monkeypatch.setattr(network, "_kept", replace(network._kept, good_until=math.inf))
+    monkeypatch.setattr(network, "_read", None)
+
+
+GRANTS = {
+    "consent": lambda shop: consent.grant(partner=shop, account_id="cat"),
+    "batch": lambda shop: write_records(
+        tables.links_of(shop), [{"account_id": "cat", "social_id": "c"}]
+    ),
+}
+ENDINGS = {
+    "withdrawal": lambda: consent.withdraw(Link.objects.filter(account__external_id="cat")),
+}
+
+
+@pytest.mark.parametrize("grant", GRANTS)
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_a_link_counts_at_once_and_so_does_its_end(shop, never_rebuilt, grant, ending):
+    assert similarity(shop) == similarity(shop, "cat") == 0
+    GRANTS[grant](shop)
+    assert similarity(shop, "cat") > 0
+    assert similarity(shop) > 0
+    ENDINGS[ending]()
+    assert similarity(shop) == 0
+
+
+def test_a_link_with_one_partner_is_no_consent_for_another(shop, never_rebuilt):
+    partners.add(name="cinema")
+    cinema = Partner.objects.get(name="cinema")
+    for name in ("ann", "bob", "cat"):
+        consent.grant(partner=cinema, account_id=name)
+    for _ in range(2):
+        assert similarity(cinema) > 0
+        assert similarity(shop) == 0
+
+
+@pytest.mark.parametrize(("value", "is_counted"), [("true", True), ("false", False), (None, False)])
+def test_the_provider_and_a_study_of_its_files_agree(
+    shop, settings, monkeypatch, tmp_path, value, is_counted
+):
+    if value:
+        monkeypatch.setenv("PPSR_SIMILARITY_USE_UNLINKED", value)
+    settings.PPSR_SIMILARITY = config_from("PPSR_SIMILARITY", SimilarityConfig)
+    links = [{"account_id": name, "social_id": name} for name in ("ann", "bob")]
+    for name, records in (("links", links), ("follows", FOLLOWS)):
+        with (tmp_path / f"{name}.csv").open("w") as file:
+            csv.writer(file).writerows([records[0].keys(), *(each.values() for each in records)])
+    files = read_network(tmp_path)
+    studied = files.graph.similarities(files.links["ann"])[files.links["bob"]]
+    assert similarity(shop) == pytest.approx(studied)
+    assert (studied > 0) == is_counted
