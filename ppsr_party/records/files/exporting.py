@@ -1,7 +1,6 @@
 """Writes a party's tables to a folder, as `load` reads them back."""
 
 import json
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -18,7 +17,7 @@ from ppsr_party.records.files.columns import Naming
 from ppsr_party.records.files.errors import naming_os_errors
 from ppsr_party.records.files.folder import UNFINISHED, claims_in
 from ppsr_party.records.files.loading import Progress
-from ppsr_party.records.files.writing import move_into, staging_in, write_durably
+from ppsr_party.records.files.writing import move_into, private_file, staging_in, write_durably
 from ppsr_party.records.kinds import Kind
 from ppsr_party.records.tables import Record, Table
 
@@ -42,7 +41,7 @@ def export(
 ) -> dict[str, int]:
     """Every file is written, rows or none, so that no older one stays. Returns their row counts."""
     with naming_os_errors(folder):
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     counts: dict[str, int] = {}
 
     def counted(name: str, rows: Iterable[Row]) -> Iterator[Row]:
@@ -112,7 +111,7 @@ def _csv_rows(
 def _write_json_lines(path: Path, table: Table, records: Iterable[Record]) -> None:
     """A record that is too large for one line goes on several, which `load` merges."""
     heading = Naming(table).heading
-    with path.open("w", encoding="utf-8") as file:
+    with private_file(path) as file:
         for record in records:
             key = {field.name: record.pop(field.name) for field in table.keys}
             parts, size = [dict(key)], 0
@@ -122,5 +121,3 @@ def _write_json_lines(path: Path, table: Table, records: Iterable[Record]) -> No
                 parts[-1][heading(name, is_key=True)] = value
                 size += len(json.dumps(value, ensure_ascii=False))
             file.writelines(json.dumps(part, ensure_ascii=False) + "\n" for part in parts)
-        file.flush()
-        os.fsync(file)

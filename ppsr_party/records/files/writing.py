@@ -1,8 +1,10 @@
-"""Writes CSV that is safe to open in a spreadsheet, and that appears whole or not at all."""
+"""Writes CSV that is safe to open in a spreadsheet, and that appears whole or not at all.
+
+The files hold people's data, so only their owner can read them.
+"""
 
 import csv
 import os
-import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -45,8 +47,16 @@ def write_rows(file: TextIO, rows: Iterable[Sequence[Any]]) -> None:
 
 
 def write_durably(path: Path, rows: Iterable[Sequence[Any]]) -> None:
-    with path.open("w", newline="", encoding="utf-8") as file:
+    with private_file(path) as file:
         write_rows(file, rows)
+
+
+@contextmanager
+def private_file(path: Path) -> Iterator[TextIO]:
+    """A new file that only its owner can read. It is on the disk when the block ends."""
+    path.touch(mode=0o600, exist_ok=False)
+    with path.open("w", newline="", encoding="utf-8") as file:
+        yield file
         file.flush()
         os.fsync(file.fileno())
 
@@ -58,7 +68,10 @@ def staging_in(folder: Path) -> Iterator[Path]:
 
 
 def move_into(folder: Path, staged: Path) -> None:
-    target = folder / staged.name
-    if target.exists():
-        shutil.copymode(target, staged)
-    staged.replace(target)
+    """Replaces any file of that name, in a way that a power cut does not undo."""
+    staged.replace(folder / staged.name)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
