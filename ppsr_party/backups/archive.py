@@ -4,7 +4,7 @@ The file starts with `MAGIC` and a name for its key. The rest is one message in 
 chunked encryption of C2SP, which fails on a changed, moved or missing byte. Inside is a gzip stream
 of frames, each with its length in front. An empty frame ends the manifest, and each table.
 
-Release 0.1.0 wrote a plain ZIP archive, which is still read.
+Release 0.1.0 wrote a plain ZIP archive, which is still read. See `first_release`.
 """
 
 import gzip
@@ -29,12 +29,14 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management.base import CommandError
 
 from ppsr_party.api import sealing
+from ppsr_party.backups import first_release
 from ppsr_party.records.files.errors import naming_os_errors
-from ppsr_party.records.files.writing import staging_in
+from ppsr_party.records.files.writing import move_into, staging_in
 
 FORMAT = 2
 MAGIC = b"PPSR backup\n"
 OLD_SECRET = "PPSR_OLD_KEY_SECRET"
+CHECK_LABEL = "backup"
 _KEY_NAME_BYTES = 16
 _LENGTH_BYTES = 4
 _PIECE_BYTES = 2**20
@@ -74,7 +76,7 @@ class Archive:
     secret: str
 
     @property
-    def is_encrypted(self) -> bool:
+    def is_authenticated(self) -> bool:
         return self.manifest.format > 1
 
     def tables(self) -> Iterator[tuple[str, Pieces]]:
@@ -120,7 +122,7 @@ def creating(path: Path) -> Iterator["Writer"]:
             os.fsync(file)
         verified(draft)
         _require_new(path)
-        draft.replace(path)
+        move_into(path.parent, draft)
 
 
 class Writer:
@@ -204,6 +206,8 @@ def _reading(path: Path, secrets: Sequence[str]) -> Iterator[tuple[Manifest, Ite
             manifest = _manifest(zipped.read("manifest.json"), path)
             if manifest.format != 1:
                 raise ValueError("Only the first format is a ZIP archive.")
+            if manifest.is_carry_over or not first_release.is_its_schema(manifest.migrations):
+                raise CommandError(f"{path} is a plain ZIP archive, and not one that 0.1.0 wrote.")
             members = (zipped.open(f"{table}.tsv") for table in manifest.tables)
             yield manifest, (iter(partial(each.read, _PIECE_BYTES), b"") for each in members)
 
@@ -225,6 +229,9 @@ def _manifest(text: bytes, path: Path) -> Manifest:
 
 
 def _secret_of(manifest: Manifest, path: Path) -> str:
+    # Values that are sealed under other labels lie in the database, for any of its readers to copy.
+    if not manifest.secret_check.startswith(f"{CHECK_LABEL}\0".encode()):
+        raise _wrong_secret(path)
     for secret in known_secrets():
         try:
             sealing.reseal(manifest.secret_check, secret)

@@ -36,7 +36,7 @@ def back_up(path: Path, *, is_carry_over: bool = False) -> None:
             migrations=database.migrations(),
             tables={name: database.columns_of(query) for name, query in queries.items()},
             sequences=database.sequences(),
-            secret_check=sealing.seal(b"", "backup"),
+            secret_check=sealing.seal(b"", archive.CHECK_LABEL),
             is_carry_over=is_carry_over,
         )
         file.write_manifest(manifest)

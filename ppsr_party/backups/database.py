@@ -34,11 +34,12 @@ def quoted(*names: str) -> str:
 
 def tables() -> dict[str, list[str]]:
     """With the columns that can be written. An operator's own tables and views are left alone."""
-    return _tables_after(frozenset(migrations()))
+    return tables_after(frozenset(migrations()))
 
 
 @cache
-def _tables_after(applied: frozenset[tuple[str, str]]) -> dict[str, list[str]]:
+def tables_after(applied: frozenset[tuple[str, str]]) -> dict[str, list[str]]:
+    """The tables and columns that these migrations make."""
     state = MigrationLoader(None).project_state(latest_of(applied))
     return {
         model._meta.db_table: [

@@ -13,9 +13,9 @@ from django.core.management import CommandError, call_command
 from django.db import connection
 from django.db.migrations.recorder import MigrationRecorder
 
-from ppsr_party.api import keys
+from ppsr_party.api import keys, sealing
 from ppsr_party.api.models import ApiKey
-from ppsr_party.backups import archive, restoring
+from ppsr_party.backups import archive, first_release, restoring
 from ppsr_party.backups import database as schema
 from ppsr_party.privacy import audit_log, keyring
 from ppsr_party.privacy.models import Key, Removal
@@ -56,14 +56,20 @@ def rewrite(path, **changes):
             file.write_section([rows.get(table, b"")])
 
 
-def as_released(path, **more_tables):
-    """The same backup in the format of release 0.1.0."""
-    manifest, rows = archive.verified(path).manifest, rows_in(path) | more_tables
-    manifest.format, manifest.tables = 1, manifest.tables | {name: ["x"] for name in more_tables}
+def as_released(path, more_tables=(), **changes):
+    """The same backup as release 0.1.0 would have written it, with only the users' rows."""
+    manifest = archive.verified(path).manifest
+    manifest.format = 1
+    manifest.migrations = [each for each in manifest.migrations if first_release.had(each)]
+    manifest.tables = dict(schema.tables_after(frozenset(manifest.migrations)))
+    columns = schema.quoted(*manifest.tables["recommender_user"])
+    users = b"".join(map(bytes, schema.copy_out(f"SELECT {columns} FROM recommender_user")))
+    manifest.tables |= {name: ["x"] for name in more_tables}
+    manifest = msgspec.structs.replace(manifest, **changes)
     with zipfile.ZipFile(path, "w") as file:
         file.writestr("manifest.json", msgspec.json.encode(manifest))
-        for table, content in rows.items():
-            file.writestr(f"{table}.tsv", content)
+        for table in manifest.tables:
+            file.writestr(f"{table}.tsv", users if table == "recommender_user" else b"")
 
 
 def user_ids():
@@ -148,12 +154,42 @@ def test_an_operators_own_tables_and_views_are_left_alone(backup, request):
     schema.run("DROP VIEW recommender_report")
 
     # The first release saved such a table, and only counted erasures.
-    as_released(path, recommender_feedback_copy=b"1\n")
+    as_released(path, ["recommender_feedback_copy"])
     audit_log.record("erased", people=2)
     before = everything()
-    assert "made 2 more" in run("restore", path, "--replace")
-    for table in ("recommender_feedback", "recommender_feedback_copy"):
+    assert "made 2 more" in run("restore", path, "--replace", "--unauthenticated")
+    for table in ("recommender_user", "recommender_feedback_copy"):
         assert everything()[table] == before[table] != []
+
+
+def test_a_plain_zip_is_taken_only_when_asked_for(backup):
+    as_released(backup)
+    refused(backup, "--replace", match="anyone could have forged.*--unauthenticated")
+    refused(backup, "--check", match="--unauthenticated")
+
+
+def test_a_plain_zip_must_have_the_first_releases_schema_and_label(backup):
+    genuine, todays = backup.read_bytes(), archive.verified(backup).manifest
+    for changes, message in [
+        ({"migrations": todays.migrations, "tables": todays.tables}, "not one that 0.1.0 wrote"),
+        ({"migrations": [], "tables": {}}, "not one that 0.1.0 wrote"),
+        # Anyone who has read the database, or another such ZIP, has this.
+        ({"secret_check": bytes(Key.objects.get().sealed)}, "another secret"),
+        ({"secret_check": sealing.seal(b"", "another label")}, "another secret"),
+    ]:
+        backup.write_bytes(genuine)
+        as_released(backup, **changes)
+        refused(backup, "--replace", "--unauthenticated", match=message)
+
+
+@pytest.mark.parametrize("is_carry_over", [False, True])
+def test_a_plain_zip_is_never_a_carry_over(backup, is_carry_over):
+    run("backup", "--carry-over", emptied := backup.with_name("emptied"))
+    as_released(
+        emptied, tables=archive.verified(emptied).manifest.tables, is_carry_over=is_carry_over
+    )
+    options = ["--replace", "--unauthenticated", "--carry-over", emptied]
+    refused(backup, *options, match="not one that 0.1.0 wrote|from `backup --carry-over`")
 
 
 @pytest.mark.slow
@@ -251,13 +287,13 @@ def test_data_is_not_replaced_unasked_or_under_a_running_process(backup, monkeyp
 def test_a_short_or_damaged_file_is_refused(backup, is_released):
     if is_released:
         as_released(backup)
-    assert "is a whole backup" in run("restore", backup, "--check")
+    assert "is a whole backup" in run("restore", backup, "--check", "--unauthenticated")
     whole = backup.read_bytes()
     places = (0, 100, len(whole) // 2, len(whole) - 5)
     flipped = [changed(whole, at) for at in places]
     for content in (b"", b"user_id\n", whole[: len(whole) // 2], whole[:-1], *flipped):
         backup.write_bytes(content)
-        refused(backup, "--replace", match="cut short or damaged")
+        refused(backup, "--replace", "--unauthenticated", match="cut short or damaged")
     refused(backup.with_name("absent"), match="No such file")
 
 

@@ -3,7 +3,7 @@ from pathlib import Path
 from typing import Any
 
 from django.conf import settings
-from django.core.management.base import BaseCommand
+from django.core.management.base import BaseCommand, CommandError
 
 from ppsr_party.backups import archive, database, restoring
 from ppsr_party.home import home
@@ -25,6 +25,11 @@ class Command(BaseCommand):
             type=Path,
             help="keep the erasures and spent budgets in this file from `backup --carry-over`",
         )
+        parser.add_argument(
+            "--unauthenticated",
+            action="store_true",
+            help="accept a backup of release 0.1.0, which anyone could have forged",
+        )
         parser.add_argument("--check", action="store_true", help="only check the files")
 
     def handle(
@@ -35,8 +40,11 @@ class Command(BaseCommand):
         if newer := archive.verified(carry_over) if carry_over else None:
             restoring.require_fitting(newer, is_carry_over=True)
         what = f"the {backup.manifest.party} as of {backup.manifest.made_at:%F %T} UTC"
-        if not backup.is_encrypted:
-            self.stderr.write(f"{file} is of release 0.1.0, so it is not encrypted or signed.")
+        if not (backup.is_authenticated or options["unauthenticated"]):
+            raise CommandError(
+                f"{file} is a backup of release 0.1.0, which anyone could have forged. If nobody "
+                "else can have written to it, add --unauthenticated."
+            )
         if options["check"]:
             self.stdout.write(f"{file} is a whole backup of {what}.")
             return
