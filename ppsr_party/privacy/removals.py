@@ -72,6 +72,18 @@ def repeat(removals: Iterable[Removal]) -> int:
     return count
 
 
+def merged_away(kind: str) -> QuerySet[Any]:
+    """The rows that a merge has removed and that are there again, as they are after a restore."""
+    merged: dict[bytes, set[bytes]] = defaultdict(set)
+    merges = Removal.objects.filter(kind=kind).exclude(heir=None)
+    for sealed_key, digest in merges.values_list("sealed_key", "digest").iterator():
+        merged[bytes(sealed_key)].add(bytes(digest))
+    found: list[Any] = []
+    for sealed_key, digests in merged.items():
+        found += _matching(_kinds[kind], sealing.unseal(sealed_key, _KEY_LABEL), digests)
+    return _kinds[kind].rows.filter(pk__in=found)
+
+
 def _matching(kind: _Kind, key: bytes, digests: set[bytes]) -> Iterator[Any]:
     for pk, *name in kind.rows.values_list("pk", *kind.fields).iterator():
         if _digest(key, name) in digests:

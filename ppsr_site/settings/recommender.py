@@ -51,3 +51,6 @@ PPSR_KEPT_MODELS = number("PPSR_KEPT_MODELS", 5, least=1)
 PPSR_FEDERATION_MU = number("PPSR_FEDERATION_MU", privacy.MU)
 if not privacy.LEAST_MU <= PPSR_FEDERATION_MU <= privacy.MOST_MU:
     raise ImproperlyConfigured("PPSR_FEDERATION_MU must be from 0.1 to 10.")
+PPSR_CATALOGUE_RELATIONS = [
+    relation.strip() for relation in env.list("PPSR_CATALOGUE_RELATIONS", default=[])
+]
