@@ -51,6 +51,7 @@ GRANTS = {
 }
 ENDINGS = {
     "withdrawal": lambda: consent.withdraw(Link.objects.filter(account__external_id="cat")),
+    "erasure": lambda: consent.erase(Account.objects.filter(external_id="cat")),
 }
 
 
