@@ -40,9 +40,12 @@ class ApiKey(Credential):
 
 
 class LoginAttempts(models.Model):
-    """Counts the attempts on one name from one address."""
+    """Counts the attempts on one name, from one address or from all.
 
-    # A keyed digest of the two.
+    A row without attempts marks an address that the name has logged in from.
+    """
+
+    # A keyed digest, which `login` makes.
     source = models.CharField(max_length=64, primary_key=True)
     count = models.IntegerField(default=0)
     ends_at = models.DateTimeField(db_index=True)

@@ -8,27 +8,19 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-import redis
 from django.conf import settings
 
+from ppsr_party.api import redis_calls
 from workers.presence import redis_client
 
 _KEY = "ppsr:problems"
-# After a failure nothing is counted for this long, so that not every reply waits for Redis.
-PAUSE_SECONDS = 5
 _paused_until = 0.0
 
 
 def note(status: int, code: str) -> None:
-    global _paused_until
-    if time.monotonic() < _paused_until:
-        return
-    try:
-        redis_client(settings.REDIS_URL).hincrby(
-            _KEY, f"{int(time.time()) // 3600 * 3600} {status} {code}"
-        )
-    except redis.RedisError:
-        _paused_until = time.monotonic() + PAUSE_SECONDS
+    """Counts one problem, unless Redis is away."""
+    name = f"{int(time.time()) // 3600 * 3600} {status} {code}"
+    redis_calls.unless_away(lambda client: client.hincrby(_KEY, name))
 
 
 def take() -> Iterator[tuple[datetime, int, str, int]]:

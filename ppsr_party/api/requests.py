@@ -1,15 +1,12 @@
 """What is checked before a view acts on a request: its key, scope, rate, parameters and body."""
 
 import json
-import logging
 import math
 import time
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any, ClassVar
 
-import redis
-from django.conf import settings
 from django.contrib.auth.models import AnonymousUser
 from django.utils.datastructures import MultiValueDict
 from rest_framework import serializers
@@ -22,14 +19,9 @@ from rest_framework.throttling import BaseThrottle
 from ppsr_party.api.keys import holder_of
 from ppsr_party.api.models import ApiKey, Credential, Scope
 from ppsr_party.api.problems import Problem
+from ppsr_party.api.rate_counts import RateCounts
 from ppsr_party.records import kinds
-from workers.presence import redis_client
 
-logger = logging.getLogger(__name__)
-
-
-# How long a process leaves Redis alone after a failure, so that not every request waits for it.
-PAUSE_SECONDS = 5
 # Each `{}` of a body takes thirty times its size once it is parsed, so they are counted first.
 MOST_BRACKETS = 500_000
 # A longer whole number counts as infinite, which no field takes.
@@ -67,16 +59,6 @@ class HasScope(BasePermission):
         return isinstance(request.auth, ApiKey) and bool({*request.auth.scopes} & {*accepted})
 
 
-def count_hit(counter: str, window_seconds: int, hits: int = 1) -> tuple[int, int]:
-    """Adds the hits. Returns the count in the present window, and the seconds until that ends."""
-    commands = redis_client(settings.REDIS_URL).pipeline()
-    commands.set(counter, 0, ex=window_seconds, nx=True)
-    commands.incr(counter, hits)
-    commands.ttl(counter)
-    _, count, seconds_left = commands.execute()
-    return count, max(seconds_left, 1)
-
-
 class KeyThrottle(BaseThrottle):
     """Each key's requests, counted per minute.
 
@@ -84,25 +66,20 @@ class KeyThrottle(BaseThrottle):
     """
 
     paused_until = 0.0
+    counts = RateCounts()
     # By a key's digest and limit: how many requests are left of what was taken, and until when.
     taken: ClassVar[dict[tuple[str, int], tuple[Iterator[int], float]]] = {}
 
     def allow_request(self, request: Request, view: object) -> bool:
         key = request.auth
-        if not isinstance(key, ApiKey) or time.monotonic() < self.paused_until:
+        if not isinstance(key, ApiKey):
             return True
         limit = key.requests_per_minute
         left, until = self.taken.get((key.digest, limit), (iter(()), 0))
         if time.monotonic() < until and next(left, 0):
             return True
         share = max(limit // 1000, 1)
-        try:
-            count, self.seconds_left = count_hit(f"ppsr:requests:{key.digest[:16]}", 60, share)
-        except redis.RedisError as error:
-            # Serving matters more than the limit.
-            logger.warning("Rate limits are off while Redis is unreachable: %s", error)
-            KeyThrottle.paused_until = time.monotonic() + PAUSE_SECONDS
-            return True
+        count, self.seconds_left = self.counts.add(key.digest[:16], share)
         granted = min(share, limit - (count - share))
         self.taken[key.digest, limit] = (
             iter(range(1, granted)),

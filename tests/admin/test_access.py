@@ -38,12 +38,10 @@ def test_a_hidden_column_cannot_be_filtered_on(console):
 
 
 @pytest.fixture
-def log_in(database, request):
-    """Redis outlives a test, so each has its own account."""
-    name = request.node.name[-40:]
-    User.objects.create_superuser(name, password="right")
+def log_in(database):
+    User.objects.create_superuser("operator", password="right")
 
-    def attempt(password, address="127.0.0.1", **headers):
+    def attempt(password, address="127.0.0.1", name="operator", **headers):
         form = {"username": name, "password": password, "next": "/admin/"}
         return Client(REMOTE_ADDR=address, **headers).post("/admin/login/", form)
 
@@ -55,6 +53,35 @@ def test_repeated_failures_lock_out_that_address_alone(log_in):
         assert "Too many" not in log_in("wrong").text
     assert "Too many failed logins" in log_in("right").text
     assert log_in("right", "127.0.0.2").status_code == 302
+
+
+def guesses(log_in, addresses, **options):
+    """For each address, whether a wrong password from it was refused unchecked."""
+    return ["Too many" in log_in("wrong", f"127.0.1.{n}", **options).text for n in addresses]
+
+
+@pytest.mark.parametrize("name", ["operator", "nobody"])
+def test_guesses_at_a_name_are_limited_across_addresses_whether_it_exists_or_not(
+    log_in, monkeypatch, name
+):
+    monkeypatch.setattr(login, "NAME_ATTEMPTS", 2)
+    assert guesses(log_in, [1], name=name) == [False]
+    assert log_in("right").status_code == 302, "a login neither adds to the count nor clears it"
+    assert guesses(log_in, [2, 3], name=name) == [False, True]
+    assert guesses(log_in, [4], name="another") == [False]
+    LoginAttempts.objects.update(ends_at=F("ends_at") - login.WINDOW)
+    assert "Try again in 55 min" in log_in("right", "127.0.1.5", name=name).text
+    LoginAttempts.objects.update(ends_at=F("ends_at") - login.NAME_WINDOW)
+    assert guesses(log_in, [6], name=name) == [False]
+
+
+def test_a_strangers_guesses_do_not_keep_an_operator_from_their_usual_address(log_in, monkeypatch):
+    monkeypatch.setattr(login, "NAME_ATTEMPTS", 1)
+    assert log_in("right").status_code == 302
+    LoginAttempts.objects.update(ends_at=F("ends_at") - login.KNOWN_FOR + login.WINDOW)
+    assert guesses(log_in, [1, 2]) == [False, True]
+    assert "Too many" in log_in("right", "127.0.1.1").text
+    assert log_in("right").status_code == 302
 
 
 def test_a_login_forgives_earlier_failures(log_in, monkeypatch):

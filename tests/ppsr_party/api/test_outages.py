@@ -1,13 +1,21 @@
 """The suite's own servers are stopped under the app. Each test process has its own pair."""
 
+import math
+from types import SimpleNamespace
+
 import pytest
 from django.db import connection
 
-from ppsr_party.api import requests
+from ppsr_party.api import rate_counts, redis_calls
 from tests.api import Api
 from tests.shop import fill, likes
 from workers import jobs
 from workers.models import Job
+
+
+@pytest.fixture(autouse=True)
+def unpaused(monkeypatch):
+    monkeypatch.setattr(redis_calls, "_paused_until", 0.0)
 
 
 @pytest.mark.parametrize("outage", ["stopped", "frozen"])
@@ -25,15 +33,33 @@ def test_without_redis_lists_feedback_and_jobs_go_on(api, services, train, caplo
     assert "queued jobs start when it is back" in caplog.text
 
 
-def test_requests_do_not_each_wait_for_redis_and_limits_return(api, services, caplog, monkeypatch):
-    monkeypatch.setattr(requests, "PAUSE_SECONDS", 3600)
-    limited = Api.with_key(requests_per_minute=1)
+def test_without_redis_a_process_limits_each_key_and_asks_redis_once(
+    api, services, caplog, monkeypatch
+):
+    monkeypatch.setattr(redis_calls, "PAUSE_SECONDS", 3600)
+    monkeypatch.setattr("ppsr_party.api.requests.KeyThrottle.counts", rate_counts.RateCounts())
+    limited = Api.with_key(requests_per_minute=2)
     with services.redis.stopped():
-        for _ in range(3):
-            limited.get("items")
-    assert caplog.text.count("Rate limits are off") == 1
-    requests.KeyThrottle.paused_until = 0
-    assert [limited.send("GET", "items").status_code for _ in range(2)] == [200, 429]
+        responses = [limited.send("GET", "items") for _ in range(4)]
+        assert api.records("items") == []
+    assert [each.status_code for each in responses] == [200, 200, 429, 429]
+    assert 1 <= int(responses[-1]["Retry-After"]) <= 60
+    # Counting the refusals as problems did not try Redis again either.
+    assert caplog.text.count("Redis is unreachable") == 1
+    redis_calls._paused_until = 0
+    assert [limited.send("GET", "items").status_code for _ in range(3)] == [200, 200, 429]
+
+
+def test_a_process_forgets_its_own_counts_after_a_minute(monkeypatch):
+    monkeypatch.setattr(redis_calls, "_paused_until", math.inf)
+    clock, counts = SimpleNamespace(monotonic=lambda: 1000), rate_counts.RateCounts()
+    monkeypatch.setattr(rate_counts, "time", clock)
+    assert [counts.add(name, 5) for name in "aab"] == [(5, 60), (10, 60), (5, 60)]
+    clock.monotonic = lambda: 1059.5
+    assert counts.add("a", 1) == (11, 1)
+    clock.monotonic = lambda: 1060
+    assert counts.add("a", 1) == (1, 60)
+    assert list(counts._own) == ["a"]
 
 
 @pytest.mark.slow
