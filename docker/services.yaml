@@ -18,6 +18,9 @@ x-worker-health: &worker-health
   timeout: 45s
   start_period: 60s
 
+# Workers save erasures here, and a restore reads them. See docs/operations.md.
+x-carry-over: &carry-over ["${PPSR_CARRY_OVER_DIR:-carry-over}:/carry-over"]
+
 services:
   postgres:
     image: postgres:17
@@ -60,6 +63,7 @@ services:
     build: {context: .., dockerfile: docker/Dockerfile}
     pull_policy: build
     restart: "no"
+    volumes: *carry-over
 
   web:
     <<: *application
@@ -72,11 +76,13 @@ services:
 
   exchange:
     <<: *application
+    volumes: *carry-over
     command: [celery, --app=workers.celery, --quiet, worker, --queues=exchange, "--concurrency=${PPSR_EXCHANGE_PROCESSES:-2}", --without-mingle, --without-gossip]
     healthcheck: *worker-health
 
   batch:
     <<: *application
+    volumes: *carry-over
     command: [celery, --app=workers.celery, --quiet, worker, --queues=batch, --concurrency=1, --without-mingle, --without-gossip]
     healthcheck: *worker-health
 

@@ -28,6 +28,8 @@ def let_pass(**duration):
 def beat(endings=""):
     """Runs each duty on beat's own schedule once. The tests run the jobs that they queue."""
     autodiscover_modules("tasks")
+    # The carry-over file needs a folder, so it is written only where a test names its duty.
+    passed_over = ("sweep",) if endings else ("sweep", "ppsr_party.backups")
     for name, entry in app.conf.beat_schedule.items():
-        if name.endswith(endings) and not name.startswith("sweep"):
+        if name.endswith(endings) and not name.startswith(passed_over):
             app.tasks[entry["task"]].run()

@@ -5,6 +5,8 @@ x-party: &party
   env_file: .env
   environment:
     DJANGO_SETTINGS_MODULE: ppsr_site.settings.hub
+    # In .env, this names the folder on the host that is mounted here.
+    PPSR_CARRY_OVER_DIR: /carry-over
   depends_on:
     migrate: {condition: service_completed_successfully}
 
@@ -33,3 +35,4 @@ services:
 
 volumes:
   postgres:
+  carry-over:

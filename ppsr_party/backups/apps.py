@@ -6,6 +6,8 @@ from django.core import checks
 
 class BackupsConfig(AppConfig):
     name = "ppsr_party.backups"
+    label = "ppsr_backups"
+    verbose_name = "Backups"
 
     def ready(self) -> None:
         checks.register(check_database, checks.Tags.database)

@@ -1,20 +1,24 @@
 """What a restore must not turn back: erasures, withdrawals, revocations and spent budgets.
 
-It is read from the database that is being replaced, or from a file that `backup --carry-over` has
-written, into temporary tables. Each app says in its `after_restore.py` what it carries.
+It is read into temporary tables, from the database that is being replaced and from carry-over
+files. Each app says in its `after_restore.py` what it carries.
 """
 
+import hashlib
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from django.core.management.base import CommandError
-from django.db import ProgrammingError, models, transaction
+from django.db import ProgrammingError, connection, models, transaction
 from django.dispatch import Signal
 from django.utils.module_loading import autodiscover_modules
 
 from ppsr_party.backups import database
 from ppsr_party.backups.archive import Archive
 from ppsr_party.backups.database import quoted, run
+from ppsr_party.privacy import removals
+from ppsr_party.records import revisions
 
 # Sent last, in the restore's transaction.
 restored = Signal()
@@ -28,6 +32,9 @@ class _Carried:
 
 
 _carried: dict[str, _Carried] = {}
+# By temporary table, for those that hold a model's whole rows.
+_models: dict[str, type[models.Model]] = {}
+_revocations: list[str] = []
 
 
 def carry(name: str, query: str, *statements: str) -> None:
@@ -40,14 +47,17 @@ def carry_rows(model: type[models.Model]) -> None:
     columns = quoted(*(str(field.column) for field in model._meta.concrete_fields))
     joining = f"INSERT INTO {table} ({columns}) SELECT * FROM {{carried}} ON CONFLICT DO NOTHING"
     carry(table, f"SELECT {columns} FROM {table}", joining)
+    _models[f"carried_{table}"] = model
 
 
 def carry_revocations(model: type[models.Model]) -> None:
     """For a kind of `Credential`."""
     table = model._meta.db_table
+    revoked = f"SELECT digest, revoked_at FROM {table} WHERE revoked_at IS NOT NULL"
+    _revocations.append(revoked)
     carry(
         f"revoked_{table}",
-        f"SELECT digest, revoked_at FROM {table} WHERE revoked_at IS NOT NULL",
+        revoked,
         f"UPDATE {table} AS own SET revoked_at = carried.revoked_at"
         " FROM {carried} AS carried WHERE own.digest = carried.digest",
     )
@@ -59,6 +69,13 @@ def queries() -> dict[str, str]:
     return {table: each.query for table, each in _carried.items()}
 
 
+def version() -> str:
+    """Changes with every erasure, withdrawal and revocation, and is quick to compute."""
+    autodiscover_modules("after_restore")
+    revoked = sorted(row for query in _revocations for row in run(query))
+    return hashlib.sha256(repr([revisions.current()[removals.TOPIC], revoked]).encode()).hexdigest()
+
+
 def set_aside() -> None:
     """Call this before the tables are dropped."""
     for table, query in queries().items():
@@ -67,16 +84,31 @@ def set_aside() -> None:
             run(f"CREATE TEMP TABLE {table} ON COMMIT DROP AS {query}")
 
 
-def complete(file: Archive | None) -> dict[str, list[str]]:
-    """Makes the tables that are missing, and adds the file's rows. Returns their columns."""
+def complete(files: Sequence[Archive]) -> dict[str, list[str]]:
+    """Makes the tables that are missing, and adds the files' rows. Returns their columns."""
     for table, query in queries().items():
         run(f"CREATE TEMP TABLE IF NOT EXISTS {table} ON COMMIT DROP AS {query} WITH NO DATA")
     columns = {table: database.columns_of(query) for table, query in queries().items()}
-    if file and file.manifest.tables != columns:
-        raise CommandError(f"{file.path} is of another version of PPSR. Write it with this one.")
-    for table, pieces in file.tables() if file else ():
-        database.copy_in(table, columns[table], pieces)
+    for table, model in _models.items():
+        _set_defaults(table, model)
+    for file in files:
+        # An older file may lack tables and columns.
+        saved = file.manifest.tables
+        if any(not set(saved[table]) <= set(columns.get(table, ())) for table in saved):
+            raise CommandError(
+                f"{file.path} is of another version of PPSR. Write it with this one."
+            )
+        for table, pieces in file.tables():
+            database.copy_in(table, saved[table], pieces)
     return columns
+
+
+def _set_defaults(table: str, model: type[models.Model]) -> None:
+    """A column that a file lacks gets what its migration gave to the rows that were there."""
+    editor = connection.schema_editor()
+    for field in model._meta.concrete_fields:
+        statement = f"ALTER TABLE {table} ALTER {quoted(str(field.column))} SET DEFAULT %s"
+        editor.execute(statement, [editor.effective_default(field)])
 
 
 def apply() -> None:

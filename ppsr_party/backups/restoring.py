@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from django.conf import settings
 from django.contrib.contenttypes.models import ContentType
@@ -19,7 +20,7 @@ from django.db.migrations.executor import MigrationExecutor
 from django.db.models import Min
 
 from ppsr_party.api import sealing
-from ppsr_party.backups import archive, carrying, database
+from ppsr_party.backups import archive, carrying, database, folder
 from ppsr_party.backups.archive import Archive, Manifest
 from ppsr_party.backups.backing_up import LEFT_OUT
 from ppsr_party.backups.database import quoted, run
@@ -36,6 +37,8 @@ _BOOKKEEPING = {
     "auth_permission",
     "console_hourlycount",
     "django_content_type",
+    "ppsr_backups_carryoverfile",
+    "ppsr_backups_carryoverstate",
     "recommender_schedule",
 }
 _OTHER_CONNECTIONS = """
@@ -66,6 +69,26 @@ def require_fitting(file: Archive, *, is_carry_over: bool = False) -> None:
     if manifest.is_carry_over != is_carry_over:
         made_by = "`backup --carry-over`" if is_carry_over else "`backup` without --carry-over"
         raise CommandError(f"In the place of {file.path}, give a file from {made_by}.")
+
+
+def carry_over_file(path: Path) -> Archive:
+    """Reads the file whole, and refuses anything but a carry-over file of this party."""
+    file = archive.verified(path)
+    require_fitting(file, is_carry_over=True)
+    return file
+
+
+def carry_over_files_in(directory: Path) -> list[Archive]:
+    """Those that may hold something that the database lacks."""
+    known = folder.known_names()
+    paths = [path for path in folder.files_in(directory) if path.name not in known]
+    try:
+        return [carry_over_file(path) for path in paths]
+    except CommandError as error:
+        raise CommandError(
+            f"{error} It may hold erasures that came after the backup. To restore without them, "
+            "take it out of its folder or add --no-carry-over."
+        ) from None
 
 
 def require_empty() -> None:
@@ -100,7 +123,9 @@ _FOREIGN_KEYS = """
 
 
 @transaction.atomic
-def restore(file: Archive, carry_over: Archive | None = None) -> Outcome:
+def restore(file: Archive, carry_overs: Sequence[Archive]) -> Outcome:
+    """Puts the backup in the database's place, and then does again what is carried over."""
+    known_files = folder.known_names() | {each.path.name for each in carry_overs}
     undone = _unnamed_erasures_since(file.manifest)
     sequences = database.sequences()
     old_revisions = revisions.current() if _exists(Revision._meta.db_table) else Counter()
@@ -118,11 +143,13 @@ def restore(file: Archive, carry_over: Archive | None = None) -> Outcome:
     # No number that a cache may hold comes to mean other data.
     revisions.raise_above(old_revisions)
     _raise_sequences(sequences)
-    _raise_sequences(carry_over.manifest.sequences if carry_over else {})
-    _reseal(carrying.complete(carry_over))
+    for each in carry_overs:
+        _raise_sequences(each.manifest.sequences)
+    _reseal(carrying.complete(carry_overs))
     # Erasing an account deletes its charges, so those that were made afterwards come in last.
     repeated = removals.repeat(_removals_since_backup())
     carrying.apply()
+    folder.mark_known(known_files)
     carrying.restored.send(None)
     audit_log.record("restored", backup_made_at=file.manifest.made_at.isoformat())
     return Outcome(repeated, undone)

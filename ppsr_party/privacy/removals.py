@@ -16,8 +16,10 @@ from django.db.models import QuerySet
 
 from ppsr_party.api import sealing
 from ppsr_party.privacy.models import Removal
-from ppsr_party.records import queries
+from ppsr_party.records import queries, revisions
 
+# Its revision rises with each removal that the carry-over file should get at once.
+TOPIC = "removals"
 _KEY_LABEL = "key of removals"
 _DIGEST_BYTES = 16
 
@@ -52,6 +54,9 @@ def note(kind: str, names: Iterable[Sequence[str]], *, heir: Sequence[str] | Non
     shared = {"kind": kind, "sealed_key": sealed, "heir": heir and _digest(key, heir)}
     rows = (Removal(digest=_digest(key, name), **shared) for name in names)
     Removal.objects.bulk_create(rows, batch_size=5000)
+    # A merge removes nobody from a backup until the heir is erased, and that raises the revision.
+    if heir is None:
+        revisions.advance(TOPIC)
 
 
 def repeat(removals: Iterable[Removal]) -> int:

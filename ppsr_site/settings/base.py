@@ -5,8 +5,18 @@ from typing import Any
 
 import django_stubs_ext
 
+from ppsr_party.home import home
 from ppsr_site.settings import servers
-from ppsr_site.settings.environment import env, flag, key_bits, log_level, number, secret, url
+from ppsr_site.settings.environment import (
+    env,
+    flag,
+    folder,
+    key_bits,
+    log_level,
+    number,
+    secret,
+    url,
+)
 
 # Lets Django's classes take type arguments, as in `ModelForm[ApiKey]`.
 django_stubs_ext.monkeypatch()
@@ -149,6 +159,7 @@ CELERY_WORKER_PREFETCH_MULTIPLIER = 1
 # Without this, Celery closes the database connection after every task.
 CELERY_DB_REUSE_MAX = 1000
 
+PPSR_CARRY_OVER_DIR = folder("PPSR_CARRY_OVER_DIR", home() / "carry-over")
 PPSR_AUDIT_DAYS = number("PPSR_AUDIT_DAYS", 90)
 PPSR_JOB_DAYS = number("PPSR_JOB_DAYS", 7)
 

@@ -110,6 +110,14 @@ def number(name: str, default: Number, least: float = 0) -> Number:
     return value
 
 
+def folder(name: str, default: Path) -> Path:
+    """A relative path is refused, since a party's processes start in different folders."""
+    path = Path(env.str(name, default="") or default).expanduser()
+    if not path.is_absolute():
+        raise ImproperlyConfigured(f"{name} must be an absolute path, such as /mnt/ppsr.")
+    return path
+
+
 def key_bits(name: str) -> int:
     bits = number(name, MIN_KEY_BITS)
     if bits % 16 or not MIN_KEY_BITS <= bits <= MAX_KEY_BITS:

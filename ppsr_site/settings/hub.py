@@ -8,6 +8,8 @@ read_files("hub")
 from ppsr_site.settings.base import *  # noqa: E402, F403
 from ppsr_site.settings.base import INSTALLED_APPS, SPECTACULAR_SETTINGS  # noqa: E402
 
+# Also in a worker, which the `ppsr` command does not start.
+PPSR_PARTY = "hub"
 INSTALLED_APPS = [*INSTALLED_APPS, "federation.hub"]
 ROOT_URLCONF = "ppsr_site.urls.hub"
 SPECTACULAR_SETTINGS = SPECTACULAR_SETTINGS | {"TITLE": "PPSR hub"}

@@ -9,6 +9,8 @@ read_files("provider")
 from ppsr_site.settings.base import *  # noqa: E402, F403
 from ppsr_site.settings.base import INSTALLED_APPS, SPECTACULAR_SETTINGS  # noqa: E402
 
+# Also in a worker, which the `ppsr` command does not start.
+PPSR_PARTY = "provider"
 INSTALLED_APPS = [*INSTALLED_APPS, "osn_provider"]
 ROOT_URLCONF = "ppsr_site.urls.provider"
 SPECTACULAR_SETTINGS = SPECTACULAR_SETTINGS | {"TITLE": "PPSR provider"}

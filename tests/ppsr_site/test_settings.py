@@ -33,6 +33,7 @@ GOOD = {
         ("PPSR_HTTPS", "", "true or false"),
         ("PPSR_HTTPS", "ture", "true or false"),
         ("PPSR_AUDIT_DAYS", "-1", "out of range"),
+        ("PPSR_CARRY_OVER_DIR", "carry-over", "an absolute path"),
         ("SSL_CERT_FILE", "/nonexistent.pem", "not a file"),
     ],
 )

@@ -47,6 +47,8 @@ class Deployment:
             "PPSR_TRAINING_EXCHANGES": "0",
         }
         self.env |= self.services["migrate"]["environment"]
+        # A folder stands in for the volume.
+        self.env["PPSR_CARRY_OVER_DIR"] = f"{folder}{self.env['PPSR_CARRY_OVER_DIR']}"
 
     def _argv(self, words):
         def value(match):

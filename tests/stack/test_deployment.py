@@ -5,9 +5,11 @@ import re
 import socket
 import ssl
 from contextlib import ExitStack
+from pathlib import Path
 
 import httpx
 import pytest
+import yaml
 
 from ppsr_site.web import dispatch
 from ppsr_tools.demo.client import DATA
@@ -167,6 +169,19 @@ def test_an_exchange_shows_in_the_metrics_and_no_one_in_the_logs(parties, shop, 
     asked = {json.loads(line).get("request_id") for line in logs["web"].splitlines()}
     (began,) = set(re.findall(r'"request_id": "(\w+)"', logs["exchange"]))
     assert began in asked
+
+
+@pytest.mark.parametrize("party", PARTIES)
+def test_the_workers_write_a_carry_over_file_to_the_volume(parties, home, party):
+    deployment = parties[party]
+    compose = yaml.safe_load((DOCKER / party / "compose.yaml").read_text())
+    assert "carry-over" in compose["volumes"]
+    for name in deployment.services.keys() & {"migrate", "exchange", "batch"}:
+        service = deployment.services[name]
+        mounted = service["environment"]["PPSR_CARRY_OVER_DIR"]
+        assert service["volumes"] == [f"${{PPSR_CARRY_OVER_DIR:-carry-over}}:{mounted}"]
+    folder = Path(deployment.env["PPSR_CARRY_OVER_DIR"])
+    home.eventually(lambda: list(folder.glob(f"{party}.*.carry")))
 
 
 def test_both_halves_move_to_a_fresh_home_and_go_on(parties, shop, stack, tmp_path):

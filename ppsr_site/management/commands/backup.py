@@ -1,4 +1,5 @@
 from argparse import ArgumentParser
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ from django.core.management.base import BaseCommand
 
 from ppsr_party.backups.backing_up import back_up
 from ppsr_party.home import generated_env_file, home
+from ppsr_party.records.progress import progress_bars
 
 
 class Command(BaseCommand):
@@ -18,11 +20,13 @@ class Command(BaseCommand):
             "--carry-over",
             action="store_true",
             help="write only the erasures, withdrawals, revocations and spent budgets, "
-            "for `restore --carry-over` on another machine",
+            "as the workers do by themselves",
         )
 
     def handle(self, *args: Any, file: Path, carry_over: bool, **options: Any) -> str:
-        back_up(file, is_carry_over=carry_over)
+        with progress_bars() as bars:
+            track = partial(bars.track, description="Backing up")
+            back_up(file, is_carry_over=carry_over, track=track)
         generated = generated_env_file(home(), settings.PPSR_PARTY)
         where = f", which is in {generated}" if generated.is_file() else ""
         return (

@@ -6,6 +6,7 @@ from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError
 
 from ppsr_party.backups import archive, database, restoring
+from ppsr_party.backups.archive import Archive
 from ppsr_party.home import home
 from ppsr_tools.stack.control import party_stopped
 
@@ -23,7 +24,12 @@ class Command(BaseCommand):
             "--carry-over",
             metavar="NEWER",
             type=Path,
-            help="keep the erasures and spent budgets in this file from `backup --carry-over`",
+            help="also keep the erasures and spent budgets in this carry-over file",
+        )
+        parser.add_argument(
+            "--no-carry-over",
+            action="store_true",
+            help="do not read the carry-over files in PPSR_CARRY_OVER_DIR",
         )
         parser.add_argument(
             "--unauthenticated",
@@ -37,8 +43,7 @@ class Command(BaseCommand):
     ) -> None:
         backup = archive.verified(file)
         restoring.require_fitting(backup)
-        if newer := archive.verified(carry_over) if carry_over else None:
-            restoring.require_fitting(newer, is_carry_over=True)
+        newer = [restoring.carry_over_file(carry_over)] if carry_over else []
         what = f"the {backup.manifest.party} as of {backup.manifest.made_at:%F %T} UTC"
         if not (backup.is_authenticated or options["unauthenticated"]):
             raise CommandError(
@@ -54,18 +59,27 @@ class Command(BaseCommand):
             restoring.require_empty()
         with party_stopped(home(), settings.PPSR_PARTY):
             restoring.require_alone()
+            if not options["no_carry_over"]:
+                newer += restoring.carry_over_files_in(settings.PPSR_CARRY_OVER_DIR)
             outcome = restoring.restore(backup, newer)
             self.stdout.write(f"Restored {what}.")
-            self._report(outcome, is_informed=replace or newer is not None)
+            self._report(outcome, newer, is_replaced=replace)
 
-    def _report(self, outcome: restoring.Outcome, *, is_informed: bool) -> None:
-        if is_informed:
+    def _report(
+        self, outcome: restoring.Outcome, newer: list[Archive], *, is_replaced: bool
+    ) -> None:
+        for file in newer:
+            self.stdout.write(f"Read {file.path}, as of {file.manifest.made_at:%F %T} UTC.")
+        if is_replaced or newer:
             self.stdout.write(
-                "Later erasures and withdrawals that the replaced database or --carry-over knew "
-                f"of, and that were made again: {outcome.repeated:,}."
+                "Later erasures and withdrawals that the replaced database or a carry-over file "
+                f"knew of, and that were made again: {outcome.repeated:,}."
             )
         else:
-            self.stdout.write("Without --carry-over, later erasures and withdrawals are undone.")
+            self.stdout.write(
+                f"No carry-over file was read from {settings.PPSR_CARRY_OVER_DIR}, so later "
+                "erasures and withdrawals are undone."
+            )
         if outcome.undone:
             self.stdout.write(
                 f"Release 0.1.0 made {outcome.undone:,} more, and kept no record of whom. "
