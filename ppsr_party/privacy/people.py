@@ -7,7 +7,7 @@ from django.db import models, transaction
 
 from ppsr_party.privacy import audit_log
 from ppsr_party.privacy.models import AuditEntry
-from ppsr_party.records import store
+from ppsr_party.records import store, transfers
 from ppsr_party.records.tables import Table
 
 # How a withdrawal names a social id: by its SHA-256, in hexadecimal.
@@ -24,6 +24,9 @@ def erase(table: Table, people: models.QuerySet[models.Model], *, is_merge: bool
     AuditEntry.objects.filter(subject__in=people.values("pk")).update(subject=None)
     if count := store.delete(table, people):
         audit_log.record("erased", people=count)
+    # Also if nobody was stored, since a file may name someone who has not been loaded.
+    if not is_merge:
+        transfers.clear()
     return count
 
 

@@ -1,6 +1,6 @@
 """Loading and exporting files in the console."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from django import forms
@@ -14,14 +14,18 @@ from django.urls import reverse
 from django.utils.http import content_disposition_header
 from unfold.widgets import UnfoldAdminFileFieldWidget
 
-from ppsr_party.console import display
+from ppsr_party.console import attention, display
+from ppsr_party.console.attention import Concern, Step
 from ppsr_party.console.display import Card, Menu, column, url_of
 from ppsr_party.console.lists import StatefulAdmin
 from ppsr_party.console.pages import Operation
 from ppsr_party.records import limits, transfers
+from ppsr_party.records.files.errors import counted
 from ppsr_party.records.matching import MatchForm, partner_field
 from ppsr_party.records.models import Transfer
 from workers.models import Job
+
+DROPPED_UPLOADS = Q(is_cleared=True) & ~Q(table="") & ~Q(job__state=Job.State.DONE)
 
 
 def _on_every_table(*verbs: str) -> list[str]:
@@ -85,7 +89,8 @@ class Match(TransferOperation):
 
     @classmethod
     def applies_to(cls, row: Transfer) -> bool:
-        return bool(row.table) and (row.job is None or row.job.state == Job.State.FAILED)
+        is_waiting = row.job is None or row.job.state == Job.State.FAILED
+        return bool(row.table) and is_waiting and not row.is_cleared
 
     def get_form(self, form_class: Any = None) -> MatchForm:
         self.form = MatchForm(self.row, **self.get_form_kwargs())
@@ -160,9 +165,14 @@ class Discard(TransferOperation):
 class TransferAdmin(StatefulAdmin[Transfer]):
     title = "Files"
     menu = Menu(190, "Data", "upload_file")
-    intro = "Uploads and exports. They hold people's data, so each is deleted after a day."
+    intro = (
+        "Uploads and exports. They hold people's data, so each is deleted after a day, or as soon "
+        "as someone is erased."
+    )
     when_empty = "Upload a file to load its records."
     states = {
+        "not loaded": ("bad", DROPPED_UPLOADS),
+        "deleted": ("plain", Q(is_cleared=True, table="", job__state=Job.State.DONE)),
         "to be matched": ("warning", Q(job=None)),
         "done": ("good", Q(job__state=Job.State.DONE)),
         "refused": ("bad", Q(job__state=Job.State.FAILED)),
@@ -183,7 +193,22 @@ class TransferAdmin(StatefulAdmin[Transfer]):
 
     def cards(self, request: HttpRequest, row: Transfer) -> list[Card]:
         report = row.report or (row.job.error if row.job else "")
-        return [Card("Report", display.code(report), wide=True)] if report else []
+        cards = [Card("Report", display.code(report), wide=True)] if report else []
+        if not row.is_cleared:
+            return cards
+        is_done = row.job is not None and row.job.state == Job.State.DONE
+        if row.table and not is_done:
+            return [
+                _erasure_card(
+                    "Someone was erased before this file was loaded, and it may have named them, "
+                    "so it was deleted. Nothing in it was stored. Upload a file that is without "
+                    "them. Erasures do not stop `ppsr load`."
+                )
+            ]
+        if is_done:
+            lost = "any refused rows were deleted" if row.table else "it was deleted. Export again"
+            cards.insert(0, _erasure_card(f"Someone whom it may name was erased, so {lost}."))
+        return cards
 
     def is_changing(self, row: Transfer) -> bool:
         return not Discard.applies_to(row)
@@ -194,6 +219,21 @@ class TransferAdmin(StatefulAdmin[Transfer]):
         return may_see_rows and super().has_view_permission(request, obj)
 
 
+def _erasure_card(text: str) -> Card:
+    return Card("After an erasure", display.note(text), wide=True)
+
+
+def dropped_uploads() -> Iterator[Concern]:
+    """Whoever queued a load may have left, and would take its records for stored."""
+    if count := Transfer.objects.filter(DROPPED_UPLOADS).count():
+        yield Concern(
+            f"An erasure deleted {counted(count, 'upload')} that had not been loaded.",
+            "Upload a file that is without the erased person, and delete the old entry.",
+            Step("See the files", f"{url_of(Transfer, 'changelist')}?status=not+loaded"),
+        )
+
+
 # A hub has no tables.
 if "load" in get_commands():
     admin.site.register(Transfer, TransferAdmin)
+    attention.check("ppsr_records.view_transfer")(dropped_uploads)

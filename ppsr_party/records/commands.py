@@ -56,6 +56,8 @@ class LoadCommand(TablesCommand):
     )
     # Files that `export` writes and that hold no records.
     reports: Sequence[str] = ()
+    # An erasure spares the console's uploads of these.
+    tables_without_people: Sequence[str] = ()
 
     def add_arguments(self, parser: CommandParser) -> None:
         super().add_arguments(parser)

@@ -48,8 +48,12 @@ class Transfer(models.Model):
     table = models.CharField(max_length=50, blank=True)
     # What the operator last chose on the page that matches the columns.
     choices = models.JSONField(default=dict)
+    # Those choices as options of `load`. They may name a person, so the job does not hold them.
+    arguments = models.JSONField(default=list)
     job = models.ForeignKey(Job, models.SET_NULL, null=True, related_name="+")
     report = models.TextField(blank=True)
+    # An erasure has deleted the file, and all that may quote it. This row stays, to say so.
+    is_cleared = models.BooleanField(default=False)
     created_at = models.DateTimeField(db_default=Now())
 
     class Meta:

@@ -10,6 +10,7 @@ from recommender.tables import TABLES
 class Command(LoadCommand):
     tables = TABLES
     reports = ("clusters.csv",)
+    tables_without_people = ("items",)
 
     def handle(self, *args: Any, **options: Any) -> None:
         super().handle(*args, **options)
