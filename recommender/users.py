@@ -11,9 +11,10 @@ from ppsr_party.privacy import people, removals
 from ppsr_party.records import queries, revisions, store
 from ppsr_party.records.tables import BadField
 from recommender.exchange import epochs, social_lists
-from recommender.models import Answer, Erasure, Exchange, Fact, Item, Member, User
+from recommender.models import Erasure, Exchange, Fact, Item, Member, User
+from recommender.scenarios import assignments
+from recommender.serving.exports import served_to
 from recommender.tables import FACTS, PEOPLE, TABLES, USERS
-from recommender.trends.shown import sources_shown_to
 from workers.models import Priority
 
 # For other apps that keep something about users. Sent with `user_ids`, in the same transaction.
@@ -57,6 +58,7 @@ def erase(users: QuerySet[User], *, merged_into: str = "") -> int:
         # A member that another user shares holds both users' preferences, so it goes too.
         epochs.remove_members(Member.objects.filter(social_id__in=links.values()))
         store.delete(FACTS, _facts_about(links.keys()))
+        assignments.erase(links.keys())
         erased.send(User, user_ids=links.keys())
     if count and not merged_into:
         erasure = Erasure.objects.create(feedback_revision=revisions.current()[PEOPLE])
@@ -82,6 +84,8 @@ _MERGE_FEEDBACK = """
 @transaction.atomic
 def merge(from_id: str, into_id: str) -> int:
     """Moves a user's feedback, answers and variants to another. Returns how many feedback rows."""
+    # A guest who has only seen lists has variants, but is no stored user.
+    assignments.merge(from_id, into_id)
     if not User.objects.filter(external_id=from_id).exists():
         return 0
     store.upsert(USERS, [{"external_id": into_id}], None)
@@ -96,13 +100,6 @@ def merge(from_id: str, into_id: str) -> int:
     key = {name: OuterRef(name) for name in ("item", "type", "occurrence")}
     guest.feedback_set.exclude(Exists(user.feedback_set.filter(**key))).update(user=user)
     guest.answer_set.update(user=user)
-    own = {each.experiment_id: each for each in user.assignment_set.all()}
-    guest.assignment_set.exclude(experiment__in=list(own)).update(user=user)
-    for other in guest.assignment_set.all():
-        # What the guest did counts on only if they were served the variant that the user keeps.
-        kept = own[other.experiment_id]
-        answers = user.answer_set.filter(assignment=other)
-        answers.update(assignment=kept if kept.variant == other.variant else None)
     user.features = guest.features | user.features
     user.save(update_fields=["features"])
     merged.send(User, from_id=from_id, into_id=into_id)
@@ -122,13 +119,11 @@ _EXCHANGE_FIELDS = ("reference", "social_id", "mu", "refusal_detail", "created_a
 
 def export(user: User) -> dict[str, Any]:
     lists = Exchange.objects.filter(user=user).values_list("items", flat=True)
-    answers = Answer.objects.filter(user=user).order_by("created_at")
     members = Member.objects.filter(social_id=user.social_id).exclude(social_id="")
     # In the direct method, a panel's row is items.
     rows = members.order_by("-pk").values_list("epoch__candidates", "columns")[:1]
     panel = [candidates[column] for candidates, columns in rows for column in columns]
-    sources = sources_shown_to(user.pk)
-    keys = {key for items in [*lists, panel, *(a.items for a in answers)] for key in items or ()}
+    keys = {key for items in [*lists, panel] for key in items or ()}
     names = dict(Item.objects.filter(pk__in=keys).values_list("pk", "external_id"))
 
     def named(items: list[int] | None) -> list[str]:
@@ -142,10 +137,5 @@ def export(user: User) -> dict[str, Any]:
         "panel_items": named(panel),
         "exchange": Exchange.objects.filter(user=user).values(*_EXCHANGE_FIELDS).first(),
         "social_list": named(lists.first()),
-        "experiments": dict(user.assignment_set.values_list("experiment__name", "variant")),
-        "answers": [
-            {"answer_id": a.pk, "at": a.created_at, "route": a.route, "items": named(a.items)}
-            | {"sources": [sources[a.pk].get(key) for key in a.items if key in names]}
-            for a in answers
-        ],
+        **served_to(user.external_id),
     }

@@ -16,6 +16,8 @@ from ppsr_party.records.store import Outcome
 from ppsr_party.records.tables import Table
 from recommender import users
 from recommender.models import User
+from recommender.scenarios import assignments
+from recommender.serving.exports import served_to
 
 
 class UsersView(RecordsView):
@@ -24,6 +26,8 @@ class UsersView(RecordsView):
 
     def erase(self, table: Table, keys: dict[str, Any]) -> None:
         users.erase(table.matching(keys))
+        # A visitor may be in an experiment without being a stored user.
+        assignments.erase([keys["user_id"]])
 
 
 class UserParameters(Parameters):
@@ -40,9 +44,12 @@ class ExportView(APIView):
     )
     def get(self, request: Request) -> Response:
         user_id = UserParameters.read(request.query_params)["user_id"]
-        if (user := User.objects.filter(external_id=user_id).first()) is None:
+        if user := User.objects.filter(external_id=user_id).first():
+            return Response(users.export(user))
+        served = served_to(user_id)
+        if not served["experiments"]:
             raise Problem(404, "unknown_user", "There is no user with that id.")
-        return Response(users.export(user))
+        return Response(served)
 
 
 class MergeParameters(Parameters):

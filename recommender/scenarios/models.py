@@ -19,6 +19,8 @@ class Experiment(models.Model):
     variants = models.JSONField()
     metric = models.CharField(max_length=10)
     lift = models.FloatField()
+    # The key of its assignments' digests, encrypted under PPSR_KEY_SECRET.
+    sealed_key = models.BinaryField()
     started_at = models.DateTimeField(db_default=Now())
     ended_at = models.DateTimeField(null=True)
     adopted = models.CharField(max_length=50, blank=True)
@@ -37,15 +39,16 @@ class Experiment(models.Model):
 
 
 class Assignment(models.Model):
-    """The variant that a user was first served in an experiment."""
+    """The variant that a person was first served in an experiment."""
 
     experiment = models.ForeignKey(Experiment, models.CASCADE, db_index=False)
-    user = models.ForeignKey("recommender.User", models.CASCADE)
+    # A keyed digest of their id. See `assignments`.
+    person = models.BinaryField()
     variant = models.CharField(max_length=50)
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(name="assignment_key", fields=["experiment", "user"])
+            models.UniqueConstraint(name="assignment_key", fields=["experiment", "person"])
         ]
 
     def __str__(self) -> str:

@@ -8,6 +8,7 @@ from django.db import connection
 
 from ppsr import experiments
 from ppsr.experiments import Comparison, Estimate, Mean
+from recommender.scenarios import assignments
 from recommender.scenarios.models import Experiment
 
 METRICS = ("click", "cart", "purchase")
@@ -17,16 +18,21 @@ CREDIT_DAYS = 7
 
 # One row for each credited feedback row, then one for each user, then one for each variant.
 # A return follows the purchase that it cancels, however late it comes.
-_COUNT = """
+_COUNT = f"""
     WITH cited AS (
-        SELECT DISTINCT assignment.user_id, feedback.item_id
+        SELECT DISTINCT assignment.id AS assigned, feedback.user_id, feedback.item_id
         FROM recommender_assignment AS assignment
         JOIN recommender_answer AS answer ON answer.assignment_id = assignment.id
         JOIN recommender_feedback AS feedback ON feedback.answer_id = answer.id
-            AND feedback.user_id = assignment.user_id AND feedback.item_id = ANY(answer.items)
-        WHERE assignment.experiment_id = %(experiment)s
+            AND feedback.item_id = ANY(answer.items)
+        -- A subquery, so that only the users who cited an answer have their digests made.
+        WHERE assignment.experiment_id = %(experiment)s AND assignment.person = (
+            SELECT {assignments.DIGEST_OF_USER}
+            FROM recommender_user WHERE id = feedback.user_id
+        )
     ), credited AS (
-        SELECT deed.* FROM cited JOIN recommender_feedback AS deed USING (user_id, item_id)
+        SELECT assigned, deed.*
+        FROM cited JOIN recommender_feedback AS deed USING (user_id, item_id)
         CROSS JOIN LATERAL (
             SELECT deed.timestamp, deed.answer_id WHERE deed.type <> 'return'
             UNION ALL (
@@ -46,7 +52,7 @@ _COUNT = """
         JOIN recommender_assignment AS assignment ON assignment.id = answer.assignment_id
         WHERE assignment.experiment_id = %(experiment)s AND deed.value > 0
     ), by_user AS (
-        SELECT user_id, bool_or(type = 'cart') AS cart, bool_or(type = 'purchase') AS purchase,
+        SELECT assigned, bool_or(type = 'cart') AS cart, bool_or(type = 'purchase') AS purchase,
             bool_or(type NOT IN ('dislike', 'return') AND (type <> 'rating' OR value > %(low)s))
                 AS click,
             COALESCE(sum(quantity * CASE type WHEN 'purchase' THEN price
@@ -58,11 +64,11 @@ _COUNT = """
                     ORDER BY timestamp DESC LIMIT 1
                 )
             ) END), 0) AS revenue
-        FROM credited GROUP BY user_id
+        FROM credited GROUP BY assigned
     )
     SELECT variant, count(*), count(*) FILTER (WHERE click), count(*) FILTER (WHERE cart),
         count(*) FILTER (WHERE purchase), COALESCE(sum(revenue), 0), COALESCE(sum(revenue ^ 2), 0)
-    FROM recommender_assignment LEFT JOIN by_user USING (user_id)
+    FROM recommender_assignment LEFT JOIN by_user ON assigned = id
     WHERE experiment_id = %(experiment)s GROUP BY variant
 """
 _COUNTED = ("users", *METRICS, "revenue", "revenue_squares")
@@ -98,9 +104,14 @@ class Result:
 
 def count(experiment: Experiment) -> dict[str, dict[str, float]]:
     """For each variant that has users: how many, how many did each thing, and their revenue."""
-    low = settings.PPSR_FEEDBACK.low_up_to
+    parameters = {
+        "experiment": experiment.pk,
+        "key": assignments.open_key(experiment.sealed_key),
+        "days": CREDIT_DAYS,
+        "low": settings.PPSR_FEEDBACK.low_up_to,
+    }
     with connection.cursor() as cursor:
-        cursor.execute(_COUNT, {"experiment": experiment.pk, "days": CREDIT_DAYS, "low": low})
+        cursor.execute(_COUNT, parameters)
         return {name: dict(zip(_COUNTED, rest, strict=True)) for name, *rest in cursor.fetchall()}
 
 

@@ -7,7 +7,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from recommender.models import Item
-from recommender.scenarios import results
+from recommender.scenarios import assignments, results
 from recommender.scenarios.models import Experiment, Scenario
 from recommender.scenarios.rules import BadRules, Plan, Rules, check, parse
 from recommender.serving import upkeep
@@ -70,7 +70,7 @@ def start(plan: Plan) -> Experiment:
             raise BadRules(f"There is already another experiment named {plan.name!r}.")
         if running := scenario.experiment_set.filter(ended_at=None).first():
             raise BadRules(f"The experiment {running} is running on {scenario}. End that first.")
-        return Experiment.objects.create(name=plan.name, **fields)
+        return Experiment.objects.create(name=plan.name, sealed_key=assignments.new_key(), **fields)
 
 
 @transaction.atomic

@@ -78,15 +78,15 @@ def entry(
     shown: list[int],
 ) -> Entry:
     """For `visible_names` to store. It enters the user in the scenario's experiment."""
-    user_pk, assignment_pk = visitor.user_pk, placement.assignment_pk
+    assignment_pk = placement.assignment_pk
     if placement.variant and assignment_pk is None:
-        user_pk, assignment_pk = scenarios.assign(placement, request.user_id) or (user_pk, None)
+        assignment_pk = scenarios.assign(placement)
     places: dict[str, int] = {}
     placed = bytes([places.setdefault(pick.source, len(places)) for pick in picks])
     return {
         "id": answer_id,
         "route": request.route,
-        "user_id": user_pk,
+        "user_id": visitor.user_pk,
         "items": pks,
         "sources": list(places),
         "source_places": rf"\x{placed.hex()}",

@@ -93,7 +93,7 @@ def serve(
         request.user_id, request.recent, request.feature, start_exchange=is_shown
     )
     shown = answers.shown_before(request, visitor.user_pk)
-    placement = _placement(request, request.user_id, visitor, draft)
+    placement = _placement(request, request.user_id, draft)
     rules, live = placement.rules, live or upkeep.current(visitor.revision, placed=not is_shown)
     answer_id = answers.new_id() if is_shown else None
     while True:
@@ -156,7 +156,7 @@ def _first_picks(
     for user_id, visitor, taste in zip(
         user_ids, found, visitors.tastes(found, live.items, wants_seen=False), strict=True
     ):
-        placement = _placement(request, user_id, visitor, None)
+        placement = _placement(request, user_id, None)
         rules = placement.rules
         if placement.variant not in passing:
             passing[placement.variant] = picking.eligible(live, request, rules)
@@ -168,11 +168,9 @@ def _first_picks(
         yield picks
 
 
-def _placement(
-    request: ListRequest, user_id: str | None, visitor: Visitor, draft: Rules | None
-) -> Placement:
+def _placement(request: ListRequest, user_id: str | None, draft: Rules | None) -> Placement:
     if request.scenario:
-        return scenarios.look_up(request.scenario, user_id, visitor.user_pk)
+        return scenarios.look_up(request.scenario, user_id)
     return Placement(None, draft or NO_RULES)
 
 

@@ -13,6 +13,7 @@ from ppsr.arrays import Floats, Integers, Mask, Positions
 from ppsr.feedback import TYPES, Taste
 from ppsr.ranking.scores import top
 from ppsr_party.records.queries import fetch, unless_locked
+from recommender.scenarios import assignments
 from recommender.scenarios.rules import Boost, Rotation, Rules, conditions_of, parse
 from recommender.serving.conditions import matching
 from recommender.serving.live_model import LiveModel
@@ -27,22 +28,19 @@ BURIAL = 1e4
 LATEST_ANSWERS = 200
 
 _SCENARIO = """
-    SELECT scenario.id, rules::text, experiment.id, variants::text, assignment.id, variant
+    SELECT scenario.id, rules::text, experiment.id, variants::text, sealed_key
     FROM recommender_scenario AS scenario
     LEFT JOIN recommender_experiment AS experiment ON scenario_id = scenario.id AND ended_at IS NULL
-    LEFT JOIN recommender_assignment AS assignment ON experiment_id = experiment.id AND user_id = %s
     WHERE scenario.name = %s
 """
-# A new user is stored too, or those who never act would be missing from their variant's rate.
+_ASSIGNED = """
+    SELECT id, variant FROM recommender_assignment WHERE experiment_id = %s AND person = %s
+"""
+# An unknown visitor is entered too, or those who never act would be missing from the rates.
 _ASSIGN = """
-    WITH person AS (
-        INSERT INTO recommender_user (external_id, social_id, features) VALUES (%s, '', '{}')
-        ON CONFLICT (external_id) DO UPDATE SET social_id = recommender_user.social_id RETURNING id
-    )
-    INSERT INTO recommender_assignment (experiment_id, user_id, variant)
-    SELECT %s, id, %s FROM person
-    ON CONFLICT (experiment_id, user_id) DO UPDATE SET variant = recommender_assignment.variant
-    RETURNING user_id, id
+    INSERT INTO recommender_assignment (experiment_id, person, variant) VALUES (%s, %s, %s)
+    ON CONFLICT (experiment_id, person) DO UPDATE SET variant = recommender_assignment.variant
+    RETURNING id
 """
 _SHOWN = """
     SELECT items FROM recommender_answer
@@ -60,27 +58,31 @@ class Placement:
     # In an experiment. There is no assignment until the user has been shown a list.
     experiment_pk: int | None = None
     variant: str | None = None
+    person: bytes | None = None
     assignment_pk: int | None = None
 
 
-def look_up(name: str, user_id: str | None, user_pk: int | None) -> Placement:
+def look_up(name: str, user_id: str | None) -> Placement:
     """The scenario with the variant that this user has, or would get. It stores nothing."""
-    if not (found := fetch(_SCENARIO, user_pk, name)):
+    if not (found := fetch(_SCENARIO, name)):
         raise BadRequest("unknown_scenario", f"There is no scenario named {name!r}.")
-    pk, rules, experiment, variants, assignment, variant = found[0]
+    pk, rules, experiment, variants, sealed_key = found[0]
     if experiment is None or not user_id:
         return Placement(pk, _parsed(rules))
+    person = assignments.digest(sealed_key, user_id)
+    assigned = fetch(_ASSIGNED, experiment, person)
+    assignment, variant = assigned[0] if assigned else (None, None)
     variant = variant or _draw_variant(experiment, variants, user_id)
-    return Placement(pk, _parsed(rules, variants, variant), experiment, variant, assignment)
+    return Placement(pk, _parsed(rules, variants, variant), experiment, variant, person, assignment)
 
 
-def assign(placement: Placement, user_id: str | None) -> tuple[int, int] | None:
-    """Enters the user in the experiment. Returns their primary key, and the assignment's.
+def assign(placement: Placement) -> int | None:
+    """Enters the person in the experiment, and returns the assignment's primary key.
 
-    While a `load` holds the user's row, they are served their variant and entered by a later list.
+    If it cannot be written at once, they are served their variant and entered by a later list.
     """
-    entered = user_id, placement.experiment_pk, placement.variant
-    return unless_locked(lambda: fetch(_ASSIGN, *entered)[0])
+    entered = placement.experiment_pk, placement.person, placement.variant
+    return unless_locked(lambda: int(fetch(_ASSIGN, *entered)[0][0]))
 
 
 @lru_cache(maxsize=256)

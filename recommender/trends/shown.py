@@ -12,13 +12,13 @@ SHOWN = """CROSS JOIN LATERAL (
 ) AS shown (item, source)"""
 
 
-def sources_shown_to(user_pk: int) -> dict[UUID, dict[int, str]]:
-    """For each of the user's answers, the source of each item."""
+def sources_shown_in(answers: list[UUID]) -> dict[UUID, dict[int, str]]:
+    """For each of the answers, the source of each item."""
     found: dict[UUID, dict[int, str]] = defaultdict(dict)
     with connection.cursor() as cursor:
         cursor.execute(
-            f"SELECT id, item, source FROM recommender_answer AS answer {SHOWN} WHERE user_id = %s",
-            [user_pk],
+            f"SELECT id, item, source FROM recommender_answer AS answer {SHOWN} WHERE id = ANY(%s)",
+            [answers],
         )
         for answer, item, source in cursor.fetchall():
             found[answer][item] = source

@@ -2,10 +2,14 @@ import time
 from datetime import timedelta
 
 import pytest
+from django.apps import apps
+from django.db import connection
+from django.db.migrations.executor import MigrationExecutor
+from django.db.models import Case, Value, When
 from django.db.models.functions import Now
 
 from recommender import retention
-from recommender.models import Answer
+from recommender.models import Answer, User
 from recommender.scenarios.models import Assignment
 from tests.shop import likes
 
@@ -91,6 +95,97 @@ def test_a_merged_user_keeps_their_variant_or_inherits_one(api):
     assert (results(api)["old"]["click"]["value"], results(api)["new"]["users"]) == (0, 0)
     api.delete("users", user_id=keeper)
     assert not Assignment.objects.exists()
+
+
+def stored_text():
+    """Every row of every table, as Python prints it."""
+    return repr([list(model._base_manager.values_list()) for model in apps.get_models()])
+
+
+def test_a_list_stores_neither_an_erased_user_nor_an_unknown_one(api):
+    variant = shown(api, "fan0")["variant"]
+    api.delete("users", user_id="fan0")
+    assert not Assignment.objects.exists()
+    assert shown(api, "fan0")["variant"] == variant
+    shown(api, "stranger")
+    assert (User.objects.count(), Assignment.objects.count()) == (8, 2)
+    stored = stored_text()
+    assert "fan1" in stored
+    assert "fan0" not in stored
+    assert "stranger" not in stored
+
+
+@pytest.mark.parametrize("scenario", [{}, {"scenario": "home"}])
+def test_no_route_that_only_reads_stores_a_visitor(api, scenario):
+    asked = scenario | {"user_id": "stranger"}
+    for route in ("recommendations", "popular-items", "trending-items", "buy-again"):
+        api.get(route, **asked)
+    for route in ("similar-items", "bought-together"):
+        api.get(route, item_id="a", **asked)
+    api.post("rerank", {"item_ids": ["a", "b"]} | asked)
+    for route in ("users", "feedback", "users/export"):
+        api.send("GET", route, user_id="stranger")
+    assert "stranger" not in stored_text()
+
+
+def test_a_visitor_is_counted_once_their_own_feedback_arrives(api):
+    visitor, answer_id = user_in(api, "new")
+    api.post("feedback", likes("fan0", "b", type="click", answer_id=answer_id))
+    assert results(api)["new"]["click"]["value"] == 0, "the list was someone else's"
+    api.post("feedback", likes(visitor, "b", type="click", answer_id=answer_id))
+    shown(api, visitor)
+    assert (results(api)["new"]["users"], results(api)["new"]["click"]["value"]) == (1, 1)
+    exported = api.get("users/export", user_id=visitor)["answers"]
+    assert (len(exported), exported[0]["answer_id"]) == (2, answer_id)
+    api.delete("users", user_id=visitor)
+    assert (Answer.objects.count(), Assignment.objects.count()) == (0, 0)
+
+
+def test_a_visitor_who_is_no_user_can_be_exported_merged_and_erased(api):
+    would_be_old, _ = user_in(api, "old")
+    api.delete("users", user_id=would_be_old)
+    assert api.send("GET", "users/export", user_id=would_be_old).status_code == 404
+    guest, answer_id = user_in(api, "new", "guest")
+    exported = api.get("users/export", user_id=guest)
+    assert exported["experiments"] == {"pin": "new"}
+    assert [answer["items"] for answer in exported["answers"]] == [["b", "a"]]
+
+    api.post("users/merge", {"from": guest, "into": would_be_old})
+    assert api.send("GET", "users/export", user_id=guest).status_code == 404
+    assert shown(api, would_be_old)["variant"] == "new"
+    api.post("feedback", likes(would_be_old, "b", type="click", answer_id=answer_id))
+    assert (results(api)["new"]["users"], results(api)["new"]["click"]["value"]) == (1, 1)
+
+
+@pytest.mark.slow
+def test_an_experiment_that_names_its_users_migrates_with_the_same_figures(api):
+    for n in range(9):
+        answer_id = shown(api, f"fan{n}")["answer_id"]
+        order = {"type": "purchase", "price": n, "answer_id": answer_id}
+        api.post("feedback", likes(f"fan{n}", "b", **order)[: n % 3])
+    # As after a merge, nobody has the variant that their id would draw.
+    Assignment.objects.update(
+        variant=Case(When(variant="old", then=Value("new")), default=Value("old"))
+    )
+    variants = {f"fan{n}": shown(api, f"fan{n}")["variant"] for n in range(9)}
+    before = results(api)
+    assert sum(
+        each["users"] * each["purchase"]["value"] for each in before.values()
+    ) == pytest.approx(6)
+
+    MigrationExecutor(connection).migrate([("recommender", "0009_feedback_by_item")])
+    try:
+        with connection.cursor() as cursor:
+            cursor.execute(
+                "SELECT external_id, variant FROM recommender_assignment"
+                " JOIN recommender_user AS stored ON stored.id = user_id"
+            )
+            assert dict(cursor.fetchall()) == variants
+    finally:
+        executor = MigrationExecutor(connection)
+        executor.migrate(executor.loader.graph.leaf_nodes())
+    assert {user: shown(api, user)["variant"] for user in variants} == variants
+    assert results(api) == before
 
 
 def test_adopting_a_variant_makes_its_rules_everyones(api):

@@ -98,9 +98,9 @@ def test_a_list_does_not_wait_for_its_users_row(trained, loading):
         ]
         assert [len(each["items"]) for each in held] == [10, 10]
         assert held[0]["social"] == "pending"
-        assert (Exchange.objects.count(), Assignment.objects.count()) == (0, 0)
+        assert (Exchange.objects.count(), Assignment.objects.count()) == (0, 2)
     later = trained.get("recommendations", user_id="food-fan-1", scenario="home")
-    assert (Exchange.objects.count(), Assignment.objects.get().variant) == (1, held[0]["variant"])
+    assert (Exchange.objects.count(), Assignment.objects.count()) == (1, 2)
     assert later["variant"] == held[0]["variant"]
 
 

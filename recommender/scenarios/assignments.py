@@ -1,0 +1,67 @@
+"""Who has which variant, kept without their ids.
+
+An assignment names its person by a digest of their id, under the experiment's sealed key. So a
+visitor needs no user row to have one, and it is theirs still when feedback makes them a user.
+"""
+
+import hashlib
+import secrets
+from collections.abc import Collection
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from ppsr_party.api import sealing
+from recommender.models import Answer
+from recommender.scenarios.models import Assignment, Experiment
+
+_KEY_LABEL = "key of an experiment"
+_DIGEST_BYTES = 16
+# `digest` in SQL, for a row of recommender_user and the opened key.
+DIGEST_OF_USER = f"substr(sha256(%(key)s || convert_to(external_id, 'UTF8')), 1, {_DIGEST_BYTES})"
+
+
+def new_key() -> bytes:
+    """A sealed key for a new experiment."""
+    return sealing.seal(secrets.token_bytes(32), _KEY_LABEL)
+
+
+def open_key(sealed_key: bytes | memoryview) -> bytes:
+    """The key that an experiment's digests are made with."""
+    return sealing.unseal(sealed_key, _KEY_LABEL)
+
+
+def digest(sealed_key: bytes | memoryview, user_id: str) -> bytes:
+    """What the experiment with that key calls the person."""
+    return hashlib.sha256(open_key(sealed_key) + user_id.encode()).digest()[:_DIGEST_BYTES]
+
+
+def held_by(user_ids: Collection[str]) -> QuerySet[Assignment]:
+    """Their assignments in every experiment, whether or not they are stored users."""
+    keys = dict(Experiment.objects.values_list("pk", "sealed_key"))
+    digests = [digest(key, user_id) for key in keys.values() for user_id in user_ids]
+    return Assignment.objects.filter(experiment__in=keys, person__in=digests)
+
+
+@transaction.atomic
+def erase(user_ids: Collection[str]) -> None:
+    """Takes them out of every experiment, with the answers that it served them."""
+    if theirs := list(held_by(user_ids).values_list("pk", flat=True)):
+        Answer.objects.filter(assignment__in=theirs).delete()
+        Assignment.objects.filter(pk__in=theirs).delete()
+
+
+@transaction.atomic
+def merge(from_id: str, into_id: str) -> None:
+    """In each experiment, the second person keeps their variant, or else takes the first one's."""
+    guests = held_by([from_id]).select_related("experiment").select_for_update(of=["self"])
+    for guest in guests.order_by("pk"):
+        kept, _ = Assignment.objects.get_or_create(
+            experiment=guest.experiment,
+            person=digest(guest.experiment.sealed_key, into_id),
+            defaults={"variant": guest.variant},
+        )
+        # What the guest did counts on only if they were served the variant that the user keeps.
+        answers = Answer.objects.filter(assignment=guest)
+        answers.update(assignment=kept if kept.variant == guest.variant else None)
+        guest.delete()
