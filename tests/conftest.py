@@ -17,6 +17,8 @@ from tests.services import running_services
 
 def pytest_sessionstart():
     """The console's pages, which some tests list as they are collected, load with the routes."""
+    # Tests make many objects and few cycles, so the garbage collector need not run often.
+    gc.set_threshold(100_000)
     autodiscover_modules("admin")
 
 

@@ -27,3 +27,5 @@ with mock.patch.dict(os.environ, _environment, clear=True):
 
 INSTALLED_APPS = [*INSTALLED_APPS, "osn_provider", "federation.hub", "ppsr_tools.study"]
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+# Or each new test client would index every static file, which takes longer than most tests do.
+WHITENOISE_AUTOREFRESH = True
