@@ -96,7 +96,7 @@ class SocialGraph:
         self._followee_scale = _inverse_root(followees)
         self._friend_scale = _inverse_root(friends)
         self._tie_scale = _inverse_root(followees + self._follower_counts - friends)
-        self._squared_idf = inverse_frequencies(self._word_users, np.count_nonzero(counted)) ** 2
+        self._squared_idf = inverse_frequencies(self._word_users, int(counted.sum())) ** 2
         self._keyword_scale = _inverse_root(counted * (self._squared_terms @ self._squared_idf))
 
     def similarities(self, target: int) -> Floats:

@@ -1,6 +1,8 @@
 import secrets
 
+from django.apps.registry import Apps
 from django.db import migrations, models
+from django.db.backends.base.schema import BaseDatabaseSchemaEditor
 
 from ppsr_party.api import sealing
 
@@ -8,7 +10,7 @@ LABEL = "key of an experiment"
 DIGEST = "substr(sha256(%s || convert_to(external_id, 'UTF8')), 1, 16)"
 
 
-def name_by_digest(apps, schema_editor):
+def name_by_digest(apps: Apps, schema_editor: BaseDatabaseSchemaEditor) -> None:
     # A table cannot be altered while checks of its rows are waiting.
     schema_editor.execute("SET CONSTRAINTS ALL IMMEDIATE")
     for experiment in apps.get_model("recommender", "Experiment").objects.all():
@@ -23,7 +25,7 @@ def name_by_digest(apps, schema_editor):
     schema_editor.execute("SET CONSTRAINTS ALL DEFERRED")
 
 
-def name_by_user(apps, schema_editor):
+def name_by_user(apps: Apps, schema_editor: BaseDatabaseSchemaEditor) -> None:
     schema_editor.execute("SET CONSTRAINTS ALL IMMEDIATE")
     for experiment in apps.get_model("recommender", "Experiment").objects.all():
         schema_editor.execute(

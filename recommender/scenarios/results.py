@@ -104,7 +104,7 @@ class Result:
 
 def count(experiment: Experiment) -> dict[str, dict[str, float]]:
     """For each variant that has users: how many, how many did each thing, and their revenue."""
-    parameters = {
+    parameters: dict[str, float | bytes] = {
         "experiment": experiment.pk,
         "key": assignments.open_key(experiment.sealed_key),
         "days": CREDIT_DAYS,
