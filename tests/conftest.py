@@ -77,7 +77,7 @@ def database(transactional_db, monkeypatch):
     monkeypatch.setattr("federation.member.serving._kept", None)
     monkeypatch.setattr("osn_provider.network._kept", None)
     monkeypatch.setattr("recommender.serving.tallies._tallies", {})
-    monkeypatch.setattr("ppsr_party.api.requests.KeyThrottle.paused_until", 0.0)
+    monkeypatch.setattr("ppsr_party.api.redis_calls._paused_until", 0.0)
 
 
 @pytest.fixture
