@@ -97,7 +97,7 @@ class Deployment:
             "UPDATE osn_provider_partner SET target_budget = 10000, exchanges_per_target = 10000"
         )
         self.rows(limits, party="provider")
-        self.run("new-epoch")
+        self.run("new-epoch", "--no-wait")
 
     def wait_for_epoch(self) -> None:
         self.wait_for_jobs()

@@ -1,6 +1,7 @@
 """Granting and withdrawing a link, and erasing or exporting an account."""
 
 import secrets
+from collections.abc import Collection
 from typing import Any
 
 from django.db import transaction
@@ -30,13 +31,20 @@ def grant(*, partner: Partner, account_id: str) -> str:
 
 
 @transaction.atomic
-def withdraw(links: QuerySet[Link]) -> int:
+def withdraw(links: QuerySet[Link], event: str = "consent withdrawn") -> int:
     """Their stored rows go with the links, and the partner hears of it at its next call."""
     removals.note("link", links.values_list(*LINK_NAME))
     for partner, account in links.values_list("partner__name", "account"):
-        audit_log.record("consent withdrawn", counterpart=partner, subject=account)
+        audit_log.record(event, counterpart=partner, subject=account)
     _tell_partners(links)
     return store.delete(tables.LINKS, links)
+
+
+def end_for_partner(partner: Partner, digests: Collection[str]) -> None:
+    """Ends the links that the partner has given up. An id that it never had changes nothing."""
+    theirs = partner.link_set.alias(digest=people.SOCIAL_ID_DIGEST).filter(digest__in=digests)
+    found = list(theirs.values_list("pk", flat=True))
+    withdraw(Link.objects.filter(pk__in=found), "link ended by the partner")
 
 
 @transaction.atomic

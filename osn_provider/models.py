@@ -1,4 +1,5 @@
 import uuid
+from datetime import datetime
 
 from django.contrib.postgres.fields import ArrayField
 from django.core.exceptions import ValidationError
@@ -73,6 +74,12 @@ class Partner(Credential):
     identity = models.CharField(
         max_length=64, blank=True, editable=False, default="", db_default=""
     )
+    # Of its earlier secrets, so that a call with one of them can be told to pair again.
+    former_digests = ArrayField(
+        models.CharField(max_length=64), default=list, db_default=[], editable=False
+    )
+    renewed_at = models.DateTimeField(null=True, editable=False)
+    last_call_at = models.DateTimeField(null=True, editable=False)
     expires_at = models.DateTimeField(
         null=True, blank=True, help_text="When the agreement ends, if it does."
     )
@@ -112,6 +119,23 @@ class Partner(Credential):
     def clean(self) -> None:
         if self.smallest_panel >= self.largest_panel:
             raise ValidationError("The smallest panel must be below the largest, or none would do.")
+        if not self.affords(self.mu**2):
+            raise ValidationError(
+                f"{self.cost_and_budget} Everyone would be refused. Lower μ or raise the budget."
+            )
+
+    def affords(self, cost: float) -> bool:
+        """Whether one target's budget covers that. Rounding must not refuse the last that fits."""
+        return cost <= self.target_budget * (1 + 1e-9)
+
+    def has_called_since(self, moment: datetime) -> bool:
+        """Only a call with its present credential counts."""
+        earliest = max(moment, self.renewed_at or moment)
+        return self.last_call_at is not None and self.last_call_at > earliest
+
+    @property
+    def cost_and_budget(self) -> str:
+        return f"One sketch costs μ² = {self.mu**2:g}, and the budget is {self.target_budget:g}."
 
     @property
     def has_expired(self) -> bool:

@@ -1,8 +1,11 @@
 """The recommenders that this provider serves."""
 
+from datetime import timedelta
+
 from django.db import transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Now
+from django.utils import timezone
 
 from osn_provider.models import Partner
 from ppsr_party.api import keys
@@ -22,6 +25,9 @@ def add(*, name: str) -> str:
     """
     removals.note("credential", Partner.objects.filter(name=name).values_list("digest"))
     partner = Partner.objects.filter(name=name).first() or Partner(name=name)
+    if partner.pk:
+        partner.former_digests = [*partner.former_digests, partner.digest]
+        partner.renewed_at = timezone.now()
     partner.identity = keyring.current(Key.Purpose.IDENTITY).fingerprint
     secret = keys.renew(partner)
     audit_log.record("credential issued", counterpart=name)
@@ -35,6 +41,20 @@ def revoke(partners: QuerySet[Partner]) -> int:
     for partner in active:
         audit_log.record("credential revoked", counterpart=partner.name)
     return active.update(revoked_at=Now())
+
+
+def was_renewed(secret: str) -> bool:
+    """Whether this is a former secret of a partner that is still admitted."""
+    admitted = Partner.objects.filter(revoked_at=None)
+    return admitted.filter(former_digests__contains=[keys.digest(secret)]).exists()
+
+
+def note_call(partner: Partner) -> None:
+    """Written every few seconds at most, so that busy partners' calls do not queue for the row."""
+    now = timezone.now()
+    if partner.has_called_since(now - timedelta(seconds=10)):
+        return
+    Partner.objects.filter(pk=partner.pk, digest=partner.digest).update(last_call_at=now)
 
 
 def named(name: str | None) -> Partner:

@@ -7,17 +7,18 @@ from typing import Any
 from django.db.models import (
     BinaryField,
     DurationField,
-    Exists,
     ExpressionWrapper,
     Func,
     OuterRef,
+    Prefetch,
     QuerySet,
     Subquery,
 )
 from django.db.models.expressions import RawSQL
 from django.db.models.functions import Cast, Now
+from django.utils import timezone
 
-from osn_provider.exchange import panels
+from osn_provider.exchange import budgets, panels
 from osn_provider.models import Epoch, Exchange, Partner
 from ppsr.exchange.terms import Method
 from ppsr_party.api.problems import Problem
@@ -29,9 +30,18 @@ class PartnerState(StrEnum):
     EXPIRED = "expired"
     OUTDATED = "must pair again"
     PAUSED = "paused"
+    NOT_CALLED = "has not called yet"
+    RENEWED = "has not paired again"
+    SILENT = "out of touch"
+    UNAFFORDABLE = "budget too small"
     SPENT = "quota spent"
     NO_EPOCH = "no epoch yet"
+    EPOCH_REFUSED = "epoch refused"
     ACTIVE = "active"
+
+
+# A partner calls every minute.
+LONGEST_SILENCE = timedelta(minutes=5)
 
 
 def _identity() -> Subquery:
@@ -43,9 +53,9 @@ def with_usage(partners: QuerySet[Partner]) -> QuerySet[Partner]:
     """Adds what `of_partner` reads."""
     period = ExpressionWrapper(OuterRef("period_days") * timedelta(days=1), DurationField())
     recent = Exchange.objects.filter(partner=OuterRef("pk"), created_at__gt=Now() - period)
-    return partners.annotate(
+    serving = with_members(Epoch.objects.filter(state=Epoch.State.SERVING).defer("modulus"))
+    return partners.prefetch_related(Prefetch("epoch_set", serving, to_attr="serving")).annotate(
         used=Subquery(recent.values(count=Func("partner", function="count"))),
-        has_epoch=Exists(Epoch.objects.filter(partner=OuterRef("pk"), state=Epoch.State.SERVING)),
         identity_now=_identity(),
     )
 
@@ -53,9 +63,20 @@ def with_usage(partners: QuerySet[Partner]) -> QuerySet[Partner]:
 def of_partner(partner: Any) -> PartnerState:
     if bar := _barred(partner, partner.identity_now):
         return bar
+    if partner.last_call_at is None:
+        return PartnerState.NOT_CALLED
+    if partner.renewed_at and partner.last_call_at < partner.renewed_at:
+        return PartnerState.RENEWED
+    if not partner.has_called_since(timezone.now() - LONGEST_SILENCE):
+        return PartnerState.SILENT
+    if partner.allowed_method == Method.STORED_ROWS and budgets.refusal_of_everyone(partner):
+        return PartnerState.UNAFFORDABLE
     if partner.used >= partner.exchanges_per_partner:
         return PartnerState.SPENT
-    return PartnerState.ACTIVE if partner.has_epoch else PartnerState.NO_EPOCH
+    if not partner.serving:
+        return PartnerState.NO_EPOCH
+    is_refused = any(outside_limits(epoch) for epoch in partner.serving)
+    return PartnerState.EPOCH_REFUSED if is_refused else PartnerState.ACTIVE
 
 
 def _barred(partner: Partner, identity: str | None) -> PartnerState | None:
@@ -100,9 +121,8 @@ def why_unusable(epoch: Any) -> str:
 
 def outside_limits(epoch: Any) -> str:
     partner = epoch.partner
-    if epoch.method != partner.allowed_method:
-        return f"Only the method {partner.allowed_method} is allowed."
     try:
+        panels.check_method(partner, epoch.method)
         panels.check_size(partner, Method(epoch.method), epoch.panel_size, epoch.public_key)
         if len(epoch.received_chunks) >= epoch.chunks:
             panels.require_room_to_hide(partner, epoch.consenting)

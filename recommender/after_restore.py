@@ -4,13 +4,15 @@ from django.db.models import QuerySet
 
 from ppsr_party.backups import carrying
 from ppsr_party.privacy import removals
+from ppsr_party.records import store
 from recommender import users
-from recommender.exchange import client
 from recommender.models import User
+from recommender.tables import USERS
 
 
 def _unlink(linked: QuerySet[User]) -> None:
-    client.unlink(list(linked.values_list("social_id", flat=True)))
+    user_ids = list(linked.values_list("external_id", flat=True))
+    store.write_records(USERS, [{"user_id": user_id, "social_id": ""} for user_id in user_ids])
 
 
 removals.register("user", User.objects.all(), ["external_id"], users.erase)

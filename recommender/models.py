@@ -24,6 +24,23 @@ class User(Named):
 
     class Meta(Named.Meta):
         indexes = [models.Index(name="user_social_id", fields=["social_id"])]
+        constraints = [
+            *Named.Meta.constraints,
+            models.UniqueConstraint(
+                name="one_user_for_each_social_id", fields=["social_id"], condition=~Q(social_id="")
+            ),
+        ]
+
+
+class EndedLink(models.Model):
+    """A link that has ended here. It is kept until the provider has been told."""
+
+    # The SHA-256 of the social id, so that the id itself is gone at once.
+    digest = models.CharField(max_length=64)
+    created_at = models.DateTimeField(db_default=Now())
+
+    def __str__(self) -> str:
+        return f"link ended at {self.created_at}"
 
 
 class Item(Named):
@@ -182,6 +199,8 @@ class Provider(models.Model):
     trouble = models.TextField(blank=True)
     # The code that any exchange would be refused with, as of the last notices.
     refusal = models.CharField(max_length=50, blank=True, default="", db_default="")
+    # How many linked users had feedback when an epoch last started by itself.
+    panel_tried = models.IntegerField(null=True, editable=False)
 
     objects = PairedProviders()
 
@@ -215,6 +234,7 @@ class Epoch(models.Model):
     uploaded = models.IntegerField(default=0)
     departures = models.IntegerField(default=0)
     digest = models.CharField(max_length=64)
+    # Why it was refused or, while it is serving, why every exchange on it would be.
     refusal = models.TextField(blank=True)
     created_at = models.DateTimeField(db_default=Now())
     offered_at = models.DateTimeField(db_default=Now())
@@ -277,6 +297,18 @@ class Exchange(models.Model):
     created_at = models.DateTimeField(db_default=Now())
     # When the list, the refusal or the attempt is given up.
     expires_at = models.DateTimeField(db_index=True)
+    # While a broken pairing has cut a list's life short: the end that the provider allowed.
+    allowed_until = models.DateTimeField(null=True)
+
+    class Meta:
+        indexes = [
+            models.Index(name="exchange_social_id", fields=["social_id"]),
+            models.Index(
+                name="exchange_cut_short",
+                fields=["allowed_until"],
+                condition=Q(allowed_until__isnull=False),
+            ),
+        ]
 
     def __str__(self) -> str:
         return f"exchange for {self.user}"

@@ -8,7 +8,8 @@ from django.db.models import Exists, Max, OuterRef, QuerySet
 from django.db.models.functions import Now
 
 from ppsr_party.records import revisions
-from recommender.models import Answer, Erasure, Exchange, Feedback, ModelVersion
+from recommender.exchange import lifetimes, links
+from recommender.models import Answer, Erasure, Feedback, ModelVersion
 from recommender.scenarios.models import Assignment
 from recommender.tables import LIVE_MODEL
 from recommender.training import job, schedule
@@ -16,7 +17,8 @@ from workers.models import Job
 
 
 def prune() -> None:
-    Exchange.objects.filter(expires_at__lt=Now()).delete()
+    lifetimes.prune()
+    links.prune()
     old = Answer.objects.filter(created_at__lt=Now() - timedelta(days=settings.PPSR_ANSWER_DAYS))
     # A running experiment counts the feedback that cites its answers, so those stay until it ends.
     running = Assignment.objects.filter(pk=OuterRef("assignment"), experiment__ended_at=None)

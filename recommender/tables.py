@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from ppsr.feedback import TYPES
-from ppsr_party.privacy import removals
 from ppsr_party.records import kinds, store
 from ppsr_party.records.faults import Ambiguous, shown
 from ppsr_party.records.tables import Extra, Field, Record, Row, Table
-from recommender import history, models
+from recommender import history, models, social_ids
+from recommender.exchange import links
 
 # The topics whose revisions say what has changed.
 CATALOGUE = "catalogue"
@@ -28,18 +28,12 @@ def _review_feedback(record: Record) -> str | None:
 
 
 def _write_users(chunks: Iterable[list[Row]]) -> tuple[int, int]:
-    """Notes each link that the rows end, so that a restore does not bring it back."""
-    counts, ended = [], set()
-    linked = models.User.objects.exclude(social_id="")
+    counts, released = [], set()
     for rows in chunks:
-        if sent := {row["external_id"]: row["social_id"] for row in rows if "social_id" in row}:
-            old = linked.filter(external_id__in=sent).values_list("external_id", "social_id")
-            ended |= {link for user, link in old if link != sent[user]}
+        released |= social_ids.release(rows)
         counts.append(store.upsert(USERS, rows, None))
-    if ended:
-        # A link may only have moved to another user.
-        kept = linked.filter(social_id__in=ended).values_list("social_id", flat=True)
-        removals.note("social id", zip(ended - set(kept)))
+    if released:
+        links.settle(released)
     return sum(created for created, _ in counts), sum(updated for _, updated in counts)
 
 
@@ -48,12 +42,17 @@ USERS: Table = Table(
     models.User,
     (
         Field("user_id", kinds.ID, "Your id for the user.", "external_id", key=True),
-        Field("social_id", kinds.OPTIONAL_ID, "The provider's id for their link. Empty unlinks."),
+        Field(
+            "social_id",
+            kinds.OPTIONAL_ID,
+            "The provider's id for their link, which only one user may hold. Empty ends the link.",
+        ),
     ),
     PEOPLE,
     extras=(Extra("features", kinds.ANY),),
     example={"user_id": "example-user", "age": 34},
     created_on_mention=True,
+    screen=lambda chunks, refuse: social_ids.screen(USERS, chunks, refuse),
     write=_write_users,
 )
 

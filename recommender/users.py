@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
+from django.conf import settings
 from django.db import connection, transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.dispatch import Signal
@@ -10,7 +11,8 @@ from django.dispatch import Signal
 from ppsr_party.privacy import people, removals
 from ppsr_party.records import queries, revisions, store
 from ppsr_party.records.tables import BadField
-from recommender.exchange import epochs, social_lists
+from recommender.exchange import social_lists
+from recommender.exchange.links import end_links, hand_over
 from recommender.models import Erasure, Exchange, Fact, Item, Member, User
 from recommender.scenarios import assignments
 from recommender.serving.exports import served_to
@@ -28,14 +30,10 @@ def sign_up(records: list[Any]) -> store.Outcome:
     """Stores the users, and starts an exchange for each one who is sent with a link."""
     if not (linked := _sent_with_link(records)):
         return store.write_records(USERS, records)
-    relinked = User.objects.filter(external_id__in=linked)
-    old_links = list(relinked.exclude(social_id="").values_list("social_id", flat=True))
     outcome = store.write_records(USERS, records)
-    if old_links:
-        epochs.note_unlinked(old_links)
     # One person signing up is waiting. A large batch is an import.
     priority = Priority.USER_WAITING if len(records) <= 10 else Priority.BACKLOG
-    social_lists.request(relinked, priority, insist=True)
+    social_lists.request(User.objects.filter(external_id__in=linked), priority, insist=True)
     return outcome
 
 
@@ -48,15 +46,14 @@ def _sent_with_link(records: list[Any]) -> list[str]:
 
 @transaction.atomic
 def erase(users: QuerySet[User], *, merged_into: str = "") -> int:
-    """Their rows, lists and place in the panel go now. `retention` sees to the models.
+    """Their rows, lists, links and place in the panel go now. `retention` sees to the models.
 
     What a merged user did lives on in the user that they were `merged_into`, so the models stay.
     """
     links = dict(users.values_list("external_id", "social_id"))
     removals.note("user", zip(links), heir=[merged_into] if merged_into else None)
     if count := people.erase(USERS, users, is_merge=bool(merged_into)):
-        # A member that another user shares holds both users' preferences, so it goes too.
-        epochs.remove_members(Member.objects.filter(social_id__in=links.values()))
+        end_links(set(links.values()) - {""})
         store.delete(FACTS, _facts_about(links.keys()))
         assignments.erase(links.keys())
         erased.send(User, user_ids=links.keys())
@@ -102,19 +99,33 @@ def merge(from_id: str, into_id: str) -> int:
     guest.answer_set.update(user=user)
     user.features = guest.features | user.features
     user.save(update_fields=["features"])
+    if guest.social_id and not user.social_id:
+        hand_over(guest, user)
     merged.send(User, from_id=from_id, into_id=into_id)
     erase(User.objects.filter(pk=guest.pk), merged_into=into_id)
     return moved
 
 
 def _facts_about(user_ids: Collection[str]) -> QuerySet[Fact]:
-    """In a fact, an id that is also an item's means the item."""
-    items = Item.objects.filter(external_id__in=user_ids).values_list("external_id", flat=True)
-    names = set(user_ids) - set(items)
-    return Fact.objects.filter(Q(head__in=names) | Q(tail__in=names))
+    """An id that is also an item's means the item, and no fact of the catalogue names a user."""
+    item_ids = Item.objects.values_list("external_id", flat=True)
+    names = set(user_ids) - set(item_ids.filter(external_id__in=user_ids))
+    is_of_an_item = Exists(item_ids.filter(external_id=OuterRef("head"))) | Exists(
+        item_ids.filter(external_id=OuterRef("tail"))
+    )
+    naming = Fact.objects.filter(Q(head__in=names) | Q(tail__in=names))
+    return naming.exclude(is_of_an_item, relation__in=settings.PPSR_CATALOGUE_RELATIONS)
 
 
-_EXCHANGE_FIELDS = ("reference", "social_id", "mu", "refusal_detail", "created_at", "expires_at")
+_EXCHANGE_FIELDS = (
+    "reference",
+    "social_id",
+    "mu",
+    "refusal_detail",
+    "created_at",
+    "expires_at",
+    "allowed_until",
+)
 
 
 def export(user: User) -> dict[str, Any]:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from django.utils.timesince import timesince
+
 from osn_provider import states
 from osn_provider.admin.partners import ChangeLimits, Renew
 from osn_provider.models import Epoch, Partner
@@ -10,6 +12,7 @@ from ppsr_party.console import attention
 from ppsr_party.console.admin import refusals
 from ppsr_party.console.attention import Concern, Step
 from ppsr_party.console.counts import Kind
+from ppsr_party.console.display import url_of
 from workers.models import Queue
 
 attention.queues.add(Queue.EXCHANGE)
@@ -32,6 +35,26 @@ def blocked_partners() -> Iterator[Concern]:
                     "It runs no exchange until it has paired with a renewed credential.",
                     Step.to(Renew, partner),
                 )
+            case PartnerState.RENEWED:
+                yield Concern(
+                    f"{partner} has not paired with its new credential.",
+                    "It runs no exchange and hears of no withdrawal until its operator has "
+                    "entered it. If the credential was lost, renew it again.",
+                    Step.to(Renew, partner),
+                )
+            case PartnerState.SILENT:
+                yield Concern(
+                    f"{partner} has not called for {timesince(partner.last_call_at, depth=1)}.",
+                    "It hears of no withdrawal meanwhile. Ask its operator, or revoke it if it "
+                    "has unpaired.",
+                    Step("See the partner", url_of(partner, "change", partner.pk)),
+                )
+            case PartnerState.UNAFFORDABLE:
+                yield Concern(
+                    f"The budget with {partner} is less than one sketch costs.",
+                    f"{partner.cost_and_budget} Everyone is refused until you lower μ or raise it.",
+                    Step.to(ChangeLimits, partner),
+                )
             case PartnerState.SPENT:
                 yield Concern(
                     f"{partner} has spent its quota.",
@@ -49,7 +72,8 @@ def refused_epochs() -> Iterator[Concern]:
         if name in partners:
             yield Concern(
                 f"An epoch of {name} was refused.",
-                f"{reason}. If your limits are the cause, change them and ask for a new epoch.",
+                f"{reason}. If your limits are the cause, change them. The partner tries again "
+                "by itself.",
                 Step.to(ChangeLimits, partners[name]),
             )
     serving = Epoch.objects.filter(state=Epoch.State.SERVING, partner__revoked_at=None).defer(

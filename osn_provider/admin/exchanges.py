@@ -96,7 +96,7 @@ class ChargeAdmin(ConsoleAdmin[Charge]):
 class EpochAdmin(ConsoleAdmin[Epoch]):
     menu = Menu(320, "Exchange", "groups")
     intro = "The panels that partners have sent. Only members who have a link are kept."
-    when_empty = "A paired partner sends one after it has trained a model."
+    when_empty = "A paired partner sends one once enough of its users have feedback."
     list_display = ["reference", "partner", "status", "because", "panel_size", "created_at"]
     fields = [
         "partner",

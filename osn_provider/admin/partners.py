@@ -24,6 +24,8 @@ LIMITS = [field for field in Partner._meta.fields if field.help_text]
 TONES: dict[PartnerState, Tone] = {
     PartnerState.ACTIVE: "good",
     PartnerState.NO_EPOCH: "busy",
+    PartnerState.NOT_CALLED: "busy",
+    PartnerState.RENEWED: "warning",
     PartnerState.PAUSED: "warning",
     PartnerState.SPENT: "warning",
 }
@@ -55,7 +57,10 @@ class Renew(Operation):
 
 
 class RevokePartner(Revoke):
-    explanation = "Its exchanges stop at once. Its links are kept, and renewing admits it again."
+    explanation = (
+        "Its exchanges stop at once, and it deletes its social lists after a day. "
+        "Its links are kept, and renewing admits it again."
+    )
 
     def perform(self, **values: Any) -> str:
         partners.revoke(Partner.objects.filter(pk=self.row.pk))
@@ -84,6 +89,10 @@ def _status(partner: Partner) -> str:
     return display.badge(state, TONES.get(state, "bad"))
 
 
+def _last_call(partner: Partner) -> str:
+    return display.relative(partner.last_call_at) if partner.last_call_at else display.NOTHING
+
+
 @admin.register(Partner)
 class PartnerAdmin(CredentialAdmin[Partner]):
     menu = Menu(300, "Exchange", "handshake")
@@ -91,13 +100,16 @@ class PartnerAdmin(CredentialAdmin[Partner]):
     when_empty = "Add a recommender to give it a credential."
     operations = [AddPartner]
     row_operations = [ChangeLimits, Renew, RevokePartner]
-    list_display = fields = ("name", "status", "starts_with", "usage", "created_at")
+    list_display = fields = ("name", "status", "last_call", "starts_with", "usage", "created_at")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Partner]:
         return states.with_usage(super().get_queryset(request))
 
     def status(self, holder: Partner) -> str:
         return _status(holder)
+
+    def last_call(self, partner: Partner) -> str:
+        return _last_call(partner)
 
     @admin.display(description="exchanges this period")
     def usage(self, partner: Partner) -> str:
@@ -126,9 +138,9 @@ class PartnerAdmin(CredentialAdmin[Partner]):
 @dashboard.card("osn_provider.view_partner", position=10)
 def partner_list() -> Card:
     rows = [
-        [display.link_to(partner), _status(partner), _usage(partner)]
+        [display.link_to(partner), _status(partner), _last_call(partner), _usage(partner)]
         for partner in states.with_usage(Partner.objects.order_by("name"))[:20]
     ]
-    headers = ["Partner", "Status", "Exchanges this period"]
+    headers = ["Partner", "Status", "Last call", "Exchanges this period"]
     table = display.table(headers, rows, empty=PartnerAdmin.when_empty)
     return Card("Partners", table, display.url_of(Partner, "changelist"), wide=True)

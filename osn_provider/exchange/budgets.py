@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -10,9 +10,6 @@ from django.utils import timezone
 from osn_provider.exchange import panels
 from osn_provider.models import Charge, Partner
 from ppsr.exchange.messages import Refusal
-
-# Rounding must not refuse the last sketch that fits.
-_ROUNDING = 1 + 1e-9
 
 
 def counted(partner: Partner) -> QuerySet[Charge]:
@@ -44,18 +41,24 @@ def charge(partner: Partner, account_ids: Sequence[str]) -> list[Refusal | None]
     return refusals
 
 
+def refusal_of_everyone(partner: Partner) -> Refusal | None:
+    """None unless μ is too large for even an unspent budget."""
+    if partner.affords(partner.mu**2):
+        return None
+    return Refusal("budget_too_small", partner.cost_and_budget)
+
+
 def _refusal(partner: Partner, charges: Sequence[Charge]) -> Refusal | None:
     """None if one more sketch fits. `charges` are oldest first."""
-    excess = (
-        sum(each.amount for each in charges) + partner.mu**2 - partner.target_budget * _ROUNDING
-    )
-    if excess <= 0:
+    total = sum(each.amount for each in charges) + partner.mu**2
+    if partner.affords(total):
         return None
-    detail = f"One target's budget is {partner.target_budget:g} in {partner.budget_days} days"
-    for each in charges:
-        if (excess := excess - each.amount) <= 0:
-            retry_at: datetime = each.created_at + timedelta(days=partner.budget_days)
-            return Refusal(
-                "target_budget", f"{detail}. Ask again after {retry_at:%Y-%m-%d}.", retry_at
-            )
-    return Refusal("target_budget", f"{detail}, which is less than one sketch costs.")
+    if refusal := refusal_of_everyone(partner):
+        return refusal
+    for lapsing in charges:
+        total -= lapsing.amount
+        if partner.affords(total):
+            break
+    retry_at = lapsing.created_at + timedelta(days=partner.budget_days)
+    detail = f"One target's budget is {partner.target_budget:g} in {partner.budget_days} days."
+    return Refusal("target_budget", f"{detail} Ask again after {retry_at:%Y-%m-%d}.", retry_at)

@@ -33,7 +33,6 @@ def weigh_panel(lease: Lease, exchange_id: int) -> None:
         )
         with lease.finishing():
             Exchange.objects.filter(pk=exchange_id).update(key=key, weighed=reply.encode())
-            intake.conversation(exchange).sent(reply)
 
 
 def rank_slots(lease: Lease, exchange_id: int) -> None:
@@ -49,7 +48,6 @@ def rank_slots(lease: Lease, exchange_id: int) -> None:
             ranked = Exchange.objects.filter(pk=exchange_id)
             expiry = Now() + timedelta(days=reply.keep_days)
             ranked.update(ranking=reply.encode(), list_expires_at=expiry, slots=None, key=None)
-            intake.conversation(exchange).sent(reply)
 
 
 @contextmanager

@@ -19,7 +19,7 @@ from osn_provider.models import Exchange, Link, Partner
 from ppsr.exchange import messages
 from ppsr.exchange.terms import Method
 from ppsr_party.api.problems import Problem
-from ppsr_party.privacy.audit_log import Conversation, log_message
+from ppsr_party.privacy.audit_log import Conversation
 from workers import jobs
 from workers.models import Job, Priority, Queue
 
@@ -29,9 +29,21 @@ RANK_JOB = "rank"
 FAILED = "The provider could not do this step. Its admin says why."
 
 
-def conversation(exchange: Exchange) -> Conversation:
-    account = exchange.link.account_id if exchange.link else None
-    return Conversation(exchange.partner.name, exchange.reference, account)
+def conversations(
+    partner: Partner, reference: UUID | None, message: messages.Message
+) -> list[Conversation]:
+    """Where a message belongs in the log: under each exchange that it names, with its account."""
+    if isinstance(message, messages.Targets):
+        named = [(target.exchange, target.social_id) for target in message.targets]
+        links = partner.link_set.filter(social_id__in=[social_id for _, social_id in named])
+        accounts = dict(links.values_list("social_id", "account"))
+        return [Conversation(partner.name, exchange, accounts.get(id_)) for exchange, id_ in named]
+    links = partner.link_set.none()
+    if isinstance(message, messages.Open):
+        links = partner.link_set.filter(social_id=message.social_id)
+    elif isinstance(message, messages.Slots):
+        links = partner.link_set.filter(exchange__partner=partner, exchange__reference=reference)
+    return [Conversation(partner.name, reference, links.values_list("account", flat=True).first())]
 
 
 @transaction.atomic
@@ -44,7 +56,6 @@ def accept_targets(*, partner: Partner, message: messages.Targets) -> dict[UUID,
         for exchange in started:
             exchange.job = job
         Exchange.objects.bulk_create(started)
-        log_message("received", message, map(conversation, started))
     return refused
 
 
@@ -60,7 +71,6 @@ def accept_open(*, partner: Partner, reference: UUID, message: messages.Open) ->
         return exchange
     (exchange,) = started
     exchange.save()
-    conversation(exchange).received(message)
     exchange.job = jobs.enqueue(WEIGH_JOB, queue=Queue.EXCHANGE, exchange_id=exchange.pk)
     exchange.save(update_fields=["job"])
     return exchange
@@ -123,7 +133,6 @@ def accept_slots(*, partner: Partner, reference: UUID, message: messages.Slots) 
     _require_unexpired(exchange)
     if exchange.key_id is None:
         raise Problem(409, "out_of_order", "That exchange has not been weighed.")
-    conversation(exchange).received(message)
     exchange.slots, exchange.slots_digest, exchange.weighed = slots, digest, None
     exchange.job = jobs.enqueue(RANK_JOB, queue=Queue.EXCHANGE, exchange_id=exchange.pk)
     exchange.save(update_fields=["slots", "slots_digest", "weighed", "job"])
@@ -132,25 +141,21 @@ def accept_slots(*, partner: Partner, reference: UUID, message: messages.Slots) 
 
 def answers(
     partner: Partner, targets: Sequence[messages.Target], refused: dict[UUID, Problem]
-) -> list[tuple[Conversation, messages.Sum | messages.Refusal]]:
-    """What is stored for each target, once its job has ended, and where to log it."""
+) -> list[messages.Sum | messages.Refusal]:
+    """What is stored for each target, once its job has ended."""
     stored = Exchange.objects.filter(partner=partner, reference__in=[t.exchange for t in targets])
-    exchanges = {each.reference: each for each in stored.select_related("partner", "link")}
-    found: list[tuple[Conversation, messages.Sum | messages.Refusal]] = []
+    exchanges = {each.reference: each for each in stored}
+    found: list[messages.Sum | messages.Refusal] = []
     for target in targets:
         exchange, problem = exchanges.get(target.exchange), refused.get(target.exchange)
-        if problem or exchange is None or exchange.link is None:
+        if problem or exchange is None or exchange.link_id is None:
             problem = problem or not_linked()
-            log = Conversation(partner.name, target.exchange)
-            found.append((log, messages.Refusal(problem.code, str(problem))))
+            found.append(messages.Refusal(problem.code, str(problem)))
         elif exchange.sketch is not None:
-            answer = msgspec.json.decode(exchange.sketch, type=messages.Sum)
-            found.append((conversation(exchange), answer))
+            found.append(msgspec.json.decode(exchange.sketch, type=messages.Sum))
         else:
             code, detail = exchange.refusal or "failed", exchange.refusal_detail or FAILED
-            found.append(
-                (conversation(exchange), messages.Refusal(code, detail, exchange.retry_at))
-            )
+            found.append(messages.Refusal(code, detail, exchange.retry_at))
     return found
 
 
@@ -159,7 +164,7 @@ def not_linked() -> Problem:
 
 
 def _exchanges(partner: Partner) -> QuerySet[Exchange]:
-    theirs = Exchange.objects.filter(partner=partner).select_related("partner", "link")
+    theirs = Exchange.objects.filter(partner=partner).select_related("link")
     return theirs.defer("weighed", "slots", "ranking", "sketch")
 
 

@@ -20,7 +20,6 @@ from ppsr.exchange.terms import Method
 from ppsr.exchange.weights import weigh
 from ppsr_party.api.problems import Problem
 from ppsr_party.privacy import keyring
-from ppsr_party.privacy.audit_log import Conversation
 from ppsr_party.privacy.models import Key
 from ppsr_party.privacy.people import SOCIAL_ID_DIGEST
 from ppsr_party.records.revisions import read_array
@@ -49,6 +48,13 @@ def serving(partner: Partner, reference: UUID, method: Method) -> Epoch:
         raise Problem(404, "unknown_epoch", "That epoch is not in service. Offer another.")
     check_size(partner, method, epoch.panel_size, epoch.modulus)
     return epoch
+
+
+def check_method(partner: Partner, method: str) -> None:
+    """Raises unless the partner may use that method."""
+    if method != partner.allowed_method:
+        detail = f"Only the method {partner.allowed_method} is allowed."
+        raise Problem(422, "method_forbidden", detail)
 
 
 def check_size(partner: Partner, method: Method, members: int, modulus: bytes | memoryview) -> None:
@@ -117,7 +123,7 @@ def answer_notices(*, partner: Partner, notices: messages.Notices) -> messages.W
     linked = Link.objects.filter(partner=partner).annotate(digest=SOCIAL_ID_DIGEST)
     if linked_again := set(linked.filter(digest__in=links).values_list("digest", flat=True)):
         withdrawals.filter(digest__in=linked_again).delete()
-    reply = messages.Withdrawals(
+    return messages.Withdrawals(
         version=2,
         signer=bytes(keyring.current(Key.Purpose.IDENTITY).public),
         partner=partner.pk,
@@ -125,12 +131,6 @@ def answer_notices(*, partner: Partner, notices: messages.Notices) -> messages.W
         links=sorted(links - linked_again),
         refusing=_refusing(partner),
     )
-    # Empty ones say nothing, and would fill the log.
-    if notices.departed or notices.dropped or notices.unlinked:
-        Conversation(partner.name).received(notices)
-    if reply.exchanges or reply.links:
-        Conversation(partner.name).sent(reply)
-    return reply
 
 
 def _refusing(partner: Partner) -> Literal["", "agreement_expired", "partner_quota"]:

@@ -31,9 +31,7 @@ _BASES, _KEY = "bases", "key"
 
 @transaction.atomic
 def accept_offer(*, partner: Partner, reference: UUID, offer: messages.Offer) -> Job | None:
-    if offer.method != partner.allowed_method:
-        detail = f"Only the method {partner.allowed_method} is allowed."
-        raise Problem(422, "method_forbidden", detail)
+    panels.check_method(partner, offer.method)
     panels.check_size(partner, offer.method, offer.panel_size, offer.modulus)
     terms = {"panel_size": offer.panel_size, "modulus": offer.modulus, "method": offer.method}
     is_direct = offer.method == Method.DIRECT

@@ -1,27 +1,31 @@
 """The routes that partners call. A step that takes long is answered 202, and asked again."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import cast
 from uuid import UUID
 
+from django.contrib.auth.models import AnonymousUser
 from django.http import HttpResponse
 from django.urls import path
+from rest_framework.exceptions import AuthenticationFailed
 from rest_framework.permissions import BasePermission
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from osn_provider.exchange import intake, panels, uploads
+from osn_provider import consent, partners
+from osn_provider.exchange import intake, outlook, panels, uploads
 from osn_provider.models import Exchange, Partner
 from ppsr.exchange import messages
 from ppsr.exchange.identity import certify_bases
 from ppsr.exchange.terms import ExchangeError
+from ppsr_party.api.models import Credential
 from ppsr_party.api.problems import Problem
 from ppsr_party.api.requests import BearerAuthentication, read_body
 from ppsr_party.console import counts
 from ppsr_party.console.counts import Kind
-from ppsr_party.privacy import keyring
+from ppsr_party.privacy import audit_log, keyring
 from ppsr_party.privacy.audit_log import Conversation, log_message
 from ppsr_party.privacy.refusals import in_words
 from workers import jobs
@@ -30,36 +34,61 @@ from workers.models import Job
 WAIT_SECONDS = 10
 
 
+class CredentialRenewed(AuthenticationFailed):
+    default_code = "credential_renewed"
+    default_detail = "That credential was revoked when a newer one was issued."
+
+
 class PartnerAuthentication(BearerAuthentication):
     holder = Partner
+
+    def authenticate(self, request: Request) -> tuple[AnonymousUser, Credential]:
+        try:
+            return super().authenticate(request)
+        except AuthenticationFailed:
+            # A partner that is only waiting for its new credential may keep its lists.
+            secret = request.headers.get("Authorization", "").partition(" ")[2]
+            if partners.was_renewed(secret.strip()):
+                raise CredentialRenewed from None
+            raise
 
 
 class PartnerView(APIView):
     authentication_classes = [PartnerAuthentication]
     permission_classes: list[type[BasePermission]] = []
     schema = None
+    # A link must be able to end after the agreement has.
+    needs_agreement = True
+    # Where this request is logged, once its message has been read.
+    logs: Sequence[Conversation] = ()
 
     @property
     def partner(self) -> Partner:
         return cast(Partner, self.request.auth)
 
-    @property
-    def log(self) -> Conversation:
-        return Conversation(self.partner.name, self.kwargs.get("reference"))
-
-    def check_permissions(self, request: Request) -> None:
-        if self.partner.has_expired:
-            raise Problem(403, "agreement_expired", "The agreement with this partner has ended.")
-
     def read(self, kind: type[messages.AnyMessage]) -> messages.AnyMessage:
         return messages.decode(kind, read_body(self.request, kind.LIMIT))
+
+    def receive(self, kind: type[messages.AnyMessage]) -> messages.AnyMessage:
+        """Logs the message before anything can refuse it, as the partner did when it sent it."""
+        message = self.read(kind)
+        self.logs = intake.conversations(self.partner, self.kwargs.get("reference"), message)
+        log_message("received", message, self.logs)
+        if self.needs_agreement and self.partner.has_expired:
+            raise Problem(403, "agreement_expired", "The agreement with this partner has ended.")
+        return message
+
+    def send(self, reply: messages.Message) -> HttpResponse:
+        log_message("sent", reply, self.logs)
+        return _respond(reply.encode())
 
     def handle_exception(self, exc: Exception) -> Response:
         if isinstance(exc, ExchangeError):
             exc = Problem(400, "bad_message", str(exc))
         if isinstance(exc, Problem) and exc.status < 500:
-            # Not the words, which may quote the message.
-            self.log.note("refused", code=exc.code, status=exc.status)
+            for log in self.logs or [Conversation(self.partner.name, self.kwargs.get("reference"))]:
+                # Not the words, which may quote the message.
+                log.note("refused", code=exc.code)
             is_upload = "/epochs/" in self.request.path and exc.status == 422
             self.count([exc.code], Kind.EPOCH if is_upload else Kind.EXCHANGE)
         return super().handle_exception(exc)
@@ -71,7 +100,7 @@ class PartnerView(APIView):
 
 class OfferView(PartnerView):
     def put(self, request: Request, reference: UUID) -> HttpResponse:
-        offer = self.read(messages.Offer)
+        offer = self.receive(messages.Offer)
         if not _is_checked(
             uploads.accept_offer(partner=self.partner, reference=reference, offer=offer)
         ):
@@ -80,42 +109,36 @@ class OfferView(PartnerView):
             raise Problem(404, "unknown_epoch", "That epoch has been replaced.")
         key = epoch.bases
         bases = certify_bases(keyring.open_identity(), bytes(key.public)) if key else None
-        reply = messages.Acceptance(version=2, chunk_size=epoch.chunk_size, bases=bases)
-        self.log.received(offer)
-        self.log.sent(reply)
-        return _respond(reply.encode())
+        return self.send(messages.Acceptance(version=2, chunk_size=epoch.chunk_size, bases=bases))
 
 
 class KeyProofView(PartnerView):
     def put(self, request: Request, reference: UUID) -> HttpResponse:
-        proof = self.read(messages.KeyProof)
+        proof = self.receive(messages.KeyProof)
         job = uploads.accept_key_proof(partner=self.partner, reference=reference, proof=proof)
-        self.log.received(proof)
         return HttpResponse(status=204 if _is_checked(job) else 202)
 
 
 class MembersView(PartnerView):
     def put(self, request: Request, reference: UUID, chunk: int) -> HttpResponse:
-        members = self.read(messages.Members)
+        members = self.receive(messages.Members)
         job = uploads.accept_members(
             partner=self.partner, reference=reference, chunk=chunk, members=members
         )
-        self.log.received(members)
         return HttpResponse(status=204 if _is_checked(job) else 202)
 
 
 class ActivationView(PartnerView):
     def put(self, request: Request, reference: UUID) -> HttpResponse:
-        activation = self.read(messages.Activation)
+        self.receive(messages.Activation)
         uploads.activate(partner=self.partner, reference=reference)
-        self.log.received(activation)
         counts.dismiss(counts.of_last_day(Kind.EPOCH).filter(sender=self.partner.name))
         return HttpResponse(status=204)
 
 
 class SketchesView(PartnerView):
     def put(self, request: Request) -> HttpResponse:
-        message = self.read(messages.Targets)
+        message = self.receive(messages.Targets)
         refused = intake.accept_targets(partner=self.partner, message=message)
         asked = self.partner.exchange_set.filter(
             reference__in=[t.exchange for t in message.targets]
@@ -125,42 +148,67 @@ class SketchesView(PartnerView):
         ):
             if _finished(job_id) is None:
                 return HttpResponse(status=202)
-        found = intake.answers(self.partner, message.targets, refused)
-        reply = messages.Sketches(version=2, answers=[answer for _, answer in found])
-        log_message("sent", reply, [log for log, _ in found])
-        for log, answer in found:
-            if isinstance(answer, messages.Refusal):
-                log.note("refused", code=answer.code)
-        codes = [getattr(answer, "code", "") for answer in reply.answers]
+        answers = intake.answers(self.partner, message.targets, refused)
+        response = self.send(messages.Sketches(version=2, answers=answers))
+        audit_log.note_refusals("refused", answers, self.logs)
+        codes = [getattr(answer, "code", "") for answer in answers]
         self.count(filter(None, codes))
         self.count((code for code in codes if not code), Kind.ANSWERED)
-        return _respond(reply.encode())
+        return response
 
 
-class OpenView(PartnerView):
+class DirectView(PartnerView):
+    def send_stored(
+        self, exchange: Exchange, column: str, kind: type[messages.Message]
+    ) -> HttpResponse:
+        if (body := _stored_reply(exchange, column)) is None:
+            return HttpResponse(status=202)
+        log_message("sent", messages.decode(kind, body), self.logs)
+        return _respond(body)
+
+
+class OpenView(DirectView):
     def put(self, request: Request, reference: UUID) -> HttpResponse:
-        message = self.read(messages.Open)
+        message = self.receive(messages.Open)
         exchange = intake.accept_open(partner=self.partner, reference=reference, message=message)
-        return _stored_reply(exchange, "weighed")
+        return self.send_stored(exchange, "weighed", messages.Weights)
 
 
-class RankView(PartnerView):
+class RankView(DirectView):
     def put(self, request: Request, reference: UUID) -> HttpResponse:
-        message = self.read(messages.Slots)
+        message = self.receive(messages.Slots)
         exchange = intake.accept_slots(partner=self.partner, reference=reference, message=message)
-        reply = _stored_reply(exchange, "ranking")
+        reply = self.send_stored(exchange, "ranking", messages.Ranking)
         if reply.status_code == 200:
             self.count([""], Kind.ANSWERED)
         return reply
 
 
 class NoticesView(PartnerView):
-    def check_permissions(self, request: Request) -> None:
-        """Withdrawals must still cross after the agreement has ended."""
+    def put(self, request: Request) -> HttpResponse:
+        # The notices come before any other call, so they stand for them all.
+        partners.note_call(self.partner)
+        notices, log = self.read(messages.Notices), Conversation(self.partner.name)
+        if notices.has_news:
+            log.received(notices)
+        reply = panels.answer_notices(partner=self.partner, notices=notices)
+        if reply.has_news:
+            log.sent(reply)
+        return _respond(reply.encode())
+
+
+class EndingsView(PartnerView):
+    needs_agreement = False
 
     def put(self, request: Request) -> HttpResponse:
-        message = self.read(messages.Notices)
-        return _respond(panels.answer_notices(partner=self.partner, notices=message).encode())
+        consent.end_for_partner(self.partner, self.receive(messages.Endings).links)
+        return HttpResponse(status=204)
+
+
+class OutlookView(PartnerView):
+    def put(self, request: Request) -> HttpResponse:
+        refusal = outlook.refusal_of(self.partner, self.read(messages.Inquiry).about)
+        return _respond(messages.Outlook(version=2, refusal=refusal).encode())
 
 
 def _finished(job_id: int) -> Job | None:
@@ -186,10 +234,11 @@ def _is_checked(step: Job | None) -> bool:
     return True
 
 
-def _stored_reply(exchange: Exchange, column: str) -> HttpResponse:
+def _stored_reply(exchange: Exchange, column: str) -> bytes | None:
+    """None while its job is still at work."""
     job = None
     if exchange.job_id and (job := _finished(exchange.job_id)) is None:
-        return HttpResponse(status=202)
+        return None
     stored = Exchange.objects.values_list(column, "link", "refusal", "refusal_detail")
     reply, link, refusal, detail = stored.get(pk=exchange.pk)
     if link is None:
@@ -197,7 +246,7 @@ def _stored_reply(exchange: Exchange, column: str) -> HttpResponse:
     if refusal:
         raise Problem(422, refusal, detail)
     if reply is not None:
-        return _respond(reply)
+        return bytes(reply)
     if job and job.state == Job.State.FAILED:
         raise Problem(422, "failed", intake.FAILED)
     raise Problem(409, "out_of_order", "That exchange has moved past this step.")
@@ -216,4 +265,6 @@ urlpatterns = [
     path("exchanges/<uuid:reference>", OpenView.as_view()),
     path("exchanges/<uuid:reference>/ranking", RankView.as_view()),
     path("notices", NoticesView.as_view()),
+    path("endings", EndingsView.as_view()),
+    path("outlook", OutlookView.as_view()),
 ]

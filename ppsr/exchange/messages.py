@@ -181,6 +181,11 @@ class Notices(Message, frozen=True, kw_only=True):
     dropped: References
     unlinked: Digests
 
+    @property
+    def has_news(self) -> bool:
+        """Those without news cross every minute, so neither party logs them."""
+        return bool(self.departed or self.dropped or self.unlinked)
+
 
 class Withdrawals(Message, frozen=True, kw_only=True):
     """To the recommender, in reply: who has withdrawn consent."""
@@ -195,6 +200,32 @@ class Withdrawals(Message, frozen=True, kw_only=True):
     links: Digests
     # The code that any exchange would be refused with now, so that the partner's console can tell.
     refusing: Literal["", "agreement_expired", "partner_quota"] = ""
+
+    @property
+    def has_news(self) -> bool:
+        """As for `Notices`."""
+        return bool(self.exchanges or self.links)
+
+
+class Endings(Message, frozen=True, kw_only=True):
+    """To the provider: the SHA-256 of each social id that the recommender has given up."""
+
+    LIMIT: ClassVar[int] = 2**17
+
+    links: Digests
+
+
+class Inquiry(Message, frozen=True, kw_only=True):
+    """To the provider, every minute. It changes nothing, and neither party logs it."""
+
+    # The epoch in service, or the offer that a new epoch would start with.
+    about: UUID | Offer
+
+
+class Outlook(Message, frozen=True, kw_only=True):
+    """To the recommender, in reply: why that offer, or any exchange on that epoch, would fail."""
+
+    refusal: Refusal | None
 
 
 AnyMessage = TypeVar("AnyMessage", bound=Message)

@@ -11,7 +11,7 @@ import msgspec
 from django.conf import settings
 from django.db.models.functions import Now
 
-from ppsr.exchange.messages import CertifiedBases, CertifiedKey, Message
+from ppsr.exchange.messages import CertifiedBases, CertifiedKey, Message, Refusal, Sum
 from ppsr_party.privacy.models import AuditEntry
 
 
@@ -58,6 +58,15 @@ def log_message(verb: str, message: Message, conversations: Iterable[Conversatio
     AuditEntry.objects.bulk_create(
         AuditEntry(event=event, details=details, **vars(each)) for each in conversations
     )
+
+
+def note_refusals(
+    event: str, answers: Iterable[Sum | Refusal], conversations: Iterable[Conversation]
+) -> None:
+    """Logs the code of each refusal among the answers, in its own exchange's conversation."""
+    for answer, conversation in zip(answers, conversations, strict=True):
+        if isinstance(answer, Refusal):
+            conversation.note(event, code=answer.code)
 
 
 def _described(name: str, value: Any) -> Any:

@@ -2,11 +2,13 @@
 
 _WORDS = {
     "agreement_expired": "The agreement has ended",
-    "authentication_failed": "The credential is revoked or replaced",
+    "authentication_failed": "The credential is revoked or unknown",
     "bad_message": "The message was malformed",
     "bad_proof": "A proof did not hold",
     "bad_reply": "The provider's reply did not pass its checks",
+    "budget_too_small": "The budget is less than one sketch costs",
     "changed": "It was sent again with other contents",
+    "credential_renewed": "The credential has been renewed",
     "epsilon": "It would pass the limit on ε",
     "expired": "It took too long",
     "failed": "The provider's job failed",

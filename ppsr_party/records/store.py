@@ -14,7 +14,7 @@ from django.db import models, transaction
 from ppsr_party import batching
 from ppsr_party.records import queries, revisions
 from ppsr_party.records.faults import BadRecords, Faults
-from ppsr_party.records.tables import BadField, Field, Row, Table
+from ppsr_party.records.tables import BadField, Field, Numbered, Row, Table
 
 # A chunk holds a whole API batch, and bounds the memory that a file takes.
 CHUNK_ROWS = 10_000
@@ -31,8 +31,6 @@ _KEYS = """
         FOR KEY SHARE
     ) AS found
 """
-
-Numbered = list[tuple[int, Row]]
 
 
 @dataclass(frozen=True)
@@ -129,7 +127,11 @@ class _Writer:
 
     def write(self) -> Outcome:
         write = self.table.write or self._upsert
-        self.outcome.created, self.outcome.updated = write(self._ready_chunks())
+        chunks: Iterable[Numbered] = self._ready_chunks()
+        if self.table.screen:
+            chunks = self.table.screen(chunks, self._refuse)
+        rows = ([row for _, row in chunk] for chunk in chunks)
+        self.outcome.created, self.outcome.updated = write(rows)
         return self.outcome
 
     def _upsert(self, chunks: Iterable[list[Row]]) -> tuple[int, int]:
@@ -139,8 +141,8 @@ class _Writer:
             revisions.advance_to(self.table.topic, stamp)
         return sum(created for created, _ in counts), sum(updated for _, updated in counts)
 
-    def _ready_chunks(self) -> Iterator[list[Row]]:
-        ready: list[Row] = []
+    def _ready_chunks(self) -> Iterator[Numbered]:
+        ready: Numbered = []
         for chunk in _chunks(self._clean_rows()):
             if sum(map(len, self.known.values())) > REMEMBERED_IDS:
                 self.known.clear()
@@ -153,7 +155,7 @@ class _Writer:
             merged = self._merge_repeats(chunk)
             if self.table.unique:
                 merged = self._without_clashes(merged, self.table.by_name[self.table.unique])
-            ready = [row for _, row in merged]
+            ready = merged
         if ready:
             yield ready
 

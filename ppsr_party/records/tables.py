@@ -16,6 +16,9 @@ Record = dict[str, Any]
 Row = dict[str, Any]
 # Of the table's own model, which differs from table to table.
 Rows = models.QuerySet[Any]
+# Rows, each with its line or index.
+Numbered = list[tuple[int, Row]]
+Refuse = Callable[[int, "BadField"], None]
 
 
 class BadField(ValueError):
@@ -84,6 +87,8 @@ class Table:
     derived: tuple[str, ...] = ()
     # A field other than the key that no two rows may share, in any scope.
     unique: str = ""
+    # Stands between a batch's chunks and `write`. It may refuse rows, or hold them back for later.
+    screen: Callable[[Iterable[Numbered], Refuse], Iterable[Numbered]] | None = None
     # Writes a batch's chunks in place of `store.upsert`, and counts the rows created and changed.
     write: Callable[[Iterable[list[Row]]], tuple[int, int]] | None = None
     # For a subclass: more fields that cannot be edited, and schemas that differ in a `page`.

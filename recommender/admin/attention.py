@@ -16,8 +16,8 @@ from ppsr_party.records import revisions
 from recommender.admin.exchanges import Renew
 from recommender.admin.pairing import ChangeLimits, Pair, Pairing
 from recommender.admin.training import Train, Unpin
-from recommender.exchange import budget, epochs, pairing
-from recommender.models import Epoch, Feedback, ModelVersion, Provider, Schedule
+from recommender.exchange import budget, epochs, groups, pairing
+from recommender.models import Epoch, Feedback, ModelVersion, Provider, Schedule, User
 from recommender.tables import CATALOGUE, PEOPLE
 from recommender.training import schedule
 from workers.models import Job, Queue
@@ -72,15 +72,31 @@ def pairing_and_epoch() -> Iterator[Concern]:
         return
     state = pairing.state_of(provider)
     if state.advice:
-        step = Step("See the pairing", reverse("admin:pairing"))
-        step = Step.to(Pair, Pairing) if state.needs_credential else step
+        step = Step.to(Pair, Pairing) if state.needs_credential else _see_the_pairing()
         yield Concern(state.headline, f"No new social list is made. {state.advice}", step)
         return
     yield from _spent_epsilon(provider)
+    if not epochs.is_being_frozen():
+        yield from _unusable_epoch()
+
+
+def _unusable_epoch() -> Iterator[Concern]:
     newest = Epoch.objects.only("state", "refusal").order_by("pk").last()
-    if newest and newest.state == Epoch.State.REFUSED and not epochs.is_being_frozen():
-        advice = f"{newest.refusal} Once that is mended, start a new one."
+    if newest is None:
+        # A shop that has linked nobody is not waiting for an epoch.
+        if User.objects.exclude(social_id="").exists() and (reason := groups.why_no_epoch()):
+            advice = f"{reason} Linked users get no social list until then. One starts by itself."
+            yield Concern("No epoch can be formed yet.", advice, _see_the_pairing())
+    elif newest.state == Epoch.State.REFUSED:
+        advice = f"{newest.refusal} It is tried again by itself once that is mended."
         yield Concern("The newest epoch was refused.", advice, Step.to(Renew, Epoch))
+    elif newest.refusal:
+        advice = f"{newest.refusal} No new social list is made until that is mended."
+        yield Concern("The provider refuses every exchange.", advice, _see_the_pairing())
+
+
+def _see_the_pairing() -> Step:
+    return Step("See the pairing", reverse("admin:pairing"))
 
 
 def _spent_epsilon(provider: Provider) -> Iterator[Concern]:

@@ -4,6 +4,7 @@ from typing import Any
 
 from django.conf import settings
 from django.contrib import admin
+from django.core.exceptions import ValidationError
 from django.db.models import Exists, F, Q, QuerySet
 from django.db.models.functions import Now
 from django.http import HttpRequest
@@ -14,7 +15,7 @@ from ppsr_party.console.lists import ConsoleAdmin, StatefulAdmin
 from ppsr_party.console.pages import Operation
 from ppsr_party.privacy.admin import log_link, rotation
 from ppsr_party.privacy.refusals import in_words
-from recommender.exchange import epochs, freezing
+from recommender.exchange import epochs, freezing, groups, lifetimes
 from recommender.models import Epoch, Exchange, Provider
 
 
@@ -24,6 +25,7 @@ class ExchangeAdmin(StatefulAdmin[Exchange]):
     intro = "Each linked user's latest exchange with the provider."
     when_empty = "One starts when a linked user signs up or first asks for a list."
     states = {
+        "set aside": ("warning", lifetimes.IS_SET_ASIDE),
         "expired": ("plain", Q(expires_at__lte=Now())),
         "ready": ("good", Q(items__isnull=False)),
         "refused": ("warning", ~Q(refusal="")),
@@ -42,6 +44,7 @@ class ExchangeAdmin(StatefulAdmin[Exchange]):
         "created_at",
         "messages",
         "expires_at",
+        "allowed_until",
         "job",
         "last_error",
     ]
@@ -68,6 +71,8 @@ class Renew(Operation):
     explanation = "Freezes the panel as it is now. The old epoch serves until the new is complete."
 
     def perform(self, **values: Any) -> str:
+        if reason := groups.why_no_epoch():
+            raise ValidationError(reason)
         epochs.renew()
         return "The new epoch is queued."
 
@@ -88,6 +93,8 @@ def progress_of(epoch: Epoch, *, is_paired: bool) -> str:
         return display.badge("waits for a working pairing", "warning")
     if epoch.state == Epoch.State.SERVING and epoch.method != settings.PPSR_EXCHANGE_METHOD:
         return display.badge("of another method", "warning")
+    if epoch.state == Epoch.State.SERVING and epoch.refusal:
+        return display.badge("refused", "bad")
     if epoch.state == Epoch.State.UPLOADING:
         caption = f"{epoch.uploaded:,} of {epoch.panel_size:,} members sent"
         return display.bar(epoch.uploaded, caption, of=epoch.panel_size)
@@ -99,7 +106,7 @@ def progress_of(epoch: Epoch, *, is_paired: bool) -> str:
 class EpochAdmin(ConsoleAdmin[Epoch]):
     menu = Menu(320, "Exchange", "groups")
     intro = "A frozen panel of linked users, whose tastes the exchanges draw on."
-    when_empty = "Training makes one once linked users have given feedback."
+    when_empty = "One starts by itself once enough users have given feedback, and some are linked."
     operations = [Renew]
     deferred = ["candidates", "bases"]
     list_display = ["reference", "status", "method", "panel_size", "created_at"]

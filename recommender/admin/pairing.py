@@ -6,6 +6,8 @@ from django import forms
 from django.conf import settings
 from django.db import transaction
 from django.db.models.functions import Now
+from django.http import HttpResponse
+from django.template.defaultfilters import pluralize
 from django.urls import reverse
 
 from ppsr.exchange.terms import Method
@@ -14,10 +16,14 @@ from ppsr_party.console.display import Card, Menu
 from ppsr_party.console.pages import ChangeSettings, Operation
 from ppsr_party.privacy import audit_log
 from recommender.admin.exchanges import progress_of
-from recommender.exchange import budget, pairing
-from recommender.models import Epoch, Exchange, Provider
+from recommender.exchange import budget, groups, lifetimes, pairing
+from recommender.models import EndedLink, Epoch, Exchange, Provider
 
 UNPAIRED = "Not paired. Lists are made from this recommender's own data alone."
+LISTS = {
+    pairing.Lists.KEEP.value: "It is the same partner. Keep the lists.",
+    pairing.Lists.DELETE.value: "It is another partner. Delete the lists.",
+}
 
 
 class PairForm(forms.Form):
@@ -25,6 +31,10 @@ class PairForm(forms.Form):
     credential = forms.CharField(
         widget=forms.PasswordInput({"autocomplete": "new-password"}),
         help_text="What the provider showed when it added you as a partner. It is not shown again.",
+    )
+    # Shown only once pairing has found that it must ask.
+    lists = forms.ChoiceField(
+        label="Social lists", choices=LISTS, required=False, widget=forms.HiddenInput
     )
 
 
@@ -37,6 +47,16 @@ class Pair(Operation):
     def get_initial(self) -> dict[str, Any]:
         provider = pairing.current()
         return {"url": provider.url} if provider else {}
+
+    def form_valid(self, form: forms.BaseForm) -> HttpResponse:
+        try:
+            return super().form_valid(form)
+        except pairing.Undecided as question:
+            choices = [(choice.value, LISTS[choice]) for choice in question.choices]
+            form.fields["lists"].widget = forms.RadioSelect(choices=choices)
+            form.add_error(None, f"Nothing has changed yet. {question}")
+            form.add_error("lists", "Choose, and enter the credential again.")
+            return self.form_invalid(form)
 
     def perform(self, **values: Any) -> str:
         return f"Paired with {pairing.pair(**values)}."
@@ -67,8 +87,14 @@ class Unpair(WhilePaired):
     slug = "unpair"
     verb = "delete"
     title = "Unpair"
-    explanation = "The credential and every user's social list are deleted."
     dangerous = True
+
+    def explain(self) -> str:
+        count = lifetimes.stored().count()
+        return (
+            f"The credential and {count:,} social list{pluralize(count)} are deleted. "
+            "To mend a pairing or enter a new credential, use Pair, which keeps the lists."
+        )
 
     def perform(self, **values: Any) -> str:
         pairing.unpair()
@@ -132,9 +158,12 @@ def _status_facts(provider: Provider) -> dict[str, Any]:
     if state.advice:
         facts["What to do"] = state.advice
     facts["Address"] = provider.url
+    if ended := EndedLink.objects.count():
+        facts["Ended links that it has yet to hear of"] = ended
     epoch = Epoch.objects.defer("candidates", "bases").order_by("pk").last()
     if epoch is None:
-        return facts | {"Newest epoch": "None. Training makes one once linked users have feedback."}
+        reason = groups.why_no_epoch() or "One is about to start."
+        return facts | {"Newest epoch": f"None. {reason}"}
     facts["Newest epoch"] = display.link_to(epoch, progress_of(epoch, is_paired=not state.advice))
     return facts | ({"Refused because": epoch.refusal} if epoch.refusal else {})
 

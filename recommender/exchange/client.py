@@ -1,24 +1,23 @@
 """Calls to the provider. Each can be repeated without harm, and each goes in the audit log."""
 
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
-from datetime import timedelta
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from uuid import UUID
 
 import msgspec
 from django.db import transaction
-from django.db.models.functions import Now
+from django.utils import timezone
 
 from ppsr.exchange import identity, messages
 from ppsr.exchange.messages import AnyMessage, Message
 from ppsr.exchange.terms import ExchangeError
 from ppsr_party.api import sealing
 from ppsr_party.calls import Refused, Unavailable, call
-from ppsr_party.privacy import removals
+from ppsr_party.privacy import audit_log, removals
 from ppsr_party.privacy.audit_log import Conversation, log_message
 from ppsr_party.privacy.people import SOCIAL_ID_DIGEST
 from ppsr_party.records import revisions
-from recommender.exchange import epochs
+from recommender.exchange import epochs, lifetimes, links, readiness
 from recommender.models import Epoch, Exchange, Member, Provider, User
 from recommender.tables import PEOPLE
 from workers.jobs import JobFailed, RetryLater
@@ -66,6 +65,7 @@ class ProviderClient:
         answers = self._ask(logs, "sketches", message, messages.Sketches).answers
         if len(answers) != len(logs):
             raise ExchangeError(f"Expected {len(logs)} answers, but got {len(answers)}.")
+        audit_log.note_refusals("was refused", answers, logs)
         return answers
 
     def open(
@@ -90,18 +90,26 @@ class ProviderClient:
             dropped=heard.exchanges if heard else [],
             unlinked=heard.links if heard else [],
         )
-        # Empty notices and replies say nothing, and would fill the log.
-        log = Conversation(self.provider.url)
-        if departed or heard:
-            log.sent(notices)
-        body = self._answer("notices", notices.encode(), messages.Withdrawals.LIMIT)
+        logs = self._log()
+        body = self._put(
+            logs if notices.has_news else [], "notices", notices, messages.Withdrawals.LIMIT
+        )
         reply = messages.decode(messages.Withdrawals, body)
-        if reply.exchanges or reply.links:
-            log.received(reply)
+        if reply.has_news:
+            log_message("received", reply, logs)
         identity.require_pinned(reply.signer, self.provider.fingerprint)
         return reply
 
-    def _log(self, reference: UUID, user: int | None = None) -> list[Conversation]:
+    def end_links(self, digests: list[str]) -> None:
+        self._put(self._log(), "endings", messages.Endings(version=2, links=digests))
+
+    def outlook(self, about: UUID | messages.Offer) -> Refused | None:
+        """What the provider would say to that offer, or to any exchange on that epoch."""
+        inquiry = messages.Inquiry(version=2, about=about)
+        refusal = self._ask([], "outlook", inquiry, messages.Outlook).refusal
+        return refusal_from(refusal.code, refusal.detail) if refusal else None
+
+    def _log(self, reference: UUID | None = None, user: int | None = None) -> list[Conversation]:
         return [Conversation(self.provider.url, reference, user)]
 
     def _ask(
@@ -119,16 +127,9 @@ class ProviderClient:
     def _put(
         self, logs: list[Conversation], path: str, message: Message, limit: int = Message.LIMIT
     ) -> bytes:
-        log_message("sent", message, logs)
-        try:
-            return self._answer(path, message.encode(), limit)
-        except Refused as refusal:
-            for log in logs:
-                log.note("was refused", code=refusal.code)
-            raise
-
-    def _answer(self, path: str, content: bytes, limit: int) -> bytes:
+        content = message.encode()
         for _ in range(MOST_POLLS):
+            log_message("sent", message, logs)
             status, body = call(
                 "provider",
                 "PUT",
@@ -142,7 +143,11 @@ class ProviderClient:
             if status in (200, 204):
                 return body
             if status != 202:
-                raise _error(status, body)
+                error = _error(status, body)
+                if isinstance(error, Refused):
+                    for log in logs:
+                        log.note("was refused", code=error.code)
+                raise error
         raise Busy("The provider's workers are busy.")
 
 
@@ -166,10 +171,6 @@ def refusal_from(code: str, detail: str) -> Refused:
 
 def _printable(text: str) -> str:
     return "".join(filter(str.isprintable, text))
-
-
-# How long social lists outlive a credential that the provider refuses.
-KEPT_WHILE_REFUSED = timedelta(days=1)
 
 
 @contextmanager
@@ -209,25 +210,31 @@ def _check_pairing(client: ProviderClient) -> None:
     try:
         refusing = _swap_notices(client)
     except (Refused, ExchangeError) as error:
-        row.update(refusal=getattr(error, "code", "bad_reply"), trouble=str(error))
+        if row.update(refusal=getattr(error, "code", "bad_reply"), trouble=str(error)):
+            lifetimes.cut_short()
         raise
+    lifetimes.restore()
     if refusing != client.provider.refusal:
         client.provider.refusal, client.provider.trouble = refusing, ""
         row.update(refusal=refusing, trouble="")
+        if not refusing:
+            epochs.try_again(refused_before=timezone.now())
 
 
 def poll_notices() -> None:
-    """Erasures and withdrawals cross within a minute, also while no exchange runs."""
+    """Erasures and withdrawals cross within a minute, and an epoch starts as soon as one can."""
     epochs.note_unlinked()
-    try:
-        with calling():
-            pass
-    except Refused:
-        # No withdrawal can reach these lists any more.
-        end = Now() + KEPT_WHILE_REFUSED
-        Exchange.objects.filter(expires_at__gt=end).update(expires_at=end)
-    except (JobFailed, RetryLater):
-        pass
+    with suppress(Refused, JobFailed, RetryLater), calling() as client:
+        links.report_ended(client.end_links)
+        if client.provider.refusal != "agreement_expired":
+            readiness.keep_ready(client.outlook)
+
+
+def catch_up() -> None:
+    """For a pairing that has just been made. What fails here, the next poll does."""
+    with suppress(Refused, JobFailed, RetryLater), calling() as client:
+        if client.provider.refusal != "agreement_expired":
+            readiness.check_serving(client.outlook)
 
 
 def _record_error(provider: Provider, trouble: str) -> None:
@@ -257,7 +264,8 @@ def _swap_notices(client: ProviderClient) -> str:
         # While an epoch is uploading, a chunk with the row may still be on its way.
         if told := [pk for pk, _, _, state in rows if state == Epoch.State.SERVING]:
             Member.objects.filter(pk__in=told).delete()
-        if heard := reply if reply.exchanges or reply.links else None:
+        heard = reply if reply.has_news else None
+        if heard:
             _unlink(heard)
         elif len(rows) < messages.MOST_NOTICES:
             break
@@ -267,19 +275,14 @@ def _swap_notices(client: ProviderClient) -> str:
 
 @transaction.atomic
 def _unlink(withdrawals: messages.Withdrawals) -> None:
+    """Their ids are forgotten too, or later panels and requests would still tell the provider."""
     targets = Exchange.objects.filter(reference__in=withdrawals.exchanges)
     linked = User.objects.alias(digest=SOCIAL_ID_DIGEST).filter(digest__in=withdrawals.links)
-    social_ids = [
+    social_ids = {
         *linked.values_list("social_id", flat=True),
         *targets.values_list("social_id", flat=True),
-    ]
-    unlink(social_ids)
-
-
-def unlink(social_ids: Collection[str]) -> None:
-    """Their ids are forgotten too, or later panels and requests would still tell the provider."""
-    removals.note("social id", zip(set(social_ids)))
+    }
+    removals.note("social id", zip(social_ids))
     User.objects.filter(social_id__in=social_ids).update(social_id="")
-    Exchange.objects.filter(social_id__in=social_ids).delete()
-    epochs.note_unlinked(social_ids)
+    links.delete_traces(social_ids)
     revisions.advance(PEOPLE)

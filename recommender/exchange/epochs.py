@@ -1,7 +1,6 @@
 """Tracks each epoch until it serves. `freezing` makes it, and `upload` sends it."""
 
 import uuid
-from collections.abc import Collection
 from datetime import datetime, timedelta
 
 from django.conf import settings
@@ -99,10 +98,10 @@ def renew_if_due() -> None:
         try_again(refused_before=timezone.now() - timedelta(days=1))
 
 
-def note_unlinked(social_ids: Collection[str] | None = None) -> None:
-    """Empties the rows of members whom no user links to any more, among those ids or all."""
-    unlinked = Member.objects.filter(~Exists(User.objects.filter(social_id=OuterRef("social_id"))))
-    remove_members(unlinked if social_ids is None else unlinked.filter(social_id__in=social_ids))
+def note_unlinked() -> None:
+    """Empties the rows of members whom no user links to any more."""
+    is_linked = Exists(User.objects.filter(social_id=OuterRef("social_id")))
+    remove_members(Member.objects.filter(~is_linked))
 
 
 @transaction.atomic

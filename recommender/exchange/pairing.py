@@ -2,10 +2,12 @@
 
 import re
 from dataclasses import dataclass
+from enum import StrEnum
 from urllib.parse import urlsplit
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.template.defaultfilters import pluralize
 from django.utils import timezone
 
 from ppsr.exchange.terms import ExchangeError
@@ -13,7 +15,7 @@ from ppsr_party.api import sealing
 from ppsr_party.api.addresses import secure_url
 from ppsr_party.calls import Refused, Unavailable
 from ppsr_party.privacy import audit_log
-from recommender.exchange import epochs
+from recommender.exchange import client, epochs, lifetimes
 from recommender.exchange.client import SECRET_LABEL, Busy, ProviderClient
 from recommender.models import Exchange, Provider
 
@@ -37,11 +39,19 @@ class State:
 
 _ASK = "Ask the provider's operator"
 _NOTICED = "This side notices within a minute."
+_SET_ASIDE = "Stored social lists serve for a day, and then wait unused until you have."
 _REFUSED = {
-    "authentication_failed": State(
+    lifetimes.REVOKED: State(
         "credential refused",
         "The provider refuses this recommender's credential.",
-        f"It was revoked or replaced. {_ASK} for a new one, and pair again.",
+        f"It was revoked. {_ASK} for a new one, and pair again. "
+        "Stored social lists are deleted a day after the first refusal.",
+        needs_credential=True,
+    ),
+    "credential_renewed": State(
+        "credential refused",
+        "The provider refuses this recommender's credential.",
+        f"It was renewed. {_ASK} for the new one, and pair again. {_SET_ASIDE}",
         needs_credential=True,
     ),
     "agreement_expired": State(
@@ -61,7 +71,10 @@ def state_of(provider: Provider) -> State:
     if known := _REFUSED.get(provider.refusal):
         return known
     if provider.refusal:
-        advice = f"{provider.trouble} {_ASK} whether its identity or its version has changed."
+        advice = (
+            f"{provider.trouble} {_ASK} whether its identity or its version has changed, "
+            f"and pair again. {_SET_ASIDE}"
+        )
         return State("not trusted", "The pairing is broken.", advice, needs_credential=True)
     if provider.trouble:
         advice = f"{provider.trouble} Exchanges go on by themselves when it is back."
@@ -69,10 +82,26 @@ def state_of(provider: Provider) -> State:
     return State("paired")
 
 
-def pair(*, url: str, credential: str, check: bool = True) -> Provider:
+class Lists(StrEnum):
+    """The operator's word on the stored lists, for a credential that may be another partner's."""
+
+    KEEP = "keep"
+    DELETE = "delete"
+
+
+class Undecided(Exception):
+    """Nothing was saved, because the operator must first choose what becomes of the lists."""
+
+    def __init__(self, question: str, choices: list[Lists]) -> None:
+        super().__init__(question)
+        self.choices = choices
+
+
+def pair(*, url: str, credential: str, lists: str = "", check: bool = True) -> Provider:
     """`credential` is what the provider's `add-partner` printed, which ends in its fingerprint.
 
     With `check`, nothing is saved unless the provider answers, accepts it and has that fingerprint.
+    Raises Undecided if stored lists are at stake, and `lists` does not settle it.
     """
     if (parts := _CREDENTIAL.fullmatch(credential.strip())) is None:
         raise ValidationError({"credential": "This is not a credential that a provider issued."})
@@ -80,16 +109,19 @@ def pair(*, url: str, credential: str, check: bool = True) -> Provider:
     provider = Provider(url=_address(url), fingerprint=parts[2], sealed_secret=sealed)
     if check:
         provider.partner, provider.refusal = _try_out(provider)
-    # Another partner's credential would not hear of the withdrawals that the stored lists await.
     is_same = before is not None and (
-        credential_of(before) == parts[0]
-        or (check and (before.fingerprint, before.partner) == (parts[2], provider.partner))
+        credential_of(before) == parts[0] or _is_same_partner(before, provider, lists)
     )
     fields = ("url", "fingerprint", "sealed_secret", "partner", "trouble", "refusal")
     with transaction.atomic():
         pairing = {name: getattr(provider, name) for name in fields}
         provider, _ = Provider._base_manager.update_or_create(pk=1, defaults=pairing)
-        audit_log.record("paired", counterpart=provider.url, fingerprint=provider.fingerprint)
+        audit_log.record(
+            "paired",
+            counterpart=provider.url,
+            fingerprint=provider.fingerprint,
+            same_partner=is_same,
+        )
         if is_same:
             # Whatever the last credential was refused may succeed under this one.
             Exchange.objects.exclude(refusal="").delete()
@@ -97,7 +129,33 @@ def pair(*, url: str, credential: str, check: bool = True) -> Provider:
         else:
             Exchange.objects.all().delete()
             epochs.start_over()
+    if check:
+        client.catch_up()
     return provider
+
+
+def _is_same_partner(before: Provider, after: Provider, lists: str) -> bool:
+    """Another partner's credential would not hear of the withdrawals that end these lists."""
+    numbers = {before.partner, after.partner}
+    may_be_same = len(numbers - {None}) <= 1
+    if may_be_same and None not in numbers and before.fingerprint == after.fingerprint:
+        return True
+    choices = [Lists.KEEP, Lists.DELETE] if may_be_same else [Lists.DELETE]
+    count = lifetimes.stored().count()
+    if lists in choices or not count:
+        return may_be_same and lists == Lists.KEEP
+    stored = f"{count:,} stored social list{pluralize(count)}"
+    if may_be_same:
+        question = (
+            "This may be another provider, or the same one under a new identity. "
+            f"Keep the {stored} only if its operator confirms that this is the same partnership."
+        )
+    else:
+        question = (
+            f"This is another partner's credential. Pairing with it deletes the {stored}, "
+            "and fetching one again spends some of that person's budget."
+        )
+    raise Undecided(question, choices)
 
 
 def credential_of(provider: Provider) -> str:

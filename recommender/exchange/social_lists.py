@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from ppsr.exchange.messages import MOST_TARGETS
 from ppsr.exchange.terms import Method
-from recommender.exchange import epochs
+from recommender.exchange import epochs, lifetimes
 from recommender.models import Epoch, Exchange, Provider, User
 from workers import jobs
 from workers.models import Job, Priority, Queue
@@ -30,7 +30,7 @@ def _outdated(insist: bool) -> Q:
     pause = timedelta(0) if insist else PAUSE
     ended = Q(job=None) | Q(job__finished_at__lte=Now() - pause)
     failed = Q(items=None) & ended & (Q() if insist else Q(refusal=""))
-    return Q(expires_at__lte=Now()) | ~Q(social_id=F("user__social_id")) | failed
+    return lifetimes.IS_OVER | ~Q(social_id=F("user__social_id")) | failed
 
 
 def provider_with_epoch() -> Provider | None:
@@ -116,12 +116,13 @@ def run_missing(
         if left >= before:
             if time.monotonic() - last_progress < patience:
                 continue
-            _raise_if_stalled()
+            raise_if_stalled()
         last_progress = time.monotonic()
     progress(total, total)
 
 
-def _raise_if_stalled() -> None:
+def raise_if_stalled() -> None:
+    """Raises Stalled if the provider or the exchange workers are away."""
     if (provider := Provider.objects.first()) and provider.trouble:
         raise Stalled(provider.trouble)
     if not jobs.is_served(Queue.EXCHANGE):

@@ -158,7 +158,7 @@ def test_pairing_partner_and_epoch_show_what_would_happen(dashboard, console, wo
     resend(console, "/admin/ppsr_privacy/key/rotate-identity/")
     assert is_broken("not trusted", "must pair again")
     credential = CREDENTIAL.search(dashboard.mend("an identity that was replaced").text)[0]
-    dashboard.mend("The pairing is broken", credential=credential)
+    dashboard.mend("The pairing is broken", credential=credential, lists="keep")
     assert is_mended()
 
     world.wire.meddle = lambda *_: (502, b"")

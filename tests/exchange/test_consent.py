@@ -33,7 +33,9 @@ def network(api):
 def weight_of(position):
     target = provider.Link.objects.get(social_id="s:new-jazz").account_id
     (weights,) = panels.weights_for(
-        [target], provider.Epoch.objects.get(), social.current([target])
+        [target],
+        provider.Epoch.objects.get(),
+        social.current([target], provider.Partner.objects.get()),
     )
     return weights[position]
 
@@ -201,8 +203,7 @@ def test_lists_outlive_a_revoked_credential_by_a_day_at_most(world):
     assert Exchange.objects.filter(expires_at__lte=Now() + timedelta(days=1)).exists()
 
 
-def test_erasure_reaches_a_shared_link_and_facts(world, api):
-    api.post("users", [{"user_id": "twin", "social_id": "s:jazz-3"}])
+def test_erasure_reaches_the_panel_and_facts(world, api):
     about_an_item = {"head": "jazz-album-0", "relation": "by", "tail": "a band"}
     api.post("facts", [about_an_item, {"head": "jazz-3", "relation": "owns", "tail": "a boat"}])
     api.delete("users", user_id="jazz-3")

@@ -54,6 +54,7 @@ def test_users_without_a_link_or_consent_are_told_so(world, api):
 
 def test_a_changed_link_gets_a_new_list(world, api):
     world.exchange("new-jazz")
+    api.post("users", [{"user_id": "new-folk", "social_id": ""}])
     api.post("users", [{"user_id": "new-jazz", "social_id": "s:new-folk"}])
     assert social(api, "new-jazz") == "pending"
     world.settle()

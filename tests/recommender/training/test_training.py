@@ -7,6 +7,7 @@ from datetime import timedelta
 
 import numpy as np
 import pytest
+from django.db.models import F
 from django.db.models.functions import Now
 
 from ppsr.ranking import fitting, storage
@@ -182,11 +183,11 @@ def test_the_schedule_trains_only_when_due_and_the_data_has_changed(api, work):
 
 
 def test_stored_social_lists_weigh_the_social_source(api, genres, train):
-    User.objects.update(social_id="linked")
+    User.objects.update(social_id=F("external_id"))
     for user in User.objects.all():
         liked = list(user.feedback_set.values_list("item", flat=True))
         expiry = Now() + timedelta(days=1)
-        Exchange.objects.create(user=user, social_id="linked", items=liked, expires_at=expiry)
+        Exchange.objects.create(user=user, social_id=user.social_id, items=liked, expires_at=expiry)
     train()
     found = live().summary["validation_with_a_social_list"]["likes_0"]
     assert (found["users"], found["precision"]) == (80, 0.8)
@@ -199,7 +200,7 @@ def test_a_provider_that_is_away_leaves_the_prior_weights(
         raise social_lists.Stalled(f"Away for {users.count()}.")
 
     settings.PPSR_TRAINING = TrainingConfig()
-    User.objects.update(social_id="linked")
+    User.objects.update(social_id=F("external_id"))
     monkeypatch.setattr(social_lists, "provider_with_epoch", lambda: True)
     monkeypatch.setattr(social_lists, "run_missing", stall)
     assert train().result["warning"] == "Away for 80."

@@ -1,0 +1,101 @@
+"""Gets an epoch into service, and back into it, without the operator."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from uuid import UUID
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import Exists, OuterRef
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from ppsr.exchange.messages import LARGEST_PANEL, Offer
+from ppsr.exchange.terms import Method
+from ppsr_party.calls import Refused
+from recommender.exchange import epochs, groups
+from recommender.models import Epoch, Feedback, Provider, User
+from workers.models import Job, Queue
+
+# Asks the provider whether it would refuse an offer, or any exchange on an epoch.
+Outlook = Callable[[UUID | Offer], Refused | None]
+
+# The least time between two freezes of one panel, if the first came to nothing.
+FREEZE_PAUSE = timedelta(hours=1)
+# A larger panel costs more to send, so it is tried less often.
+PAUSE_PER_MEMBER = timedelta(seconds=1)
+LONGEST_PAUSE = timedelta(days=1)
+
+
+def check_serving(outlook: Outlook) -> Refused | None:
+    """Sends the serving epoch again if the provider has lost it, or notes why it would refuse."""
+    if (epoch := epochs.serving()) is None:
+        return None
+    refusal = outlook(epoch.reference)
+    if refusal and refusal.code == "unknown_epoch":
+        epochs.start_over(lost=epoch.reference)
+        return None
+    row = Epoch.objects.filter(reference=epoch.reference, state=Epoch.State.SERVING)
+    row.update(refusal=str(refusal or ""))
+    return refusal
+
+
+def keep_ready(outlook: Outlook) -> None:
+    """As `check_serving`. It also starts the first epoch, or one in place of a refused one."""
+    refusal = check_serving(outlook)
+    # A load is changing the panel, or a training or a freeze is about to make an epoch.
+    if Job.objects.filter(queue=Queue.BATCH, finished_at=None).exists():
+        return
+    newest = Epoch.objects.defer("candidates", "bases").order_by("pk").last()
+    if newest is None:
+        _start_first()
+        return
+    has_shrunk = refusal is not None and refusal.code == "panel_too_small"
+    if newest.state == Epoch.State.REFUSED or (newest.state == Epoch.State.SERVING and has_shrunk):
+        _replace(newest, outlook)
+
+
+def _start_first() -> None:
+    if groups.why_no_epoch():
+        return
+    size = _panel_size()
+    recent = Job.objects.filter(kind=epochs.FREEZE_JOB, finished_at__gt=Now() - FREEZE_PAUSE)
+    if not (_was_tried(size) and recent.exists()):
+        _freeze(size)
+
+
+def _replace(epoch: Epoch, outlook: Outlook) -> None:
+    """Once the provider would take an epoch: a new one if the panel has changed, else this one."""
+    size, method = _panel_size(), Method(settings.PPSR_EXCHANGE_METHOD)
+    if not 0 < size <= LARGEST_PANEL:
+        return
+    if outlook(Offer(version=2, panel_size=size, method=method, modulus=bytes(epoch.key.public))):
+        return
+    now, pause = timezone.now(), min(epoch.panel_size * PAUSE_PER_MEMBER, LONGEST_PAUSE)
+    has_other_size = size != epoch.panel_size and not _was_tried(size)
+    if has_other_size or epoch.departures or epoch.method != method:
+        if now - epoch.created_at > pause:
+            _freeze(size)
+        return
+    # The provider does not say who has consented, so each failure doubles the next wait.
+    tried_for = epoch.offered_at - epoch.created_at
+    if now - epoch.offered_at > min(max(pause, tried_for), LONGEST_PAUSE):
+        if epoch.state == Epoch.State.SERVING:
+            epochs.start_over(lost=epoch.reference)
+        else:
+            epochs.try_again(refused_before=now)
+
+
+def _panel_size() -> int:
+    has_feedback = Exists(Feedback.objects.filter(user=OuterRef("pk")))
+    return User.objects.exclude(social_id="").filter(has_feedback).count()
+
+
+def _was_tried(size: int) -> bool:
+    return Provider.objects.filter(panel_tried=size).exists()
+
+
+@transaction.atomic
+def _freeze(size: int) -> None:
+    Provider.objects.update(panel_tried=size)
+    epochs.renew()
