@@ -11,7 +11,7 @@ from ppsr.exchange.key_proofs import prove_key, verify_key
 from ppsr.exchange.paillier import generate_key
 from ppsr.exchange.row_proofs import Statement, prove_row, prove_rows, verify_rows
 from ppsr.exchange.sketches import draw_sketch_noise, read_sketch, sum_rows
-from ppsr.exchange.tastes import taste_vectors, whole_rows
+from ppsr.exchange.tastes import group_tastes, whole_rows
 
 CHUNK_ROWS = 128
 # The first release's row was 1,024 slots of 53 bits in this many ciphertexts, with no proof.
@@ -22,7 +22,7 @@ class SketchExchange:
     """Its constructor makes and proves the keys, and `upload` stores the rows."""
 
     def __init__(self, workload: Workload) -> None:
-        self._rows = whole_rows(taste_vectors(csr_array(workload.items, dtype=float)))
+        self._rows = whole_rows(group_tastes(csr_array(workload.items, dtype=float)))
         self._key, bases = generate_key(KEY_BITS), verify_bases(generate_bases(KEY_BITS))
         # The prover's own check has filled the cache, and the provider's would be another process.
         verify_key.__wrapped__(self._key.public, bases, *prove_key(self._key, bases))

@@ -11,6 +11,8 @@ from ppsr.arrays import Floats, Integers, Mask, Positions, PrimaryKeys, Records
 TYPES = ("rating", "like", "purchase", "play", "view", "dislike", "click", "cart", "return")
 RATING, LIKE, PURCHASE, PLAY, VIEW, DISLIKE, CLICK, CART, RETURN = range(len(TYPES))
 _IS_LIKING = np.isin(range(len(TYPES)), [LIKE, PURCHASE, PLAY])
+# Only feedback of these types can say that a user likes an item.
+LIKING_TYPES = [name for kind, name in enumerate(TYPES) if _IS_LIKING[kind] or kind == RATING]
 _IS_USE = np.isin(range(len(TYPES)), [PURCHASE, PLAY])
 
 # One feedback row. Its type is an index into TYPES, its time is in epoch seconds, and its order is

@@ -1,170 +1,65 @@
 """From a target's sketch to a score for each item: the chance that the target likes it.
 
-A score has three parts. The first is the item's popularity in the panel. The second regresses the
-members' likes on their own rows, and reads the sketch as the circle's mean row: that estimates
-equation 17, and needs no exchange. The third is learnt by ridge regression from *examples*, users
-whose sketch and likes are both known.
+A score has three parts. The first is the item's popularity in the panel. The second regresses what
+the members' groups like on their rows, and reads the sketch as the circle's mean row: that
+estimates equation 17, and needs no exchange. The third is learnt by ridge regression from
+*examples*, users who have both a sketch and a group.
+
+Each part is a weighted sum of the groups' shares. A provider's sketches can choose the weights,
+and so show it one group's shares at most.
 """
 
 import io
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from ppsr.arrays import Floats, Integers, PrimaryKeys
-from ppsr.exchange.epoch import member_preferences
+from ppsr.arrays import Floats, Integers, Positions, PrimaryKeys
+from ppsr.exchange.groups import membership
+from ppsr.exchange.likes import Likes
+from ppsr.exchange.shares import NO_GROUP, GroupShares
 from ppsr.exchange.terms import SKETCH_LENGTH, Method
 from ppsr.exchange.weights import weights_by_rank
-from ppsr.feedback import Opinions
 
-# Only so many of the most liked items are scored, and a list holds the best of them.
-MOST_ITEMS = 20_000
 SOCIAL_LIST_LENGTH = 100
-# The most that one example's like can add to any score. Without the cap, a provider could give one
-# member's sketch an axis of its own, and read their likes off it.
-LARGEST_LEVERAGE = 0.05
 FEWEST_EXAMPLES = 50
 # Added to the variance of the rows' axes, which is at most 256² ÷ 32 on average.
 _ROW_RIDGE = 130.0
 # Tastes do not simply add up, so the products of the strongest axes are features too.
-_PAIRS, _PAIR_SCALE = np.triu_indices(8), 0.4
+_PAIRS, _PAIR_SCALE = np.triu_indices(12), 0.4
 # An example is cut to this many times the typical length.
 _LONGEST_EXAMPLE = 3.0
+# A group's shares are the mean of its members' likes, so they go with the mean of their sketches
+# better than with any one. An example keeps this much of its distance from that mean.
+_OWN_PART = 0.5
 # The ridge is chosen from these, on so many examples and items, by leaving one example out.
-_RIDGES = (0.5, 2.0, 8.0, 32.0, 128.0)
+_RIDGES = (0.125, 0.5, 2.0, 8.0, 32.0, 128.0)
 _JUDGED_EXAMPLES, _JUDGED_ITEMS = 5000, 200
-# What a hit is worth at each place of an example's list.
-_GAINS = np.linspace(1, 0.05, 20)
-_FEATURES = 1 + SKETCH_LENGTH + len(_PAIRS[0])
-
-
-@dataclass(frozen=True)
-class PanelLikes:
-    """Which of the items that a decoder scores each linked user likes."""
-
-    items: PrimaryKeys
-    # A row for each social id, and an empty one last.
-    matrix: csr_array
-    rows: Mapping[str, int]
-
-    @classmethod
-    def from_opinions(cls, opinions: Opinions, social_ids: Mapping[int, str]) -> Self:
-        """`social_ids` is by the user's primary key."""
-        members, items, likes = member_preferences(opinions, social_ids, largest=1)
-        columns = np.sort(np.argsort(-likes.sum(axis=0), kind="stable")[:MOST_ITEMS])
-        matrix = csr_array(likes[:, columns], dtype=float)
-        matrix.resize(len(members) + 1, len(columns))
-        return cls(items.pks[columns], matrix, {member: row for row, member in enumerate(members)})
-
-    def of(self, social_ids: Iterable[str]) -> csr_array:
-        """A row for each id, with 1 for a like."""
-        return self.matrix[np.array([self.rows.get(each, -1) for each in social_ids], np.intp)]
-
-    def has_any(self, social_id: str) -> bool:
-        """Whether that user likes any of the items."""
-        row = self.rows.get(social_id)
-        return row is not None and bool(self.matrix.indptr[row + 1] > self.matrix.indptr[row])
+_LINEAR_INPUTS = 1 + SKETCH_LENGTH
+_FEATURES = _LINEAR_INPUTS + len(_PAIRS[0])
 
 
 @dataclass(frozen=True, eq=False)
 class Decoder:
-    """It holds sums over many users, and nobody's own sketch or likes."""
+    """It holds sums over groups, and nobody's own sketch or likes."""
 
     items: PrimaryKeys
     # The mean sketch, and the map from there onto the principal axes, each shrunk by its noise.
     centre: Floats
     axes: Floats
-    # Turns features into ones whose squared length is their leverage.
-    whitening: Floats
-    # A column for each item, and a row for 1, each entry of a sketch, and each whitened feature.
+    # Inputs × items.
     coefficients: Floats
-    largest_leverage: float = LARGEST_LEVERAGE
 
-    def scores(self, sketches: Integers, own_likes: csr_array | None = None) -> Floats:
-        """Sketches × items. Give an example's `own_likes` to score it as if it were none."""
-        whitened = self._whitened(sketches)
-        inputs = np.column_stack([np.ones(len(sketches)), sketches, whitened])
-        scores: Floats = inputs.astype(np.float32) @ self.coefficients
-        if own_likes is not None:
-            rows, columns = own_likes.nonzero()
-            scores[rows, columns] -= (whitened**2).sum(axis=1)[rows]
-        return scores
+    def scores(self, sketches: Integers) -> Floats:
+        """Sketches × items."""
+        inputs = _inputs(sketches, self.centre, self.axes)
+        return np.asarray(inputs.astype(np.float32) @ self.coefficients)
 
-    def lists(self, sketches: Integers, own_likes: csr_array | None = None) -> PrimaryKeys:
+    def lists(self, sketches: Integers) -> PrimaryKeys:
         """For each sketch, the best items, best first."""
-        costs = -self.scores(sketches, own_likes)
-        if not (length := min(SOCIAL_LIST_LENGTH, len(self.items))):
-            return np.zeros(costs.shape, np.int64)
-        best = np.argpartition(costs, length - 1)[:, :length]
-        order = np.take_along_axis(costs, best, axis=1).argsort(kind="stable")
-        return self.items[np.take_along_axis(best, order, axis=1)]
-
-    @classmethod
-    def from_rows(cls, items: PrimaryKeys, rows: Integers, likes: csr_array) -> Self:
-        """The first two parts, from members × 32 and members × items."""
-        count = max(len(rows), 1)
-        total_weight = max(int(weights_by_rank(Method.STORED_ROWS)[: count - 1].sum()), 1)
-        mean = rows.sum(axis=0) / count
-        centred = rows - mean
-        covariance = centred.T @ centred / count + _ROW_RIDGE * np.eye(SKETCH_LENGTH)
-        slopes = np.linalg.solve(covariance, (likes.T @ centred).T / count)
-        intercepts = likes.sum(axis=0) / count - mean @ slopes
-        unlearnt = np.zeros((_FEATURES, len(items)))
-        return cls(
-            items,
-            centre=total_weight * mean,
-            axes=np.zeros((SKETCH_LENGTH, SKETCH_LENGTH)),
-            whitening=np.zeros((_FEATURES, _FEATURES)),
-            coefficients=np.vstack([intercepts, slopes / total_weight, unlearnt], dtype=np.float32),
-        )
-
-    def learn(
-        self,
-        sketches: Integers,
-        likes: csr_array,
-        noise_variance: float,
-        largest_leverage: float = LARGEST_LEVERAGE,
-    ) -> Self:
-        """What `from_rows` gave, with the third part, from examples × 32 and examples × items.
-
-        The second part is dropped if the examples are predicted better without it.
-        """
-        if len(sketches) < FEWEST_EXAMPLES:
-            return self
-        centre = sketches.mean(axis=0)
-        variances, axes = np.linalg.eigh(np.cov(sketches.T, bias=True))
-        variances, axes = variances[::-1].clip(min=noise_variance), axes[:, ::-1]
-        signal = 1 - noise_variance / variances
-        axes = axes * signal / (np.sqrt(variances @ signal**2) or 1)
-        placed = replace(self, centre=centre, axes=axes, largest_leverage=largest_leverage)
-        features = placed._features(sketches)
-        spreads, directions = np.linalg.eigh(features.T @ features)
-
-        inputs = np.column_stack([np.ones(len(sketches)), sketches])
-        with_rows = self.coefficients[: inputs.shape[1]]
-        popularity = np.zeros_like(with_rows)
-        popularity[0] = np.append(1, self.centre) @ with_rows
-        judged = np.argsort(-popularity[0])[:_JUDGED_ITEMS]
-        truth = likes[:, judged]
-        answers = truth[:_JUDGED_EXAMPLES].toarray()
-
-        def left_out_gain(choice: tuple[Self, Floats]) -> float:
-            whitened, base = choice[0]._whitened(sketches), choice[1][:, judged]
-            learnt = (truth.T @ whitened).T - whitened.T @ inputs @ base
-            whitened, some = whitened[: len(answers)], inputs[: len(answers)]
-            own = (whitened**2).sum(axis=1, keepdims=True) * answers
-            best = np.argsort(own - some @ base - whitened @ learnt)[:, : len(_GAINS)]
-            return float(np.sum(np.take_along_axis(answers, best, 1) @ _GAINS[: best.shape[1]]))
-
-        ridged = [replace(placed, whitening=directions / np.sqrt(spreads + r)) for r in _RIDGES]
-        choices = [(each, base) for each in ridged for base in (with_rows, popularity)]
-        chosen, base = max(choices, key=left_out_gain)
-        whitened = chosen._whitened(sketches)
-        learnt = (likes.T @ whitened).T - whitened.T @ inputs @ base
-        return replace(chosen, coefficients=np.vstack([base, learnt], dtype=np.float32))
+        return self.items[_best(self.scores(sketches))]
 
     def to_bytes(self) -> bytes:
         """The arrays, as NumPy saves them."""
@@ -177,15 +72,131 @@ class Decoder:
         """Reads what `to_bytes` wrote."""
         return cls(**np.load(io.BytesIO(saved)))
 
-    def _features(self, sketches: Integers) -> Floats:
-        along = _clipped((sketches - self.centre) @ self.axes, _LONGEST_EXAMPLE)
-        products = _PAIR_SCALE * along[:, _PAIRS[0]] * along[:, _PAIRS[1]]
-        return np.column_stack([np.ones(len(along)), along, products])
 
-    def _whitened(self, sketches: Integers) -> Floats:
-        return _clipped(self._features(sketches) @ self.whitening, self.largest_leverage**0.5)
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """The weight that a sketch gives to each group. With the groups' shares, that is a decoder."""
+
+    shares: GroupShares
+    centre: Floats
+    axes: Floats
+    # Inputs × groups.
+    weights: Floats
+    # By user: the weight that their sketch gives to their group because they were an example.
+    leverages: Floats
+
+    @classmethod
+    def from_rows(cls, shares: GroupShares, users: PrimaryKeys, rows: Integers) -> Self:
+        """The first two parts, from the panel's members and their rows."""
+        groups = shares.groups_of(users)
+        neighbours = max(len(rows) - 1, 1)
+        total_weight = int(weights_by_rank(Method.STORED_ROWS)[:neighbours].sum())
+        rows, groups = rows[groups != NO_GROUP], groups[groups != NO_GROUP]
+        members, count = membership(groups, len(shares.sizes)), max(len(rows), 1)
+        mean = rows.sum(axis=0) / count
+        centred = rows - mean
+        covariance = centred.T @ centred / count + _ROW_RIDGE * np.eye(SKETCH_LENGTH)
+        slopes = np.linalg.solve(covariance, (members @ centred).T / count)
+        # All users together count as one more member, in case no member likes anything.
+        popularity = (members.sum(axis=1) + shares.sizes / shares.sizes.sum()) / (len(rows) + 1)
+        unlearnt = np.zeros((_FEATURES, len(shares.sizes)))
+        return cls(
+            shares,
+            centre=total_weight * mean,
+            axes=np.zeros((SKETCH_LENGTH, SKETCH_LENGTH)),
+            weights=np.vstack([popularity - mean @ slopes, slopes / total_weight, unlearnt]),
+            leverages=np.zeros(len(shares.users)),
+        )
+
+    def learn(self, users: PrimaryKeys, sketches: Integers, noise_variance: float) -> Self:
+        """What `from_rows` gave, with the third part, from some users and their sketches."""
+        positions = self.shares.users.positions(users)
+        sketches, positions = sketches[positions >= 0], positions[positions >= 0]
+        if len(sketches) < FEWEST_EXAMPLES:
+            return self
+        groups = self.shares.numbers[positions]
+        centre, axes = sketches.mean(axis=0), _principal_axes(sketches, noise_variance)
+        inputs = _inputs(sketches, centre, axes)
+        ridge, base = self._choose(inputs[:_JUDGED_EXAMPLES], groups[:_JUDGED_EXAMPLES])
+        members = membership(groups, len(self.shares.sizes))
+        group_means = (members @ inputs)[groups] / members.sum(axis=1)[groups, None]
+        drawn_in = group_means + _OWN_PART * (inputs - group_means)
+        linear, features = np.hsplit(drawn_in, [_LINEAR_INPUTS])
+        solved = _solve(features, ridge)
+        weights = np.vstack([base, (members @ solved).T - solved.T @ linear @ base])
+        leverages = np.zeros_like(self.leverages)
+        leverages[positions] = (inputs[:, _LINEAR_INPUTS:] * solved).sum(axis=1)
+        return replace(self, centre=centre, axes=axes, weights=weights, leverages=leverages)
+
+    @cached_property
+    def decoder(self) -> Decoder:
+        """For the sketches that are still to come."""
+        coefficients = self.shares.weighted(self.weights).astype(np.float32)
+        return Decoder(self.shares.items, self.centre, self.axes, coefficients)
+
+    def lists(self, users: PrimaryKeys, sketches: Integers, likes: Likes) -> PrimaryKeys:
+        """The best items for these users, without what each added as an example and as a liker.
+
+        That part would make their lists look better to a training than a newcomer's are.
+        """
+        shares, scores = self.shares, self.decoder.scores(sketches)
+        positions = shares.users.positions(users)
+        (rows,) = np.nonzero(positions >= 0)
+        positions, groups = positions[rows], shares.numbers[positions[rows]]
+        inputs = _inputs(sketches[rows], self.centre, self.axes)
+        as_example = self.leverages[positions]
+        own_group = (inputs * self.weights.T[groups]).sum(axis=1)
+        as_liker = (own_group - as_example) / shares.sizes[groups]
+        own_likes = likes.matrix[positions].multiply(shares.shown[groups].sign())
+        scores[rows] -= as_example[:, None] * shares.table(groups)
+        scores[rows] -= own_likes.multiply(as_liker[:, None]).toarray()
+        return shares.items[_best(scores)]
+
+    def _choose(self, inputs: Floats, groups: Positions) -> tuple[float, Floats]:
+        """The ridge, and whether to keep the second part, by leaving one example out."""
+        with_rows = self.weights[:_LINEAR_INPUTS]
+        popularity = np.zeros_like(with_rows)
+        popularity[0] = np.append(1, self.centre) @ with_rows
+        judged = self.shares.of_most_liked(_JUDGED_ITEMS)
+        linear, features = np.hsplit(inputs, [_LINEAR_INPUTS])
+        choices = []
+        for base in (with_rows, popularity):
+            left = judged.table(groups) - linear @ judged.weighted(base)
+            for ridge in _RIDGES:
+                solved = _solve(features, ridge)
+                misses = left - features @ (solved.T @ left)
+                leverages = (features * solved).sum(axis=1, keepdims=True)
+                choices.append((np.sum((misses / (1 - leverages)) ** 2), ridge, base))
+        _, ridge, base = min(choices, key=lambda choice: choice[0])
+        return ridge, base
 
 
-def _clipped(vectors: Floats, longest: float) -> Floats:
-    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
-    return np.asarray(vectors * longest / lengths.clip(min=longest))
+def _principal_axes(sketches: Integers, noise_variance: float) -> Floats:
+    variances, axes = np.linalg.eigh(np.cov(sketches.T, bias=True))
+    variances, axes = variances[::-1].clip(min=noise_variance), axes[:, ::-1]
+    signal = 1 - noise_variance / variances
+    return np.asarray(axes * signal / (np.sqrt(variances @ signal**2) or 1))
+
+
+def _inputs(sketches: Integers, centre: Floats, axes: Floats) -> Floats:
+    """For each sketch: 1 and its entries for the first two parts, then the third's features."""
+    along = (sketches - centre) @ axes
+    lengths = np.linalg.norm(along, axis=1, keepdims=True)
+    along *= _LONGEST_EXAMPLE / lengths.clip(min=_LONGEST_EXAMPLE)
+    products = _PAIR_SCALE * along[:, _PAIRS[0]] * along[:, _PAIRS[1]]
+    ones = np.ones(len(sketches))
+    return np.column_stack([ones, sketches, ones, along, products])
+
+
+def _solve(features: Floats, ridge: float) -> Floats:
+    """Examples × features: what each example's answer adds to each coefficient."""
+    covariance = features.T @ features + ridge * np.eye(features.shape[1])
+    return np.asarray(features @ np.linalg.inv(covariance))
+
+
+def _best(scores: Floats) -> Positions:
+    if not (length := min(SOCIAL_LIST_LENGTH, scores.shape[1])):
+        return np.zeros(scores.shape, np.intp)
+    best = np.argpartition(-scores, length - 1)[:, :length]
+    order = (-np.take_along_axis(scores, best, axis=1)).argsort(kind="stable")
+    return np.take_along_axis(best, order, axis=1)

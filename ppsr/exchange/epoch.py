@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csc_array, csr_array
 
-from ppsr.arrays import Integers, Positions
+from ppsr.arrays import Integers, Positions, PrimaryKeys
 from ppsr.exchange.terms import ExchangeError
 from ppsr.feedback import Opinions
 from ppsr.vocabulary import Vocabulary
@@ -49,23 +49,25 @@ def freeze_panel(
     return Panel(members, items.pks[columns].tolist(), csc_array(preferences[:, columns]))
 
 
+def panel_users(opinions: Opinions, social_ids: Mapping[int, str]) -> PrimaryKeys:
+    """Every linked user with feedback, in the order of their social ids, which says nothing."""
+    users = np.intersect1d(opinions.users, np.array(list(social_ids), np.int64))
+    return np.array(sorted(users.tolist(), key=social_ids.__getitem__), np.int64)
+
+
 def member_preferences(
     opinions: Opinions, social_ids: Mapping[int, str], largest: int
 ) -> tuple[list[str], Vocabulary, csr_array]:
     """The panel, every item that a member likes, and the members × items preferences."""
-    users = Vocabulary.of(np.intersect1d(opinions.users, list(social_ids)))
-    members = sorted({social_ids[user] for user in users.pks.tolist()})
-    place = {social_id: row for row, social_id in enumerate(members)}
-    row_of_user = np.array([place[social_ids[user]] for user in users.pks.tolist()], dtype=np.int64)
-
-    grades, user_positions = opinions.preferences(largest), users.positions(opinions.users)
-    counted = (grades > 0) & (user_positions >= 0)
+    users = panel_users(opinions, social_ids)
+    by_key = Vocabulary.of(users)
+    grades, positions = opinions.preferences(largest), by_key.positions(opinions.users)
+    counted = (grades > 0) & (positions >= 0)
     items = Vocabulary.of(opinions.items[counted])
-    cells = row_of_user[user_positions[counted]], items.positions(opinions.items[counted])
-    preferences = csr_array((grades[counted], cells), shape=(len(members), len(items)))
-    # The noise is scaled to the largest preference, so two users of one link may not add up.
-    preferences.data = np.minimum(preferences.data, largest)
-    return members, items, preferences
+    cells = positions[counted], items.positions(opinions.items[counted])
+    preferences = csr_array((grades[counted], cells), shape=(len(users), len(items)))
+    members = [social_ids[user] for user in users.tolist()]
+    return members, items, preferences[by_key.positions(users)]
 
 
 def choose_candidates(preferences: csr_array, config: EpochConfig) -> Positions:

@@ -1,4 +1,4 @@
-"""Once an epoch: each panel member's likes as a row of 32 integers, of length at most 256."""
+"""Tastes as short vectors: each user's, to group them by, and each group's, which is its row."""
 
 import numpy as np
 from scipy.linalg import orthogonal_procrustes
@@ -8,33 +8,50 @@ from scipy.sparse.linalg import svds
 from ppsr.arrays import Floats, Integers
 from ppsr.exchange.terms import ROW_NORM, SKETCH_LENGTH
 
-# Rows longer than this percentile are cut to it, and it becomes `ROW_NORM`. The noise is sized for
-# the longest row allowed, so a short row is signal thrown away.
-CLIPPED_FROM = 30
 # Stored sketches stay valid if the members' rotated new rows have this cosine with their old.
 LEAST_AGREEMENT = 0.7
+_USER_AXES = 48
+# The axes are found from a sample of this many users or groups.
+_MOST_SAMPLED = 50_000
 
 
-def taste_vectors(likes: csr_array) -> Floats:
-    """Members × 32, from members × items: a truncated SVD as U·S^0.6, centred and clipped.
+def user_tastes(likes: csr_array, seed: int) -> Floats:
+    """Users × 48, from users × items. They never leave the grouping."""
+    return _directions(likes, _USER_AXES, seed)
 
-    Items are scaled by popularity^−¼ and members to one length first, so that neither best
-    sellers nor the most active members take all the axes.
+
+def group_tastes(shares: csr_array) -> Floats:
+    """Groups × 32, from groups × items.
+
+    Each has the full length, since the noise is sized for that and a shorter row wastes signal.
     """
-    vectors = np.zeros((likes.shape[0], SKETCH_LENGTH))
-    if not likes.nnz:
+    return ROW_NORM * _directions(shares, SKETCH_LENGTH, seed=0)
+
+
+def _directions(matrix: csr_array, axes: int, seed: int) -> Floats:
+    """A truncated SVD as U·S^0.6, centred and scaled to length 1.
+
+    Items are scaled by popularity^−¼ and rows to one length first, so that neither best sellers
+    nor the most active users take all the axes.
+    """
+    vectors = np.zeros((matrix.shape[0], axes), matrix.dtype)
+    if not matrix.nnz:
         return vectors
-    scaled = likes @ diags_array(likes.sum(axis=0).clip(min=1) ** -0.25)
+    scaled = matrix @ diags_array(matrix.sum(axis=0).clip(min=0.01) ** -0.25)
     scaled = diags_array(np.sqrt(scaled.power(2).sum(axis=1)).clip(min=1e-9) ** -1) @ scaled
-    if min(scaled.shape) > 2 * SKETCH_LENGTH:
-        left, sizes, _ = svds(scaled, SKETCH_LENGTH, rng=0, return_singular_vectors="u")
+    rng = np.random.default_rng(seed)
+    sample = scaled[rng.permutation(len(vectors))[:_MOST_SAMPLED]]
+    if min(sample.shape) > 2 * axes:
+        _, sizes, right = svds(sample, axes, rng=rng, return_singular_vectors="vh")
     else:
-        left, sizes, _ = np.linalg.svd(scaled.toarray(), full_matrices=False)
-    axes = (left * sizes**0.6)[:, :SKETCH_LENGTH]
-    vectors[:, : axes.shape[1]] = axes - axes.mean(axis=0)
-    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
-    limit = max(float(np.percentile(lengths, CLIPPED_FROM)), 1e-6)
-    return np.asarray(ROW_NORM * vectors / lengths.clip(min=limit))
+        _, sizes, right = np.linalg.svd(sample.toarray(), full_matrices=False)
+    # An axis of no size is rounding error, which the scaling would blow up.
+    (real,) = np.nonzero(sizes[:axes] > 1e-4 * sizes.max())
+    vectors[:, : len(real)] = scaled @ (right[real].T * sizes[real] ** -0.4)
+    vectors -= vectors.mean(axis=0)
+    # A little over the length, so that rounding leaves none longer than 1.
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True) * (1 + 1e-9)
+    return np.asarray(np.where(lengths > 1e-5, vectors / lengths.clip(min=1e-5), 0))
 
 
 def rotation(new: Floats, old: Integers) -> Floats | None:

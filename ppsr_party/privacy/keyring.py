@@ -8,7 +8,7 @@ from functools import lru_cache
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Exists, OuterRef, ProtectedError
+from django.db.models import Exists, OuterRef, ProtectedError, Q
 from django.db.models.functions import Now
 
 from ppsr.exchange.commitments import generate_bases
@@ -67,7 +67,9 @@ def prune() -> None:
     newer = Key.objects.filter(
         purpose=OuterRef("purpose"), pk__gt=OuterRef("pk"), created_at__lt=Now() - GRACE
     )
-    for key in Key.objects.filter(Exists(newer)).defer("sealed"):
+    # Each of these is made for one epoch, so it needs no successor.
+    single_use = Q(purpose=Key.Purpose.ROWS, created_at__lt=Now() - GRACE)
+    for key in Key.objects.filter(Exists(newer) | single_use).defer("sealed"):
         with suppress(ProtectedError), transaction.atomic():
             audit_log.record("key destroyed", purpose=key.purpose, fingerprint=key.fingerprint)
             key.delete()

@@ -9,12 +9,15 @@ import numpy as np
 from django.conf import settings
 
 from ppsr.arrays import Integers
-from ppsr.exchange.decoder import Decoder, PanelLikes
-from ppsr.exchange.epoch import freeze_panel, member_preferences
+from ppsr.exchange.decoder import Fit
+from ppsr.exchange.epoch import freeze_panel, panel_users
+from ppsr.exchange.groups import NO_GROUPS, regroup
 from ppsr.exchange.in_the_clear import exchange_in_the_clear
+from ppsr.exchange.likes import Likes
+from ppsr.exchange.shares import GroupShares
 from ppsr.exchange.sketches import noise_deviation, sketch_in_the_clear
-from ppsr.exchange.tastes import taste_vectors, whole_rows
-from ppsr.exchange.terms import Method
+from ppsr.exchange.tastes import whole_rows
+from ppsr.exchange.terms import SKETCH_LENGTH, Method
 from ppsr.exchange.weights import weigh
 from ppsr.federation.scoring import SOURCES as FEDERATED
 from ppsr.ranking.fitting import TrainingData
@@ -103,23 +106,22 @@ class _BothParties:
     source: Random
 
     def decoded_sketches(self, known: TrainingData, users: Sequence[int]) -> dict[int, list[int]]:
-        members, _, preferences = member_preferences(known.opinions, self.social_ids, largest=1)
-        rows = whole_rows(taste_vectors(preferences))
+        likes = Likes.from_opinions(known.opinions)
+        groups, panel = regroup(NO_GROUPS, likes), panel_users(known.opinions, self.social_ids)
+        if groups is NO_GROUPS:
+            return {}
+        shares = GroupShares.count(groups, likes)
+        rows = whole_rows(shares.tastes_of(panel))
+        members = [self.social_ids[user] for user in panel.tolist()]
         sketches = {
             user: sketch_in_the_clear(weights, rows, MU, self.source)
             for user, weights in self._weights(members, users, Method.STORED_ROWS)
         }
-        likes = PanelLikes.from_opinions(known.opinions, self.social_ids)
-        examples = [user for user in sketches if likes.has_any(self.social_ids[user])]
-        decoder = Decoder.from_rows(likes.items, rows, likes.of(members)).learn(
-            np.array([sketches[user] for user in examples]),
-            likes.of(self.social_ids[user] for user in examples),
-            float(noise_deviation(MU)) ** 2,
-        )
-        return {
-            user: decoder.lists(sketch[None], likes.of([self.social_ids[user]]))[0].tolist()
-            for user, sketch in sketches.items()
-        }
+        asked = np.array(list(sketches), np.int64)
+        answers = np.array(list(sketches.values())).reshape(-1, SKETCH_LENGTH)
+        fit = Fit.from_rows(shares, panel, rows)
+        fit = fit.learn(asked, answers, float(noise_deviation(MU)) ** 2)
+        return dict(zip(sketches, fit.lists(asked, answers, likes).tolist(), strict=True))
 
     def direct_lists(self, known: TrainingData, users: Sequence[int]) -> dict[int, list[int]]:
         blinding, lists = settings.PPSR_BLINDING, {}

@@ -15,7 +15,7 @@ from ppsr_party.console.lists import ConsoleAdmin, StatefulAdmin
 from ppsr_party.console.pages import Operation
 from ppsr_party.privacy.admin import log_link, rotation
 from ppsr_party.privacy.refusals import in_words
-from recommender.exchange import epochs, freezing, groups, lifetimes
+from recommender.exchange import epochs, groups, lifetimes
 from recommender.models import Epoch, Exchange, Provider
 
 
@@ -82,10 +82,11 @@ class RotateRowsKey(Operation):
     slug = "rotate-rows"
     verb = "add"
     title = "Rotate the key"
-    explanation = "Makes a new key for stored rows, and starts an epoch under it."
+    explanation = "Starts a new epoch, and with it a new key for the stored rows."
 
     def perform(self, **values: Any) -> str:
-        return f"The key is now {freezing.rotate_key()}."
+        epochs.renew()
+        return "An epoch under a new key is queued."
 
 
 def progress_of(epoch: Epoch, *, is_paired: bool) -> str:

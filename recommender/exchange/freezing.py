@@ -12,15 +12,17 @@ from django.conf import settings
 from django.db import transaction
 from scipy.sparse import csr_array
 
-from ppsr.exchange.decoder import PanelLikes
-from ppsr.exchange.epoch import Panel, freeze_panel, member_preferences
-from ppsr.exchange.tastes import rotation, taste_vectors, whole_rows
+from ppsr.arrays import Floats
+from ppsr.exchange.epoch import Panel, freeze_panel, panel_users
+from ppsr.exchange.tastes import rotation, whole_rows
 from ppsr.exchange.terms import Method
 from ppsr.feedback import Opinions
 from ppsr_party.privacy import keyring
 from ppsr_party.privacy.models import Key
 from ppsr_party.records import revisions
-from recommender.exchange import decoders, epochs
+from recommender.exchange import decoders, epochs, groups
+from recommender.exchange.groups import Grouped
+from recommender.exchange.models import Group
 from recommender.models import Epoch, Exchange, Feedback, Member, User
 from recommender.selectors import read_opinions
 from workers.jobs import Lease
@@ -29,37 +31,42 @@ from workers.jobs import Lease
 GROWTH = 1.25
 
 
-def freeze(opinions: Opinions, social_ids: Mapping[int, str], *, force: bool = False) -> None:
-    """Starts a new epoch if one is called for. `social_ids` is by the user's primary key."""
+def freeze(
+    opinions: Opinions, social_ids: Mapping[int, str], *, force: bool = False
+) -> Grouped | None:
+    """Starts a new epoch if one is called for. `social_ids` is by the user's primary key.
+
+    Returns the groups, which it has brought up to date, if the method has any.
+    """
     if settings.PPSR_EXCHANGE_METHOD == Method.DIRECT:
+        Group.objects.all().delete()
         _freeze_preferences(opinions, social_ids, force)
-    else:
-        _freeze_rows(opinions, social_ids, force)
-
-
-def _freeze_rows(opinions: Opinions, social_ids: Mapping[int, str], force: bool) -> None:
-    """Whether and when there is an epoch depends on who has feedback, never on what they like."""
-    members, _, likes = member_preferences(opinions, social_ids, largest=1)
-    if not members:
-        Epoch.objects.all().delete()
-        return
+        return None
+    grouped, users = groups.update(opinions), panel_users(opinions, social_ids)
     newest = Epoch.objects.order_by("pk").last()
-    if not force and _is_usable(newest) and newest and len(members) <= GROWTH * newest.panel_size:
-        return
-    vectors, axes = taste_vectors(likes), uuid.uuid4()
-    if newest and newest.axes:
-        old = dict(newest.member_set.values_list("social_id", "row").iterator())
+    # Once there are groups, when an epoch comes depends on who has feedback, not on what they like.
+    if grouped is None or not len(users):
+        Epoch.objects.all().delete()
+    elif force or not (_is_usable(newest) and newest and len(users) <= GROWTH * newest.panel_size):
+        members = [social_ids[user] for user in users.tolist()]
+        _freeze_rows(members, grouped.shares.tastes_of(users), grouped, newest)
+    return grouped
+
+
+def _freeze_rows(members: list[str], tastes: Floats, grouped: Grouped, last: Epoch | None) -> None:
+    axes = uuid.uuid4()
+    if last and last.axes:
+        old = dict(last.member_set.values_list("social_id", "row").iterator())
         both = [position for position, member in enumerate(members) if member in old]
-        turn = rotation(vectors[both], np.array([old[members[position]] for position in both]))
+        turn = rotation(tastes[both], np.array([old[members[position]] for position in both]))
         if turn is not None:
-            vectors, axes = vectors @ turn, newest.axes
+            tastes, axes = tastes @ turn, last.axes
     epoch = Epoch(axes=axes, candidates=[], slots=0, largest_preference=1, panel_size=len(members))
-    rows = zip(members, whole_rows(vectors), strict=True)
-    panel_likes = PanelLikes.from_opinions(opinions, social_ids)
+    rows = zip(members, whole_rows(tastes), strict=True)
     with _beginning(
         epoch, (Member(social_id=id_, row=row.tolist(), columns=[]) for id_, row in rows)
     ):
-        decoders.fit(epoch, panel_likes)
+        decoders.fit(epoch, grouped.shares)
 
 
 def _freeze_preferences(opinions: Opinions, social_ids: Mapping[int, str], force: bool) -> None:
@@ -93,10 +100,8 @@ def _freeze_preferences(opinions: Opinions, social_ids: Mapping[int, str], force
 @contextmanager
 def _beginning(epoch: Epoch, members: Iterator[Member]) -> Iterator[None]:
     """Saves the epoch in place of any that is not yet serving, and offers it after the block."""
-    epoch.method, epoch.key = settings.PPSR_EXCHANGE_METHOD, keyring.current(Key.Purpose.ROWS)
-    # A key of the first release may be of a kind that cannot be proved.
-    if not keyring.open_paillier(epoch.key.fingerprint).is_blum:
-        epoch.key = keyring.rotate(Key.Purpose.ROWS)
+    # Under a new key, a row that the provider has kept from an earlier epoch decrypts to nothing.
+    epoch.method, epoch.key = settings.PPSR_EXCHANGE_METHOD, keyring.rotate(Key.Purpose.ROWS)
     with transaction.atomic():
         epochs.lock()
         Epoch.objects.exclude(state=Epoch.State.SERVING).delete()
@@ -126,17 +131,8 @@ def _is_usable(epoch: Epoch | None) -> bool:
     return bool(epoch.method == settings.PPSR_EXCHANGE_METHOD)
 
 
-def rotate_key() -> Key:
-    """The old key is destroyed after the last epoch that uses it."""
-    key = keyring.rotate(Key.Purpose.ROWS)
-    epochs.renew()
-    return key
-
-
-def freeze_now(lease: Lease, new_key: bool = False) -> None:
-    """The migration that deleted the rows without proofs asks for a `new_key`."""
-    if new_key:
-        keyring.rotate(Key.Purpose.ROWS)
+def freeze_now(lease: Lease) -> None:
+    """The job that `epochs.renew` queues."""
     with revisions.snapshot():
         opinions = read_opinions(Feedback.objects.all())
         social_ids = dict(User.objects.exclude(social_id="").values_list("pk", "social_id"))

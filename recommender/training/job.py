@@ -19,6 +19,7 @@ from ppsr.ranking.validation import HeldOut, Precision, Validation, users_to_exc
 from ppsr_party.records import queries, revisions
 from recommender import sources, stored_models
 from recommender.exchange import decoders, freezing, social_lists
+from recommender.exchange.models import Group
 from recommender.models import Epoch, Exchange, Feedback, Item, ModelVersion, User
 from recommender.selectors import read_contents, read_events, read_opinions
 from recommender.tables import CATALOGUE, LIVE_MODEL, PEOPLE
@@ -58,13 +59,14 @@ def train(lease: Lease, clusters: int | None = None, force: bool = False) -> Non
     in_time = TimeValidation.fit(data, config)
     users = (in_time or validation).users
 
-    if snapshot.social_ids or Epoch.objects.exists():
-        freezing.freeze(data.opinions, snapshot.social_ids)
+    grouped = None
+    if snapshot.social_ids or Epoch.objects.exists() or Group.objects.exists():
+        grouped = freezing.freeze(data.opinions, snapshot.social_ids)
     method = settings.PPSR_EXCHANGE_METHOD
     asked = users_to_exchange(data.opinions, snapshot.social_ids, config, method)
     warning = _run_exchanges(asked, stage("Running exchanges", 0.6, 0.8))
-    if snapshot.social_ids:
-        decoders.refit(data.opinions, snapshot.social_ids)
+    if grouped:
+        decoders.refit(grouped)
     progress = stage("Weighing the sources", 0.8, 1)
     social, further = stored_social_lists(users), sources.further(data.items)
     features = dict(User.objects.filter(pk__in=users).values_list("pk", "features"))

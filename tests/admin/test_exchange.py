@@ -118,6 +118,6 @@ def test_epochs_are_renewed_and_keys_rotated(console, unstarted, work):
     for purpose in Key.Purpose:
         before = Key.objects.filter(purpose=purpose).count()
         console.post(f"/admin/ppsr_privacy/key/rotate-{purpose}/")
+        work("batch")
         assert Key.objects.filter(purpose=purpose).count() == before + 1
-    work("batch")
     assert Epoch.objects.get().key != first

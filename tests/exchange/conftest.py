@@ -1,6 +1,8 @@
 """Both parties in this process: real messages, jobs and database, with the HTTP hop replaced."""
 
 from dataclasses import dataclass, field
+from functools import cache
+from itertools import count
 from types import SimpleNamespace
 
 import httpx
@@ -18,6 +20,7 @@ from ppsr_party.records.store import write_records
 from recommender import tables, users
 from recommender.exchange import epochs, pairing
 from recommender.models import Exchange, Item
+from tests.exchange.reused_proofs import reusing_proofs
 from workers.models import Job
 
 TASTES = ("jazz", "folk")
@@ -138,7 +141,8 @@ class World:
 
 @pytest.fixture(scope="session")
 def spare_keys():
-    return [paillier.generate_key().to_bytes() for _ in range(3)]
+    """The key with that number, made when a test first needs so many."""
+    return cache(lambda number: paillier.generate_key().to_bytes())
 
 
 @pytest.fixture(scope="session")
@@ -156,7 +160,7 @@ def unstarted(work, settings, monkeypatch, spare_keys, spare_bases):
     # With the default, nearly all of this small panel would have the same weight.
     monkeypatch.setitem(weights.CLOSEST, "stored_rows", 20)
     # Keys that a process has opened before bring their tables with them.
-    keys = iter(spare_keys)
+    keys = map(spare_keys, count())
     monkeypatch.setattr(
         "ppsr_party.privacy.keyring.generate_key",
         lambda bits: paillier.PrivateKey.from_bytes(next(keys)),
@@ -182,8 +186,9 @@ def unstarted(work, settings, monkeypatch, spare_keys, spare_bases):
 
 @pytest.fixture
 def world(unstarted):
-    unstarted.freeze()
-    unstarted.settle()
+    with reusing_proofs():
+        unstarted.freeze()
+        unstarted.settle()
     return unstarted
 
 

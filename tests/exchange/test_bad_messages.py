@@ -155,7 +155,7 @@ def test_numbers_that_are_no_ciphertexts_are_refused_before_decryption(direct):
 
 
 def test_only_the_ranking_depends_on_what_is_decrypted(direct, spare_keys):
-    stranger = PrivateKey.from_bytes(spare_keys[2]).public
+    stranger = PrivateKey.from_bytes(spare_keys(2)).public
     replies = []
     for encrypt in (
         lambda key: key.encrypt(0),
@@ -190,7 +190,7 @@ def with_key(modulus, signer=None):
 
 def test_the_recommender_refuses_a_bad_second_step_and_sends_no_slots(direct, spare_keys):
     direct.limit(exchanges_per_target=100)
-    stranger = PrivateKey.from_bytes(spare_keys[2]).public.to_bytes()
+    stranger = PrivateKey.from_bytes(spare_keys(2)).public.to_bytes()
 
     def ciphertexts(rewrite):
         return lambda body: changed(
@@ -218,7 +218,7 @@ def test_the_recommender_refuses_a_bad_second_step_and_sends_no_slots(direct, sp
 
 
 def test_ciphertexts_under_another_key_give_the_recommender_only_a_useless_list(direct, spare_keys):
-    stranger = PrivateKey.from_bytes(spare_keys[2]).public
+    stranger = PrivateKey.from_bytes(spare_keys(2)).public
 
     def rewrite(body):
         key = PublicKey.from_bytes(messages.decode(messages.Weights, body).key.modulus)

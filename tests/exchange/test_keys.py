@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 from django.core.exceptions import ValidationError
+from django.core.management import call_command
 from django.db.models.functions import Now
 
 from osn_provider import models as provider
@@ -11,7 +12,7 @@ from osn_provider import partners
 from ppsr.exchange import commitments, paillier
 from ppsr_party.privacy import keyring
 from ppsr_party.privacy.models import Key
-from recommender.exchange import budget, freezing, pairing
+from recommender.exchange import budget, epochs, pairing
 from recommender.models import Epoch, Exchange, Provider
 
 
@@ -55,8 +56,8 @@ def test_another_identity_is_sent_no_id_until_it_is_paired_with(world):
     world.wire.calls.clear()
     assert "pinned" in world.exchange("new-jazz").job.error
     assert {call.step for call in world.wire.calls} == {"notices"}
-    pairing.pair(url="https://social.example", credential=partners.add(name="shop"))
-    assert not Exchange.objects.exists()
+    pairing.pair(url="https://social.example", credential=partners.add(name="shop"), lists="keep")
+    assert Exchange.objects.get().items
     assert world.tastes("new-jazz") == {"jazz"}
 
 
@@ -86,16 +87,18 @@ def test_rotating_the_providers_key_loses_no_running_exchange(direct):
     assert Key.objects.filter(purpose="weights").count() == 1
 
 
-def test_rotating_the_recommenders_key_keeps_the_old_until_its_epoch_is_gone(unstarted):
-    unstarted.freeze()
-    unstarted.settle()
-    new = freezing.rotate_key()
+def test_each_epoch_has_a_key_of_its_own_which_goes_when_the_epoch_has(world):
+    old = Epoch.objects.get().key
+    call_command("rotate_key")
+    world.work("batch")
     prune_later()
-    assert unstarted.tastes("new-jazz") == {"jazz"}
-    unstarted.work("batch")
-    assert unstarted.tastes("new-folk") == {"folk"}
+    assert Key.objects.filter(purpose="rows").count() == 2
+    assert world.tastes("new-folk") == {"folk"}
     prune_later()
-    assert Epoch.objects.get().key == Key.objects.get(purpose="rows") == new
+    assert Epoch.objects.get().key == Key.objects.get(purpose="rows") != old
+    Epoch.objects.all().delete()
+    prune_later()
+    assert not Key.objects.filter(purpose="rows").exists()
 
 
 @pytest.mark.slow
@@ -119,28 +122,13 @@ def test_new_bases_and_a_key_of_another_size_serve_from_the_next_epoch(
     prune_later()
     assert world.tastes("new-jazz") == {"jazz"}
     settings.PPSR_KEY_BITS = 2304
-    freezing.rotate_key()
+    epochs.renew()
     world.work("batch")
     assert world.tastes("new-folk") == {"folk"}
     world.settle()
     prune_later()
     assert provider.Epoch.objects.get().bases == Key.objects.get(purpose="bases") == bases
     assert world.tastes("new-jazz") == {"jazz"}
-
-
-def test_a_key_whose_primes_cannot_be_proved_is_replaced_before_any_proof(unstarted, monkeypatch):
-    old = keyring.current(Key.Purpose.ROWS)
-    is_blum = property(lambda key: key.public.fingerprint != old.fingerprint)
-    monkeypatch.setattr(paillier.PrivateKey, "is_blum", is_blum)
-    unstarted.freeze()
-    assert Epoch.objects.get().key != old
-
-
-@pytest.mark.parametrize(("name", "kept"), [("shop", 1), ("rival", 0)])
-def test_lists_stay_under_a_renewed_credential_but_not_under_another_partners(world, name, kept):
-    world.exchange("new-jazz")
-    pairing.pair(url="https://social.example", credential=partners.add(name=name))
-    assert Exchange.objects.count() == kept
 
 
 def test_unpairing_keeps_the_limits_and_the_days_spending(direct):

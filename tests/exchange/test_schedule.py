@@ -10,7 +10,6 @@ from django.utils import timezone
 
 from osn_provider import consent
 from osn_provider import models as provider
-from ppsr_party.privacy import keyring
 from ppsr_party.privacy.models import Key
 from recommender import users
 from recommender.exchange import epochs
@@ -60,12 +59,11 @@ def test_epochs_are_renewed_and_replaced_keys_destroyed(world):
     first = epochs.serving()
     after(world, days=6)
     assert epochs.serving() == first
-    new_key = keyring.rotate(Key.Purpose.ROWS)
     after(world, days=1, minutes=1)
     assert Epoch.objects.get() == epochs.serving() != first
     assert provider.Epoch.objects.get().reference == epochs.serving().reference
     after(world, minutes=10)
-    assert Key.objects.get(purpose=Key.Purpose.ROWS) == new_key
+    assert Key.objects.get(purpose=Key.Purpose.ROWS) == epochs.serving().key != first.key
 
 
 def test_lists_expire_budgets_renew_and_agreements_end(world, settings):

@@ -21,7 +21,7 @@ from ppsr_party.privacy import keyring
 from ppsr_party.records import revisions
 from ppsr_party.records.store import write_records
 from recommender import tables
-from recommender.exchange import decoders, freezing, social_lists, upload
+from recommender.exchange import decoders, epochs, groups, social_lists, upload
 from recommender.models import Epoch, Exchange, Feedback, Item, Member, Provider, User
 from recommender.selectors import read_opinions
 from tests.exchange.test_bad_messages import answering, changed, refusal, route
@@ -67,6 +67,9 @@ def test_traffic_is_the_same_whatever_the_likes_the_weights_and_the_sketches(wor
             (c.step, len(c.body), c.response.status_code, len(c.response.content)) for c in calls
         ]
 
+    # There must be groups, but no linked user need be in one.
+    likers = [{"user_id": f"unlinked-{n}", "item_id": "jazz-album-0"} for n in range(40)]
+    write_records(tables.FEEDBACK, likers)
     usual = traffic()
     assert {step for step, *_ in usual} == {
         "notices",
@@ -78,7 +81,7 @@ def test_traffic_is_the_same_whatever_the_likes_the_weights_and_the_sketches(wor
     }
     Feedback.objects.filter(user__external_id__startswith="jazz").update(type="dislike")
     assert traffic() == usual
-    Feedback.objects.update(type="dislike")
+    Feedback.objects.exclude(user__social_id="").update(type="dislike")
     assert traffic() == usual
     provider.Follow.objects.all().delete()
     revisions.advance("social")
@@ -162,7 +165,7 @@ def test_charges_outlive_a_withdrawal_a_new_consent_and_a_new_key(world, api):
     assert world.exchange("new-jazz").items
     consent.withdraw(provider.Link.objects.filter(social_id="s:new-jazz"))
     social_id = consent.grant(partner=provider.Partner.objects.get(), account_id="a:new-jazz")
-    freezing.rotate_key()
+    epochs.renew()
     world.work("batch")
     world.settle()
     provider.Exchange.objects.all().delete()
@@ -217,11 +220,10 @@ def test_stored_sketches_outlive_a_new_epoch_and_are_decoded_again(world):
     write_records(
         tables.FEEDBACK, [{"user_id": f"jazz-{n}", "item_id": "jazz-news"} for n in range(22)]
     )
-    freezing.rotate_key()
+    epochs.renew()
     world.work("batch")
     world.settle()
-    social_ids = dict(User.objects.values_list("pk", "social_id"))
-    decoders.refit(read_opinions(Feedback.objects.all()), social_ids)
+    decoders.refit(groups.update(read_opinions(Feedback.objects.all())))
     after = Exchange.objects.get()
     assert (after.sketch, provider.Charge.objects.count()) == (before.sketch, 1)
     assert set(after.items[:4]) == {

@@ -32,6 +32,7 @@ PRUNED = {
     "recommender.Answer",
     "recommender.DailyFigure",
     "recommender.DailyReach",
+    "recommender.EndedLink",
     "recommender.Erasure",
     "recommender.Exchange",
     "sessions.Session",
@@ -48,6 +49,7 @@ REPLACED = {
     "ppsr_privacy.Key",
     "recommender.Epoch",
     "recommender.Evaluation",
+    "recommender.Group",
     "recommender.Member",
     "recommender.ModelPart",
     "recommender.ModelVersion",
@@ -62,6 +64,7 @@ KEPT = {
     "federation_member": "Entry KeptFile Membership Round",
     "osn_provider": "Account Follow Link Partner Post Reaction",
     "ppsr_api": "ApiKey",
+    "ppsr_backups": "CarryOverFile CarryOverState",
     "ppsr_privacy": "Removal",
     "ppsr_records": "Revision",
     "recommender": "Assignment CountingProgress Experiment Fact Feedback Item Provider Scenario "

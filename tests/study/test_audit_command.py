@@ -18,7 +18,7 @@ DEMO = Path(__file__).parents[2] / "fixtures" / "demo"
 def quick(settings, monkeypatch):
     settings.PPSR_EPOCH = EpochConfig(candidates=40)
     settings.PPSR_BLINDING = BlindingConfig(slots=40)
-    monkeypatch.setattr(audit, "Effort", partial(Effort, 30, 2, 1, 1, 1))
+    monkeypatch.setattr(audit, "Effort", partial(Effort, 30, 2, 1, 1, 1, victims=20, epochs=2))
 
 
 def test_tables_show_both_protocols():

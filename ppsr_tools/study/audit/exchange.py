@@ -4,15 +4,20 @@ from random import Random
 
 import numpy as np
 
-from ppsr.exchange.decoder import PanelLikes
-from ppsr.exchange.tastes import taste_vectors, whole_rows
+from ppsr.exchange.epoch import panel_users
+from ppsr.exchange.groups import FEWEST_USERS, NO_GROUPS, regroup
+from ppsr.exchange.likes import Likes
+from ppsr.exchange.shares import GroupShares
+from ppsr.exchange.tastes import whole_rows
 from ppsr.exchange.terms import Method
-from ppsr_tools.study.audit import cheats, sketches
+from ppsr_tools.study.audit import sketches
+from ppsr_tools.study.audit.cheating_provider import cheating_findings
+from ppsr_tools.study.audit.cheating_recommender import aimed_findings
 from ppsr_tools.study.audit.curious_provider import provider_findings
 from ppsr_tools.study.audit.curious_recommender import recommender_findings
 from ppsr_tools.study.audit.encrypted import encrypted_findings
 from ppsr_tools.study.audit.protections import protection_findings
-from ppsr_tools.study.audit.report import Section
+from ppsr_tools.study.audit.report import AuditError, Section
 from ppsr_tools.study.audit.simulation import (
     FEWEST_MEMBERS_TO_JUDGE,
     Effort,
@@ -84,9 +89,15 @@ def _sketch_sections(
     caveats: list[str],
     source: Random,
 ) -> list[Section]:
-    rows = whole_rows(taste_vectors(run.all_preferences.sign()))
+    likes = Likes.from_opinions(parties.opinions)
+    if (groups := regroup(NO_GROUPS, likes)) is NO_GROUPS:
+        raise AuditError(
+            f"Too little data to audit: {len(likes.users)} users like something, and an epoch "
+            f"takes {FEWEST_USERS}."
+        )
+    panel = panel_users(parties.opinions, parties.social_ids)
+    rows = whole_rows(GroupShares.count(groups, likes).tastes_of(panel))
     played = Sketched(rows, run.sketch(rows, run.weights, source))
-    likes = PanelLikes.from_opinions(parties.opinions, parties.social_ids)
     scope = f"{len(rows):,} panel members, {len(run.weights):,} targets, μ = {run.settings.mu:g}."
     return [
         Section(
@@ -104,13 +115,17 @@ def _sketch_sections(
         Section(
             "A recommender that aims all its rows at one member",
             "No proofs",
-            cheats.aimed_findings(run, source),
+            aimed_findings(run, source),
             ["An AUC of 0.5 is chance. The bars are the bounds at μ = 1."],
         ),
         Section(
-            "A provider that poisons the decoder, and has an account at the recommender",
-            "No cap",
-            cheats.poisoning_findings(run, played, likes, effort.poisonings),
+            "A provider that cheats, and has an account at the recommender",
+            "No defence",
+            cheating_findings(parties.opinions, groups, panel, run, effort, source),
+            [
+                "It tries to make that account's list show what a victim likes. Each figure is the "
+                "share of the top ten that the victim does like, unless it says otherwise."
+            ],
         ),
     ]
 

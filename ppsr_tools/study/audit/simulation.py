@@ -58,7 +58,9 @@ class Effort:
     plantings: int = 100
     plantings_for_every_target: int = 5
     encrypted_exchanges: int = 3
-    poisonings: int = 30
+    # Whom a cheating provider aims at, and over how many epochs.
+    victims: int = 150
+    epochs: int = 52
 
 
 @dataclass(frozen=True)

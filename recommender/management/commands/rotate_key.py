@@ -2,12 +2,12 @@ from typing import Any
 
 from django.core.management.base import BaseCommand
 
-from recommender.exchange import freezing
+from recommender.exchange import epochs
 
 
 class Command(BaseCommand):
-    help = "Makes a new key for stored rows, and starts an epoch under it."
+    help = "Starts a new epoch, and with it a new key for the stored rows."
 
     def handle(self, *args: Any, **options: Any) -> str:
-        key = freezing.rotate_key()
-        return f"The key is now {key}. The old epoch serves until the new is complete."
+        epochs.renew()
+        return "An epoch under a new key is queued. The old one serves until that is complete."

@@ -37,3 +37,8 @@ def town():
 @pytest.fixture(scope="session")
 def village():
     return invent(users=60, communities=3)
+
+
+@pytest.fixture(scope="session")
+def suburb():
+    return invent(users=200, communities=3)
