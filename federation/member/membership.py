@@ -1,7 +1,7 @@
 """What an operator does: join, invite, dispute, expel and leave."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
@@ -13,7 +13,7 @@ from federation.member.replication import HubClient
 from federation.messages import Invitation
 from federation.replica import checked_name
 from ppsr.federation.terms import FederationError, Terms
-from ppsr.ledger import history
+from ppsr.ledger import history, signing
 from ppsr.ledger.signing import Identity
 from ppsr.ledger.state import State
 from ppsr.ledger.statements import (
@@ -50,15 +50,21 @@ def join(*, invitation: str, features: str) -> State:
             f"“{invited.genesis.name}” shares the user columns {','.join(terms.columns)}. "
             "To agree, give exactly those as the features."
         )
-    membership = _prepare(invited)
+    earlier = Membership.objects.first()
+    joining = _applicant(invited, earlier)
+    if earlier is None:
+        # Its keys are stored before the hub hears of them, so that a join can be tried again.
+        joining.save(force_insert=True)
+    hub = HubClient(joining, joining.state())
     try:
-        HubClient(membership, membership.state()).join(Identity(invited.seed))
-    except Refused as refusal:
+        hub.join(Identity(invited.seed))
+    except Refused:
         # An earlier attempt may have got through, and its reply been lost.
-        with suppress(Refused):
-            return replication.sync().state()
-        _forget()
-        raise refusal
+        if not _is_known(hub):
+            if earlier is None:
+                Membership.objects.filter(sealed_seed=joining.sealed_seed).delete()
+            raise
+    _take_up(joining)
     return replication.sync().state()
 
 
@@ -96,7 +102,7 @@ def expel(*, member: str, reason: str) -> bool:
 
 @explained()
 def leave(*, without_hub: bool = False) -> None:
-    """The replica of the ledger stays, to be read and exported, until the next join."""
+    """The replica of the ledger stays, to be read and exported, until a join succeeds."""
     membership = Membership.current()
     if not without_hub and not replication.has_departed(membership, membership.state()):
         membership = replication.sync()
@@ -125,27 +131,39 @@ def _say(statement: MemberStatement) -> Membership:
             return replication.sync()
 
 
-@transaction.atomic
-def _prepare(invited: Invitation) -> Membership:
-    """The keys are stored before the hub hears of them, so a join can be tried again."""
-    state = history.begin(invited.genesis)
-    if earlier := Membership.objects.select_for_update().first():
-        had = earlier.state()
+def _applicant(invited: Invitation, earlier: Membership | None) -> Membership:
+    """The membership that this invitation would give, not yet saved."""
+    state, identity = history.begin(invited.genesis), Identity()
+    if earlier:
+        had, identity = earlier.state(), keys.identity_of(earlier)
         if earlier.poll_at and had.size:
             raise ValidationError(f"This recommender is in “{earlier}”. Leave that first.")
-        if (had.size, had.federation, earlier.name) == (0, state.federation, invited.member):
-            Membership.objects.update(poll_at=Now())
-            return earlier
-    _forget()
+        if (had.size, had.federation, earlier.name) != (0, state.federation, invited.member):
+            # Each attempt arrives at the same new keys, so nothing is stored until the hub agrees.
+            identity = Identity(signing.derive(identity.seed, f"joining {invited.seed.hex()}"))
     membership = Membership(pk=1, url=secure_url(invited.url), name=invited.member)
-    membership.sealed_seed = keys.sealed_seed(Identity())
+    membership.sealed_seed = keys.sealed_seed(identity)
     membership.keep(state)
-    membership.save()
     return membership
 
 
+def _is_known(hub: HubClient) -> bool:
+    """Whether the hub has a member with this name and key."""
+    try:
+        hub.sync(serving=0, is_able=False)
+    except Refused:
+        return False
+    return True
+
+
 @transaction.atomic
-def _forget() -> None:
+def _take_up(joining: Membership) -> None:
+    """Puts a membership that the hub has accepted in the place of any other."""
+    stored = Membership.objects.select_for_update().first()
+    if stored and keys.identity_of(stored) == keys.identity_of(joining):
+        Membership.objects.update(url=joining.url, poll_at=Now())
+        return
     results.withdraw()
     for model in (CheckedFusion, Entry, KeptFile, Membership):
         model._default_manager.only("pk").delete()
+    joining.save()

@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 from django.core.exceptions import ValidationError
 
-from federation.hub import ledger
+from federation.hub import intake, ledger
 from federation.hub.models import File
 from federation.member import keys, membership, polling, replication, results
 from federation.member.context import Context
-from federation.member.models import Draw, Membership
+from federation.member.models import Draw, Entry, KeptFile, Membership
 from ppsr.federation.codes import CODE
 from ppsr.federation.upload import Upload
 from ppsr.ledger import rulings, signing, statements
@@ -30,6 +30,13 @@ from tests.federations import coded_data, seeded_upload
 from workers.models import Job
 
 pytestmark = pytest.mark.slow
+
+MEMBERS_RECORDS = (Membership, Entry, KeptFile)
+
+
+def lose_reply(request, deliver):
+    deliver()
+    raise httpx.ReadError("lost")
 
 
 def invalid(why):
@@ -82,16 +89,62 @@ def test_a_join_whose_reply_was_lost_can_be_repeated(parties):
     parties.add_recommender("b")
     invitation, honest = parties.invite("b"), parties.network
 
-    def lose_reply(request, deliver):
-        deliver()
-        raise httpx.ReadError("lost")
-
     parties.network = lose_reply
     with invalid("cannot be reached"):
         parties.join("b", invitation)
     parties.network = honest
     parties.join("b", invitation)
     assert parties.round()["outcome"] == "unchanged"
+
+
+def stored_by(parties, name):
+    with parties.acting(name):
+        return [list(model.objects.order_by("pk").values()) for model in MEMBERS_RECORDS]
+
+
+def test_a_join_that_fails_changes_nothing_at_a_former_member(parties):
+    parties.found("a")
+    parties.add_recommender("b")
+    used, honest = parties.invite("b"), parties.network
+    parties.join("b", used)
+    parties.round()
+    with parties.acting("b"):
+        membership.leave()
+    before, invitation = stored_by(parties, "b"), parties.invite("b-again")
+    assert all(before)
+
+    with invalid("The hub refused"):
+        parties.join("b", used)
+    with invalid("The hub refused"):
+        parties.join("b", msgspec.structs.replace(invitation, seed=used.seed))
+    parties.network = lose_reply
+    with invalid("cannot be reached"):
+        parties.join("b", invitation)
+    assert stored_by(parties, "b") == before
+
+    parties.network = honest
+    parties.join("b", invitation)
+    assert parties.round()["serving"] == ["a", "b-again"]
+
+
+def test_a_refused_join_keeps_the_keys_of_one_whose_reply_was_lost(parties):
+    parties.found("a", users=0)
+    parties.add_recommender("b")
+    invitation, honest = parties.invite("b"), parties.network
+    forged = msgspec.structs.replace(invitation, member="c")
+    with invalid("The hub refused"):
+        parties.join("b", forged)
+    assert not any(stored_by(parties, "b"))
+
+    parties.network = lose_reply
+    with invalid("cannot be reached"):
+        parties.join("b", invitation)
+    parties.network = honest
+    with invalid("The hub refused"):
+        parties.join("b", forged)
+
+    parties.join("b", invitation)
+    assert parties.state.active == ["a", "b"]
 
 
 def test_a_command_gets_through_when_the_members_own_worker_speaks_first(parties):
@@ -223,3 +276,16 @@ def test_erased_users_and_hidden_items_leave_without_new_noise(parties):
     after = Upload.decode(bytes(File.objects.get(pk=parties.state.current_uploads["b"]).content))
     assert hidden not in own.unseal(after.labels).values()
     assert after.cohorts[0].encode() == before.cohorts[0].encode()
+
+
+def test_an_upload_of_the_first_format_is_kept_and_not_handed_out(parties):
+    parties.found("ab")
+    parties.round()
+    digest = parties.state.current_uploads["a"]
+    assert intake.file_for(member="b", digest=digest)
+
+    with ledger.writing() as writer:
+        writer.state.upload_records[digest].format = 1
+
+    assert intake.file_for(member="b", digest=digest) is None
+    assert ledger.stored(digest)
