@@ -47,6 +47,7 @@ def invented_member(
         items=[Item(f"i{n}", f"isbn:{n}" if shared else "", f"Title {n}") for n in items],
         opinions=Opinions(rows, liked, np.ones(len(rows)), np.ones(len(rows))),
         facts=[(f"i{n}", "has genre", f"genre {n % GENRES}") for n in items],
+        catalogue_relations=["has genre"],
     )
 
 
@@ -54,7 +55,7 @@ def coded_data(seed, **options):
     return CodedData.of(invented_member(seed, **options), TERMS, keys_of(seed))
 
 
-def liking(table, features=None, items=None, facts=(), name="a"):
+def liking(table, features=None, items=None, facts=(), relations=(), name="a"):
     """A member whose users, the rows, like just these items."""
     users, liked = np.nonzero(table)
     data = MemberData(
@@ -63,6 +64,7 @@ def liking(table, features=None, items=None, facts=(), name="a"):
         items or [Item(f"i{item}") for item in range(table.shape[1])],
         Opinions(users, liked, np.ones(len(users)), np.ones(len(users))),
         facts,
+        relations,
     )
     return CodedData.of(data, TERMS, keys_of(name))
 

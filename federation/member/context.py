@@ -3,9 +3,12 @@
 from dataclasses import replace
 from functools import cached_property
 
+from django.conf import settings
+
 from federation.member import keys
 from federation.member.models import Membership
 from federation.member.replication import HubClient
+from ppsr.federation.codes import Keys
 from ppsr.federation.data import CodedData, Item, MemberData
 from ppsr.federation.terms import FederationError, Terms
 from ppsr.federation.upload import Upload
@@ -40,6 +43,7 @@ def read_data(terms: Terms, opinions: Opinions | None = None) -> MemberData:
             items=Vocabulary.of([row[0] for row in items]).positions(opinions.items),
         ),
         facts=facts,
+        catalogue_relations=settings.PPSR_CATALOGUE_RELATIONS,
     )
 
 
@@ -77,9 +81,12 @@ class Context:
             raise JobFailed("This member was sent a bad key. It makes a new one after the round.")
         return shared
 
+    def coding(self, key_version: int | None = None) -> Keys:
+        """That version of the members' key, with this member's own secret."""
+        return keys.with_own_secret(self.membership, self.required_key(key_version))
+
     def coded_data(self, key_version: int | None = None) -> CodedData:
-        coding = keys.with_own_secret(self.membership, self.required_key(key_version))
-        return CodedData.of(self.data, self.terms, coding)
+        return CodedData.of(self.data, self.terms, self.coding(key_version))
 
     def is_outdated(self, digest: str) -> bool:
         """Whether that upload is of the first format, which is no longer read."""

@@ -1,6 +1,6 @@
 """A member's own data: as it is stored, and as it is counted. None of this leaves the member."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
 from typing import Any, Self
@@ -30,6 +30,8 @@ class MemberData:
     # Its users and items are positions in the lists above.
     opinions: Opinions
     facts: Sequence[tuple[str, str, str]] = ()
+    # The relations that, by the operator's word, tie an item to something that is no user.
+    catalogue_relations: Collection[str] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,10 +127,19 @@ def _groups(users: list[list[int]]) -> tuple[np.ndarray, sparse.csr_array]:
 
 
 def _facts(data: MemberData, codes: Codes, keys: Keys) -> tuple[np.ndarray, dict[int, str]]:
-    """Facts about a hidden item or about a user are left out."""
+    """The facts of the catalogue: those of an item, with one of its relations, and none hidden.
+
+    The users' ids are not looked at, or the absence of (film, year, 1995) would show a user 1995.
+    """
     node = dict(zip((item.id for item in data.items), codes.tolist(), strict=True))
-    barred = (set(data.user_ids) - node.keys()) | {item.id for item in data.items if item.hidden}
-    facts = [fact for fact in data.facts if fact[0] not in barred and fact[2] not in barred]
+    hidden = {item.id for item in data.items if item.hidden}
+    facts = [
+        (head, tie, tail)
+        for head, tie, tail in data.facts
+        if tie in data.catalogue_relations
+        and (head in node or tail in node)
+        and hidden.isdisjoint((head, tail))
+    ]
     others = {name for head, _, tail in facts for name in (head, tail)} - node.keys()
     entity = {name: keys.entity(name) for name in others}
     relation = {name: keys.relation(name) for name in {fact[1] for fact in facts}}

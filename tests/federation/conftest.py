@@ -28,6 +28,7 @@ def parties(database, monkeypatch, settings):
     parties = Parties()
     http = httpx.Client(transport=httpx.MockTransport(parties.send))
     settings.PPSR_ABSENT_SECONDS = 3600
+    settings.PPSR_CATALOGUE_RELATIONS = ["has genre"]
     monkeypatch.setattr("ppsr_party.calls._http", lambda may_use_proxy: http)
     monkeypatch.setattr(
         "federation.hub.rounds.time", SimpleNamespace(sleep=parties.sleep, monotonic=time.monotonic)

@@ -74,7 +74,8 @@ def test_the_audit_fails_if_later_rounds_count_people_again(members, monkeypatch
     assert found["membership_large_later"]["verdict"] == "fail"
 
 
-def test_evaluate_compares_alone_with_fused(database, members, tmp_path, monkeypatch):
+def test_evaluate_compares_alone_with_fused(database, members, tmp_path, monkeypatch, settings):
+    settings.PPSR_CATALOGUE_RELATIONS = ["has genre"]
     monkeypatch.setattr(evaluation, "CHANGES", {})
     options = ["--features=age,sex", "--ablations", "--users=60", "--out", tmp_path]
 

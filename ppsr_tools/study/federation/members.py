@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+from django.conf import settings
 
 from ppsr.clustering.views import ClusteringConfig
 from ppsr.federation.codes import CODE, Codes, Keys, positions
@@ -153,6 +154,5 @@ def _read_member(folder: Path) -> Service:
         Item(row["external_id"], **{name: row[name] for name in _ITEM_FIELDS if name in row})
         for row in files.items
     ]
-    return Service(
-        MemberData(files.user_ids, files.features, items, training.opinions, files.facts), training
-    )
+    member = MemberData(files.user_ids, files.features, items, training.opinions, files.facts)
+    return Service(replace(member, catalogue_relations=settings.PPSR_CATALOGUE_RELATIONS), training)

@@ -89,16 +89,36 @@ def test_two_editions_of_one_item_are_liked_once():
     assert exact(own).item_likes.tolist() == [40]
 
 
+def facts_in(upload, own):
+    return {tuple(own.names[code] for code in fact) for fact in upload.facts.tolist()}
+
+
 def test_hidden_items_and_facts_about_users_stay_home():
-    facts = [("1", "by", "Ann"), ("2", "by", "Ann"), ("u0", "owns", "1")]
-    own = liking(np.ones((40, 2)), items=[Item("1"), Item("2", hidden=True)], facts=facts)
+    shared = {("1", "by", "Ann"), ("Ann", "wrote", "1")}
+    of_users = [("u0", "owns", "1"), ("1", "bought by", "u0"), ("u0", "by", "Ann")]
+    facts = [*shared, *of_users, ("2", "by", "Ann"), ("1", "by", "2")]
+    items = [Item("1"), Item("2", hidden=True)]
+    own = liking(np.ones((40, 2)), items=items, facts=facts, relations=["by", "wrote"])
 
     upload = assemble([exact(own)], own)
 
     assert [label.id for label in own.keys.unseal(upload.labels).values()] == ["1"]
-    assert [[own.names[code] for code in fact] for fact in upload.facts.tolist()] == [
-        ["1", "by", "Ann"]
-    ]
+    assert facts_in(upload, own) == shared
+
+
+@pytest.mark.parametrize("relations", [[], ["year"]])
+@pytest.mark.parametrize("user_id", ["1995", "year", "i0"])
+def test_an_upload_does_not_depend_on_the_users_ids(relations, user_id):
+    facts = [("i0", "year", "1995"), ("i1", "bought by", "1995")]
+    data = replace(invented_member(0), facts=facts, catalogue_relations=relations)
+    renamed = replace(data, user_ids=[user_id, *data.user_ids[1:]])
+    without, with_them = (CodedData.of(each, TERMS, keys_of(0)) for each in (data, renamed))
+
+    def sent(own):
+        return assemble([replace(exact(own), id=bytes(16))], own)
+
+    assert sent(without).encode() == sent(with_them).encode()
+    assert facts_in(sent(with_them), with_them) == {("Title 0", tie, "1995") for tie in relations}
 
 
 @pytest.mark.parametrize("shape", [(0, 0), (0, 5), (19, 5)])
