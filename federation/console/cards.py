@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from federation import wording
+from federation.console import concerns
 from federation.replica import Replica
-from ppsr.ledger.rules import EXPEL_SECONDS
 from ppsr.ledger.state import DEPOSIT, State, Status
 from ppsr.ledger.statements import Fate, Outcome
 from ppsr_party.console import display
@@ -72,12 +72,10 @@ def balances(
 def _disputes(state: State, name: str) -> str:
     """The open disputes of its uploads, and the votes to expel it."""
     lines = [
-        f"upload {wording.short(digest)} disputed by {', '.join(record.disputers)}"
+        f"upload {wording.short(digest)} disputed by {', '.join(disputers)}"
         for digest, record in state.upload_records.items()
-        if record.member == name and record.disputers and record.fate is Fate.ACCEPTED
+        if record.member == name and (disputers := concerns.disputers(state, digest))
     ]
-    votes = state.members[name].votes_to_expel
-    voters = [each for each in state.active if votes.get(each, 0) > time.time() - EXPEL_SECONDS]
-    if voters and name in state.active:
+    if voters := concerns.voters_to_expel(state, name):
         lines.append(f"vote to expel by {', '.join(voters)}")
     return display.joined(*(display.badge(line, "warning") for line in lines))

@@ -12,14 +12,14 @@ from django.db.models.functions import Now
 from django.urls import reverse
 
 from federation.commands import FEATURES_HELP
-from federation.console import cards
+from federation.console import cards, concerns
 from federation.console.ledger import LedgerAdmin, RoundsAdmin
 from federation.console.picture import GraphPage
 from federation.hub import ledger, rounds, verification
 from federation.hub.models import Admission, Entry, Federation, Round
 from ppsr.federation.graph import Graph
 from ppsr.ledger.state import State
-from ppsr.ledger.statements import Outcome, Violation
+from ppsr.ledger.statements import HUB, Outcome, Violation
 from ppsr_party.console import attention, dashboard, display, pages
 from ppsr_party.console.attention import Concern, Step
 from ppsr_party.console.display import Card, Menu
@@ -165,6 +165,13 @@ def rounds_and_members() -> Iterator[Concern]:
         yield Concern(f"Round {state.rounds} ended without a result: {outcome}.", advice, start)
 
 
+@attention.check("federation_hub.view_federation")
+def accused_members() -> Iterator[Concern]:
+    """Disputes, lost deposits and votes to expel."""
+    if federation := Federation.objects.first():
+        yield from concerns.accusations(federation, HUB)
+
+
 @pages.register
 class MembersPage(Page):
     slug = "members"
@@ -188,6 +195,6 @@ class HubGraphPage(GraphPage):
 
     def graph(self) -> tuple[Graph, Mapping[int, str]] | None:
         federation = Federation.objects.first()
-        adopted = federation.state().adopted if federation else None
+        adopted = federation.state().result if federation else None
         content = ledger.stored(adopted.fusion.graph) if adopted else None
         return (Graph.decode(content), {}) if content else None

@@ -9,14 +9,16 @@ from django import forms
 from django.contrib import admin
 from django.urls import reverse
 
+from federation import wording
 from federation.commands import FEATURES_HELP
-from federation.console import cards
+from federation.console import cards, concerns
 from federation.console.ledger import LedgerAdmin, RoundsAdmin
 from federation.console.picture import GraphPage
 from federation.member import keys, membership, polling, previews, results
 from federation.member.models import CheckedFusion, Entry, Membership, Round
 from ppsr.federation.graph import Graph
 from ppsr.ledger.state import State, Status
+from ppsr.ledger.statements import Fate
 from ppsr_party.console import attention, display, pages
 from ppsr_party.console.attention import Concern, Step
 from ppsr_party.console.display import Card, Menu
@@ -93,8 +95,21 @@ class Invite(OfMember):
         return Secret(membership.invite(**values).text(), advice)
 
 
+def _disputable_uploads() -> list[tuple[str, str]]:
+    """The accepted uploads that this member has not disputed, newest first."""
+    own = Membership.current()
+    state, choices = own.state(), [("", "Choose an upload")]
+    standing = state.current_uploads.values()
+    for digest, record in reversed(state.upload_records.items()):
+        if record.fate is Fate.ACCEPTED and own.name not in record.disputers:
+            use = "current" if digest in standing else "earlier"
+            label = f"{record.member}, round {record.round} ({use}, {wording.short(digest)})"
+            choices.append((digest, label))
+    return choices
+
+
 class DisputeForm(forms.Form):
-    upload = forms.CharField(help_text="Its member's name, or the start of its digest.")
+    upload = forms.ChoiceField(choices=_disputable_uploads)
     reason = forms.CharField(max_length=400, help_text="The hub and all members can read this.")
 
 
@@ -109,8 +124,14 @@ class Dispute(OfMember):
         return "The dispute is in the ledger."
 
 
+def _other_members() -> list[tuple[str, str]]:
+    own = Membership.current()
+    others = [(name, name) for name in own.state().active if name != own.name]
+    return [("", "Choose a member"), *others]
+
+
 class ExpelForm(forms.Form):
-    member = forms.CharField()
+    member = forms.ChoiceField(choices=_other_members)
     reason = forms.CharField(max_length=400, help_text="The hub and all members can read this.")
 
 
@@ -192,6 +213,13 @@ def federation() -> Iterator[Concern]:
     elif state.round and _is_halted():
         advice = "The last result is still served. Ask the hub's operator to start it again."
         yield Concern(f"Round {state.rounds} has halted.", advice, look)
+
+
+@attention.check(PERMISSIONS[0])
+def federation_accusations() -> Iterator[Concern]:
+    """Disputes, this member's lost deposit, and votes to expel."""
+    if own := Membership.objects.exclude(poll_at=None).first():
+        yield from concerns.accusations(own, own.name)
 
 
 class PreviewForm(forms.Form):

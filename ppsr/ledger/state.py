@@ -165,6 +165,13 @@ class State(Struct):
         }
 
     @property
+    def result(self) -> Adopted | None:
+        """What members serve: the adopted fusion, for as long as all of its sources are members."""
+        if self.adopted and set(self.adopted.fusion.uploads) <= set(self.active):
+            return self.adopted
+        return None
+
+    @property
     def awaited(self) -> list[str]:
         """The members that have yet to speak in the open round's phase."""
         if (round := self.round) is None or round.phase in (Phase.FUSE, Phase.CLOSE):

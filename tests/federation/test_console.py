@@ -120,7 +120,8 @@ def test_a_federation_is_made_shown_and_left_through_the_console(
         item = re.search(r"\?node=(\w+)", graph)[1]
         assert "liked by" in page("federation-graph", node=item)
         assert "no such feature" in page("federation-graph", node="nonsense")
-        assert "in the ledger" in do("federation_dispute", upload="b", reason=MARKUP)
+        upload = parties.state.current_uploads["b"]
+        assert "in the ledger" in do("federation_dispute", upload=upload, reason=MARKUP)
         assert "disputes upload" in page("federation_member_entry_changelist")
         assert "disputed by a" in page("federation")
         assert "Disputed by" in page("federation_member_round_change", index)
