@@ -87,13 +87,25 @@ def dealt_runs(data: MemberData, terms: Terms, runs: int):
         yield {n: own.only(np.flatnonzero(member == row)) for row, n in enumerate(names)}, random
 
 
-def fate(upload: Upload, source: str, members: dict[str, CodedData]) -> Fate:
-    """By the ledger's rule, after a challenge if any member doubts it."""
-    verdicts = {name: checks.check(upload, own) for name, own in members.items() if name != source}
+def fate(source: str, uploads: dict[str, Upload], members: dict[str, CodedData]) -> Fate:
+    """Of the source's upload: by the ledger's rule, after a challenge if any member doubts it."""
+    upload = uploads[source]
+    voters = {
+        name: checks.Evidence(
+            own.terms,
+            own.keys,
+            checks.clearest(uploads[name]),
+            own.items,
+            [uploads[other] for other in members if other not in (name, source)],
+        )
+        for name, own in members.items()
+        if name != source
+    }
+    verdicts = {name: checks.check(upload, evidence) for name, evidence in voters.items()}
     if not all(verdict.accept for verdict in verdicts.values()):
         cells = sorted({cell for verdict in verdicts.values() for cell in verdict.cells})
         given = checks.answer(upload, cells)
-        verdicts = {name: checks.judge(upload, cells, given, members[name]) for name in verdicts}
+        verdicts = {name: checks.judge(upload, cells, given, voters[name]) for name in verdicts}
     no = [name for name, verdict in verdicts.items() if not verdict.accept]
     return fate_by_votes([name for name in members if name not in no], no, list(members))
 
@@ -114,8 +126,9 @@ def unpopular(own: CodedData, count: int, random: np.random.Generator) -> np.nda
 def votes(data: MemberData, terms: Terms, runs: int) -> None:
     fates: dict[tuple[str, str], Counter[str]] = {}
     for members, random in dealt_runs(data, terms, runs):
+        uploads = {name: drawn(own, random) for name, own in members.items()}
         for name, own in members.items():
-            honest = drawn(own, random)
+            honest = uploads[name]
             [cohort], share = honest.cohorts, own.likes.sum(axis=0).max() / own.users
             faked = with_fake_likes(own, unpopular(own, PUSHED, random), share)
             for kind, sent in {
@@ -125,7 +138,7 @@ def votes(data: MemberData, terms: Terms, runs: int) -> None:
                 "shuffled": cheats.shuffle(cohort, int(random.integers(2**32))),
                 "inflated": cheats.inflate(cohort),
             }.items():
-                found = fate(replace(honest, cohorts=[sent]), name, members)
+                found = fate(name, uploads | {name: replace(honest, cohorts=[sent])}, members)
                 fates.setdefault((kind, name), Counter())[str(found)] += 1
     for (kind, name), counts in sorted(fates.items()):
         print(f"{kind}, {name} ({members[name].users} users): {dict(counts)}")
@@ -147,7 +160,7 @@ def lies(data: MemberData, terms: Terms, runs: int) -> None:
             for _ in range(8):
                 share = (low + high) / 2
                 upload = drawn(with_fake_likes(liar, items, share), random)
-                if fate(upload, "largest", members) is Fate.ACCEPTED:
+                if fate("largest", uploads | {"largest": upload}, members) is Fate.ACCEPTED:
                     low, lie = share, upload
                 else:
                     high = share

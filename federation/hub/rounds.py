@@ -68,15 +68,23 @@ def start() -> Job:
 
 
 def start_if_due() -> None:
-    """On schedule, and soon after members have called for a rollback."""
+    """On schedule, and soon after a rollback or a departure has taken the result away."""
     if (federation := Federation.objects.first()) is None or federation.restored_at:
         return
     state, since = federation.state(), timezone.now() - federation.last_started_at
     is_scheduled = 0 < settings.PPSR_ROUND_HOURS <= since / timedelta(hours=1)
     failed = Job.objects.filter(kind=JOB, state=Job.State.FAILED)
     may_retry = since > RETRY_AFTER or not failed.filter(finished_at__gt=federation.last_started_at)
-    if state.active and (is_scheduled or (may_retry and rulings.due_rollback(state))):
+    is_needed = rulings.due_rollback(state) or _has_just_lost_a_source(state)
+    if state.active and (is_scheduled or (may_retry and is_needed)):
         start()
+
+
+def _has_just_lost_a_source(state: State) -> bool:
+    """Whether a member whose upload is in the result has gone since the last round opened."""
+    sources = state.adopted.fusion.uploads if state.adopted else {}
+    exits = [state.members[name].last_entry for name in sources if name not in state.active]
+    return bool(exits) and not Entry.objects.filter(kind="opening", index__gt=max(exits)).exists()
 
 
 def run(lease: Lease, number: int) -> None:
@@ -128,8 +136,8 @@ def _not_yet_serving(state: State, attendance: Attendance) -> list[str]:
     """The members online that have yet to sign the last head, or to serve what it holds."""
     online = attendance.expected("serve", state.active)
     # Without a quorum the head cannot count, and no member acts on it.
-    is_served = state.adopted is not None and is_quorum(online, state.active)
-    version = state.adopted.key_version if is_served and state.adopted else 0
+    is_served = state.result is not None and is_quorum(online, state.active)
+    version = state.result.key_version if is_served and state.result else 0
     holders = state.key_versions[version - 1].envelopes if version else {}
     return [
         admission.name
@@ -140,7 +148,7 @@ def _not_yet_serving(state: State, attendance: Attendance) -> list[str]:
 
 
 def _served_round(state: State) -> int:
-    return state.adopted.fusion.round if state.adopted else 0
+    return state.result.fusion.round if state.result else 0
 
 
 def _progress(phase: Phase) -> float:

@@ -7,10 +7,10 @@ class MemberConfig(AppConfig):
     verbose_name = "Federation"
 
     def ready(self) -> None:
-        from federation.member import draws
+        from federation.member import rosters
         from federation.member.serving import EXTENSION
         from recommender import sources, users
 
         sources.register(EXTENSION)
-        users.merged.connect(draws.follow_merge)
-        users.erased.connect(draws.forget)
+        users.merged.connect(rosters.follow_merge)
+        users.erased.connect(rosters.forget)

@@ -4,25 +4,25 @@ import secrets
 from collections.abc import Collection
 from datetime import timedelta
 from random import Random
-from typing import Any
 
 import numpy as np
 from django.conf import settings
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Max, QuerySet
 from django.db.models.functions import Now
 
-from federation.member import keys
+from federation.member import keys, rosters
 from federation.member.context import Context
 from federation.member.models import Draw, Membership
 from ppsr.federation import extraction, privacy
-from ppsr.federation.codes import CODE, Keys
+from ppsr.federation.codes import CODE, NO_CODES, Codes, Keys
 from ppsr.federation.data import CodedData
 from ppsr.federation.terms import MOST_COHORTS, Terms
 from ppsr.federation.upload import Cohort, Upload
 from ppsr.ledger import signing
 from ppsr.ledger.state import State
 from ppsr.ledger.statements import Fate
+from recommender.models import Item, User
 
 
 class NothingNew(Exception):
@@ -32,8 +32,9 @@ class NothingNew(Exception):
 def offer(context: Context) -> bytes:
     """The bytes to upload. They are on record before they can leave."""
     _recover(context)
+    newest_user = User.objects.aggregate(pk=Max("pk"))["pk"] or 0
     own, state = context.coded_data(), context.state
-    _draw_if_due(own)
+    _draw_if_due(own, context.data.user_ids, newest_user)
     with transaction.atomic():
         Membership.current(locked=True)
         usable = [each for each in newest_first(context.terms) if not _was_refused(each, state)]
@@ -57,7 +58,7 @@ def waiting(own: CodedData) -> tuple[CodedData, int]:
     Draws under other terms count too, since they spent the same people's privacy.
     """
     counted, users = [], 0
-    for draw in _recent().defer("upload"):
+    for draw in _recent().defer("upload", "catalogue"):
         digests = draw.user_digests
         counted.append(own.user_digests if digests is None else np.frombuffer(digests, CODE))
         users += draw.users
@@ -65,37 +66,30 @@ def waiting(own: CodedData) -> tuple[CodedData, int]:
     return extraction.uncounted(own, counted), needed
 
 
-def keep(cohort: Cohort, counted: CodedData) -> None:
+def keep(cohort: Cohort, own: CodedData, roster: Codes) -> None:
     """Stores a new cohort. It takes the place of those whose users it could count again."""
+    _reservations().delete()
     # Their rows stay, to show that the uploads that they went into were this member's own.
-    Draw.objects.exclude(pk__in=_recent()).update(upload=b"", user_digests=b"")
-    _store(cohort, counted.terms, counted.keys, np.sort(counted.user_digests).tobytes())
+    Draw.objects.exclude(pk__in=_recent()).update(upload=b"", user_digests=b"", catalogue=None)
+    catalogue = own.items.tobytes() if len(own.items) > len(cohort.items) else None
+    _store(cohort, own.terms, own.keys, np.sort(roster).tobytes(), catalogue)
+
+
+def catalogue_of(cohort: Cohort, coding: Keys) -> Codes:
+    """Under these keys, the items from which a cohort of this member's chose its list."""
+    draws = Draw.objects.filter(cohort_id=cohort.id.hex()).exclude(catalogue=None)
+    if (draw := draws.only("sealed_keys", "catalogue").first()) is None:
+        return NO_CODES
+    old, had = keys.unseal(draw.sealed_keys), np.frombuffer(draw.catalogue or b"", CODE)
+    items = list(Item.objects.values_list("external_id", "shared_id"))
+    was_there = np.isin(np.array([old.item(*ids) for ids in items], CODE), had)
+    return np.array([coding.item(*ids) for ids in items], CODE)[was_there]
 
 
 def newest_first(terms: Terms) -> list[Draw]:
     """The draws that can be sent under these terms."""
     drawn = Draw.objects.filter(terms=str(terms)).exclude(cohort_id="").exclude(upload=b"")
-    return list(drawn.defer("upload", "user_digests").order_by("-pk"))
-
-
-def forget(user_ids: Collection[str], **signal: Any) -> None:
-    """Takes erased users out of the lists of digests, which could be tested for their ids."""
-    for draw in Draw.objects.select_for_update().defer("upload").order_by("pk"):
-        if draw.user_digests:
-            own, digests = keys.unseal(draw.sealed_keys), np.frombuffer(draw.user_digests, CODE)
-            erased = np.array([own.private("user", user_id) for user_id in user_ids], CODE)
-            draw.user_digests = digests[~np.isin(digests, erased)].tobytes()
-            draw.save(update_fields=["user_digests"])
-
-
-def follow_merge(from_id: str, into_id: str, **signal: Any) -> None:
-    """Whoever takes over a counted user's history is counted too, or it would be drawn twice."""
-    for draw in Draw.objects.select_for_update().defer("upload").order_by("pk"):
-        own, digests = keys.unseal(draw.sealed_keys), np.frombuffer(draw.user_digests or b"", CODE)
-        guest, user = np.array([own.private("user", each) for each in (from_id, into_id)], CODE)
-        if guest in digests:
-            draw.user_digests = np.union1d(digests, [user]).tobytes()
-            draw.save(update_fields=["user_digests"])
+    return list(drawn.defer("upload", "user_digests", "catalogue").order_by("-pk"))
 
 
 def _recent() -> QuerySet[Draw]:
@@ -103,18 +97,47 @@ def _recent() -> QuerySet[Draw]:
     return Draw.objects.exclude(cohort_id="").filter(created_at__gt=since)
 
 
-def _draw_if_due(own: CodedData) -> None:
-    draws = Draw.objects.count()
+def _reservations() -> QuerySet[Draw]:
+    """The rosters of cohorts that are still being drawn. They count no one yet."""
+    return Draw.objects.filter(cohort_id="", terms="")
+
+
+def _number_of_draws() -> int:
+    return Draw.objects.exclude(pk__in=_reservations()).count()
+
+
+def _is_due(own: CodedData, draws: int) -> bool:
     (new, needed), mu = waiting(own), settings.PPSR_FEDERATION_MU
     fixed = Random(own.keys.private("threshold", str(draws)))
-    if privacy.are_enough(new.users, needed, mu, fixed=fixed, fresh=secrets.SystemRandom()):
-        # This can take a minute, for which a lock would stop the member's calls to the hub.
-        cohort = extraction.draw_cohort(new, mu)
-        with transaction.atomic():
-            Membership.current(locked=True)
-            # Otherwise another worker has counted these users meanwhile.
-            if Draw.objects.count() == draws:
-                keep(cohort, new)
+    return privacy.are_enough(new.users, needed, mu, fixed=fixed, fresh=secrets.SystemRandom())
+
+
+def _draw_if_due(own: CodedData, user_ids: Collection[str], newest_user: int) -> None:
+    """Draws the waiting users. `newest_user` was the highest key before `own` was read.
+
+    Drawing can take a minute, and merges and erasures go on meanwhile. The roster is therefore
+    stored first, where they keep it up to date.
+    """
+    draws = _number_of_draws()
+    if not _is_due(own, draws):
+        return
+    with transaction.atomic():
+        rosters.lock()
+        # Whoever has been merged or erased since the reading has left the rosters, counted or not.
+        remaining = User.objects.filter(pk__lte=newest_user).values_list("external_id", flat=True)
+        gone = rosters.digests_of(set(user_ids).difference(remaining.iterator()), own.keys)
+        new = extraction.uncounted(waiting(own)[0], [gone])
+        reserved = Draw.objects.create(
+            sealed_keys=keys.seal(own.keys), user_digests=new.user_digests.tobytes()
+        )
+    cohort = extraction.draw_cohort(new, settings.PPSR_FEDERATION_MU)
+    with transaction.atomic():
+        rosters.lock()
+        # Otherwise another worker has counted these users meanwhile.
+        if _number_of_draws() == draws:
+            reserved.refresh_from_db()
+            roster = np.frombuffer(reserved.user_digests or b"", CODE)
+            keep(cohort, own, roster)
 
 
 def _recover(context: Context) -> None:
@@ -130,19 +153,23 @@ def _recover(context: Context) -> None:
             and digest not in known
         ):
             cohorts = context.download(digest).cohorts
-            coding = keys.with_own_secret(
-                context.membership, context.required_key(record.key_version)
-            )
+            coding = context.coding(record.key_version)
             with transaction.atomic():
                 for cohort in reversed(cohorts):
                     draw = Draw.objects.filter(cohort_id=cohort.id.hex()).first()
-                    draw = draw or _store(cohort, context.terms, coding, None)
+                    draw = draw or _store(cohort, context.terms, coding)
                 assert draw
                 draw.digests.append(digest)
                 draw.save(update_fields=["digests"])
 
 
-def _store(cohort: Cohort, terms: Terms, coding: Keys, user_digests: bytes | None) -> Draw:
+def _store(
+    cohort: Cohort,
+    terms: Terms,
+    coding: Keys,
+    user_digests: bytes | None = None,
+    catalogue: bytes | None = None,
+) -> Draw:
     return Draw.objects.create(
         cohort_id=cohort.id.hex(),
         users=cohort.users,
@@ -150,6 +177,7 @@ def _store(cohort: Cohort, terms: Terms, coding: Keys, user_digests: bytes | Non
         upload=cohort.encode(),
         sealed_keys=keys.seal(coding),
         user_digests=user_digests,
+        catalogue=catalogue,
     )
 
 

@@ -2,6 +2,8 @@
 
 import secrets
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 
 import msgspec
 from django.db import transaction
@@ -11,7 +13,7 @@ from federation.member import draws, keys, results
 from federation.member.context import Context
 from federation.member.models import CheckedFusion, KeptFile, Membership
 from ppsr.federation import checks, neighbourhood
-from ppsr.federation.data import CodedData
+from ppsr.federation.codes import NO_CODES
 from ppsr.federation.graph import fuse
 from ppsr.federation.mukgcn.network import Network
 from ppsr.federation.pooled import PooledModel
@@ -62,8 +64,15 @@ def upload(context: Context) -> None:
 
 
 def vote(context: Context) -> None:
-    round, own = context.round, context.coded_data()
-    votes = {source: _vote_on(context, source, own) for source in round.on_ballot(context.name)}
+    """From the members' uploads and this one's catalogue. No user or like is read."""
+    round, latest = context.round, _latest_uploads(context)
+    own = checks.clearest(latest.pop(context.name)) if context.name in latest else None
+    catalogue = draws.catalogue_of(own, context.coding()) if own else NO_CODES
+    evidence = checks.Evidence(context.terms, context.coding(), own, catalogue)
+    votes = {
+        source: _vote_on(context, source, latest, evidence)
+        for source in round.on_ballot(context.name)
+    }
     context.hub.submit(statements.Ballot(round.number, round.phase, votes))
 
 
@@ -82,7 +91,7 @@ def endorse(context: Context) -> None:
 
 
 def serve(context: Context) -> None:
-    adopted = context.state.adopted
+    adopted = context.state.result
     if adopted and not _check_fusion(context, adopted.fusion, adopted.key_version):
         _publish(adopted)
 
@@ -93,17 +102,31 @@ def _share(context: Context, key: bytes, key_version: int, names: list[str]) -> 
     context.hub.submit(statements.Share(key_version, signing.commitment_to(key), envelopes))
 
 
-def _vote_on(context: Context, source: str, own: CodedData) -> Vote:
-    if context.is_outdated(context.round.uploads[source]):
+def _latest_uploads(context: Context) -> dict[str, Upload]:
+    """Each member's upload of this round, or else the one that stands, if it can be read."""
+    uploads = {}
+    for name, digest in (context.state.current_uploads | context.round.uploads).items():
+        with suppress(FederationError):
+            uploads[name] = context.download(digest)
+    return uploads
+
+
+def _vote_on(
+    context: Context, source: str, latest: dict[str, Upload], evidence: checks.Evidence
+) -> Vote:
+    digest = context.round.uploads[source]
+    if context.is_outdated(digest):
         # The round was open during the upgrade. A vote against would cost an honest member.
-        return Vote(True, "It is from before the upgrade, and will not be fused", [])
+        return Vote(True, checks.NOTHING_AGAINST, [])
+    evidence = replace(evidence, others=[each for name, each in latest.items() if name != source])
     try:
-        sent = context.download(context.round.uploads[source])
+        # One that could not be read fails again here, and the error is the vote's reason.
+        sent = latest.get(source) or context.download(digest)
         if context.round.phase is Phase.VOTE:
-            verdict = checks.check(sent, own)
+            verdict = checks.check(sent, evidence)
         else:
             cells = _doubted_cells(context, source)
-            verdict = checks.judge(sent, cells, _answer_of(context, source), own)
+            verdict = checks.judge(sent, cells, _answer_of(context, source), evidence)
     except FederationError as error:
         return Vote(False, as_text(error), [])
     return Vote(verdict.accept, as_text(verdict.reason), list(verdict.cells[:MOST_DOUBTS]))
@@ -123,7 +146,7 @@ def _answer_of(context: Context, source: str) -> messages.Answers | None:
 
 def _has_new_result(context: Context) -> bool:
     """Whether a co-signed head holds a result that this member has yet to take up."""
-    adopted = context.state.adopted
+    adopted = context.state.result
     if adopted is None or context.membership.cosigned_size < adopted.size:
         return False
     if any(map(context.is_outdated, adopted.fusion.uploads.values())):
@@ -148,9 +171,9 @@ def _check_fusion(context: Context, fusion: Fusion, key_version: int) -> str:
 
 @transaction.atomic
 def _publish(adopted: Adopted) -> None:
-    # While the result was being checked, it may have been rolled back, or this member have left.
+    # While the result was being checked, it may have been withdrawn, or this member have left.
     membership = Membership.current(locked=True)
-    if membership.poll_at and membership.state().adopted == adopted:
+    if membership.poll_at and membership.state().result == adopted:
         results.publish(adopted.fusion.round)
 
 

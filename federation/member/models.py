@@ -36,7 +36,8 @@ class Membership(Replica):
 class Draw(models.Model):
     """One cohort. It outlives a membership and a restore, as what it has spent does."""
 
-    # Empty for a draw of the first release, which is never sent again.
+    # Empty for a draw of the first release, which is never sent again. With empty `terms` too,
+    # the row only holds the roster of a cohort that is being drawn.
     cohort_id = models.CharField(max_length=32, default="")
     # Its noisy size.
     users = models.IntegerField(default=0)
@@ -50,6 +51,8 @@ class Draw(models.Model):
     # Of the uploads in which it was the newest cohort. If one of them is refused, so is this.
     digests = ArrayField(models.CharField(max_length=64), default=list)
     created_at = models.DateTimeField(db_default=Now())
+    # The codes of all the items at the time, if they were more than the cohort lists.
+    catalogue = models.BinaryField(null=True)
 
     def __str__(self) -> str:
         return f"draw {self.pk}"

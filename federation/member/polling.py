@@ -72,7 +72,7 @@ def _attempt(duty: duties.Duty, context: Context) -> Context:
 
 def _is_in_step() -> bool:
     membership = Membership.current()
-    adopted = membership.state().adopted
+    adopted = membership.state().result
     refused = CheckedFusion.objects.exclude(refusal="")
     has_refused = adopted and refused.filter(round=adopted.fusion.round).exists()
     return not membership.last_error and not has_refused

@@ -139,8 +139,8 @@ def _take(membership: Membership, state: State, update: messages.Update) -> None
         if has_departed(membership, state):
             membership.poll_at = None
         membership.save()
-        if has_departed(membership, state) or _was_rolled_back(state):
-            results.withdraw()
+    if has_departed(membership, state) or _serves_a_withdrawn_upload(state):
+        results.withdraw()
 
 
 def _check_extension(state: State, update: messages.Update) -> None:
@@ -151,7 +151,8 @@ def _check_extension(state: State, update: messages.Update) -> None:
     )
 
 
-def _was_rolled_back(state: State) -> bool:
-    served = results.served_round()
-    upload_records = state.upload_records.values()
-    return any(each.fate is Fate.ROLLED_BACK and served in each.fused_in for each in upload_records)
+def _serves_a_withdrawn_upload(state: State) -> bool:
+    """Whether the served result holds an upload that was rolled back, or whose member has gone."""
+    served, active = results.served_round(), state.active
+    fused = [record for record in state.upload_records.values() if served in record.fused_in]
+    return any(record.fate is Fate.ROLLED_BACK or record.member not in active for record in fused)

@@ -17,6 +17,7 @@ from ppsr.federation.terms import MOST_ITEMS, Feature, FederationError
 
 CODE = np.dtype("<u8")
 Codes = NDArray[np.uint64]
+NO_CODES = np.empty(0, CODE)
 LABEL_CHARACTERS = 200
 
 _Text = Annotated[str, Meta(max_length=LABEL_CHARACTERS, pattern=r"\A[^\x00]*\Z")]

@@ -12,4 +12,4 @@ def falsify_statistics() -> None:
     while (context := Context(replication.sync())).members_key() is None:
         time.sleep(0.5)
     own = context.coded_data()
-    draws.keep(cheats.push(extraction.draw_cohort(own)), own)
+    draws.keep(cheats.push(extraction.draw_cohort(own)), own, own.user_digests)

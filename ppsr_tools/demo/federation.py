@@ -40,7 +40,8 @@ def show(home: Path, status: Status) -> None:
     console.rule("Four bookshops, all invented")
     console.print(
         f"Shop a has {READERS['a']} readers, and b, c and d have {READERS['b']} each. Shop d has "
-        "doctored its statistics, to push 20 books that hardly anyone likes. The round:\n"
+        "doctored its statistics, to push 20 books that hardly anyone likes. Judged by those, "
+        "the honest uploads look strange, so d votes against them too. The round:\n"
     )
     console.print(report)
     console.print(run(home, "hub", "status"))

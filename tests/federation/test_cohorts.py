@@ -15,11 +15,14 @@ from federation.member.models import Draw, Membership
 from ppsr.federation import extraction
 from ppsr.federation.codes import CODE
 from ppsr.federation.extraction import draw_cohort
+from ppsr.federation.terms import Terms
 from ppsr.federation.upload import Upload
 from ppsr.feedback import Taste
+from ppsr.ledger.state import UploadRecord
+from ppsr.ledger.statements import Fate
 from ppsr_tools.study import subjects
 from recommender import users
-from recommender.models import Feedback, User
+from recommender.models import Feedback, Item, User
 from tests.backups import run
 
 pytestmark = pytest.mark.slow
@@ -100,7 +103,7 @@ def test_of_two_workers_that_draw_at_once_only_one_keeps_its_cohort(parties, mon
     draw = extraction.draw_cohort
 
     def overtaken(own, mu):
-        draws.keep(draw(own), own)
+        draws.keep(draw(own), own, own.user_digests)
         return draw(own)
 
     monkeypatch.setattr(extraction, "draw_cohort", overtaken)
@@ -154,3 +157,66 @@ def test_evaluate_draws_the_members_cohort_again_without_the_held_out_likes(part
 
         assert np.array_equal(scores(), before)
         assert (drawn, len(before), Draw.objects.count()) == ([300, 300], 3, 1)
+
+
+def test_a_draw_remembers_the_catalogue_that_it_was_too_short_to_list(parties, monkeypatch):
+    monkeypatch.setattr("ppsr.federation.terms.MOST_ITEMS", 50)
+    parties.found("a")
+    with parties.acting("a"):
+        context = Context(Membership.current())
+        [cohort] = Upload.decode(draws.offer(context)).cohorts
+        later = keys.Keys(b"a later key", context.coding().secret)
+        then = {later.item(*ids) for ids in Item.objects.values_list("external_id", "shared_id")}
+        Item.objects.create(pk=1000, external_id="new", shared_id="isbn:new", revision=1)
+
+        assert set(draws.catalogue_of(cohort, later).tolist()) == then
+        assert (len(cohort.items), len(then)) == (50, 120)
+
+
+def offered(parties):
+    """The cohorts that member a would upload now."""
+    with parties.acting("a"):
+        return Upload.decode(draws.offer(Context(Membership.current()))).cohorts
+
+
+def test_new_likes_and_new_items_wait_for_a_new_cohort(parties):
+    parties.found("a")
+    [before] = offered(parties)
+    with parties.acting("a"):
+        new = Item.objects.create(pk=1000, external_id="new", shared_id="isbn:new", revision=1)
+        Item.objects.filter(pk=1).update(shared_id="isbn:other")
+        Feedback.objects.filter(item=2).update(item=new)
+
+    assert [cohort.encode() for cohort in offered(parties)] == [before.encode()]
+
+
+def test_a_new_mu_applies_to_later_cohorts_and_an_upload_holds_the_newest_four(
+    parties, settings, monkeypatch
+):
+    monkeypatch.setattr("ppsr.federation.privacy.are_enough", lambda waiting, *_, **__: waiting)
+    parties.found("a", users=0)
+    for mu in range(1, 6):
+        settings.PPSR_FEDERATION_MU = mu
+        parties.add_users("a", seed=10 + mu, count=5)
+        cohorts = offered(parties)
+
+    assert [cohort.mu for cohort in cohorts] == [5, 4, 3, 2]
+
+
+@pytest.mark.parametrize("why", ["other features", Fate.REJECTED, Fate.ROLLED_BACK])
+def test_the_users_of_a_cohort_that_cannot_be_sent_stay_counted(parties, why):
+    parties.found("a")
+    offered(parties)
+    parties.add_users("a", seed=10, count=400)
+    with parties.acting("a"):
+        context, first = Context(Membership.current()), Draw.objects.get()
+        if why == "other features":
+            context.terms = Terms.parse("age")
+        else:
+            context.state.upload_records[first.digests[0]] = UploadRecord("a", 1, 1, why)
+
+        [cohort] = Upload.decode(draws.offer(context)).cohorts
+
+        assert cohort.id.hex() != first.cohort_id
+        newest = counted(Draw.objects.get(cohort_id=cohort.id.hex()))
+        assert newest == {f"user-10-{user}" for user in range(400)}

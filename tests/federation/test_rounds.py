@@ -5,21 +5,23 @@ import json
 import time
 from dataclasses import replace
 from io import StringIO
+from types import SimpleNamespace
 
 import httpx
 import pytest
 from django.core.management import call_command
-from django.db import connection
+from django.db import connection, transaction
 
 from federation.hub import ledger, rounds, verification
 from federation.member import admin as member_admin
-from federation.member import draws, keys, results
+from federation.member import draws, duties, keys, membership, results
 from federation.member.context import Context
 from federation.member.models import Draw, Membership
-from ppsr.federation import cheats, extraction
+from ppsr.federation import cheats, checks, extraction
 from ppsr.federation.graph import fuse
 from ppsr.federation.upload import Upload
 from ppsr.ledger import signing
+from recommender.models import Feedback
 from tests.clock import beat, let_pass
 from tests.federation.parties import Killed
 from workers.models import Job
@@ -31,7 +33,7 @@ def cheat(parties, name):
     with parties.acting(name):
         context = Context(Membership.current())
         own = context.coded_data()
-        draws.keep(cheats.push(extraction.draw_cohort(own)), own)
+        draws.keep(cheats.push(extraction.draw_cohort(own)), own, own.user_digests)
 
 
 def members_key(parties, name):
@@ -72,7 +74,10 @@ def test_a_cheat_is_caught_and_then_suspended_and_the_key_changes(parties):
     cheat(parties, "d")
     assert parties.round() == {"round": 1, "outcome": "fused", "serving": list("abcd")}
     assert parties.fates(1) == dict.fromkeys("abc", "accepted") | {"d": "rejected"}
-    assert [len(parties.said(kind)) for kind in ("challenge", "answer")] == [1, 1]
+    # By its false upload, the cheat finds all the others strange.
+    doubters = {each.member: each.doubters for each in parties.said("challenge")}
+    assert doubters == {"a": ["d"], "b": ["d"], "c": ["d"], "d": ["a", "b", "c"]}
+    assert len(parties.said("answer")) == 4
     first = parties.state.adopted.fusion
     honest = {name: stored_upload(first.uploads[name]) for name in "abc"}
     assert first.graph == signing.digest(fuse(honest).encode())
@@ -251,3 +256,81 @@ def test_beat_starts_a_round_each_day(parties):
         parties.deadline = time.monotonic() + 300
         parties.work()
         assert (parties.state.rounds, parties.state.round) == (rounds_so_far, None)
+
+
+@pytest.mark.parametrize("way", ["leaves", "is expelled"])
+def test_the_only_upload_stops_being_served_when_its_member_goes(parties, way):
+    parties.found("abc", users=0)
+    parties.add_users("c", seed=10, count=400)
+    assert parties.round()["serving"] == list("abc")
+
+    for name in "c" if way == "leaves" else "ab":
+        with parties.acting(name):
+            membership.leave() if name == "c" else membership.expel(member="c", reason="Bots")
+    parties.let_members_work()
+
+    assert parties.served("a") == parties.served("b") == 0
+    assert parties.round() == {"round": 2, "outcome": "unchanged", "serving": []}
+    assert parties.served("a") == parties.served("b") == 0
+    verification.verify()
+
+
+def test_the_hub_starts_one_round_to_replace_a_result_whose_member_has_gone(parties):
+    parties.found("abc")
+    parties.round()
+    with parties.acting("c"):
+        membership.leave()
+
+    # The first round after it has no quorum, and is not repeated before its time.
+    parties.offline = {"b"}
+    for _ in range(2):
+        parties.let_members_work()
+        rounds.start_if_due()
+        parties.work()
+        assert (parties.state.rounds, parties.served("a")) == (2, 0)
+
+    parties.offline = set()
+    assert parties.round() == {"round": 3, "outcome": "fused", "serving": ["a", "b"]}
+
+
+def test_a_ballot_is_the_same_with_one_user_more_or_less_and_with_none(parties, monkeypatch):
+    """Member c has no upload, and one like fewer than it takes to compare anything."""
+    parties.found("abd")
+    cheat(parties, "d")
+    parties.add_recommender("c")
+    parties.add_users("c", seed=7, count=30)
+    parties.join("c", parties.invite("c"))
+    with parties.acting("c"):
+        Feedback.objects.filter(pk__in=Feedback.objects.order_by("pk")[99:].values("pk")).delete()
+    vote, ballots = duties.vote, []
+
+    def ballot_after(change):
+        with transaction.atomic():
+            change()
+            context = Context(Membership.current())
+            context.hub = SimpleNamespace(file=context.hub.file, submit=ballots.append)
+            vote(context)
+            transaction.set_rollback(True)
+        return ballots[-1]
+
+    def with_neighbours(context):
+        changes = [
+            lambda: None,
+            lambda: parties.add_users(context.name, seed=8, count=1),
+            lambda: Feedback.objects.first().user.feedback_set.update(type="dislike"),
+            lambda: Feedback.objects.update(type="dislike"),
+        ]
+        first, *others = (ballot_after(change) for change in changes)
+        is_alike.append(others == [first] * 3)
+        vote(context)
+
+    is_alike = []
+    monkeypatch.setattr(duties, "vote", with_neighbours)
+    parties.round()
+
+    assert is_alike == [True] * 8
+    votes = [vote for ballot in ballots for vote in ballot.votes.values()]
+    assert {vote.reason for vote in votes if vote.accept} == {checks.NOTHING_AGAINST}
+    assert parties.fates(1) == {"a": "accepted", "b": "accepted", "d": "rejected"}
+    [decision] = [each for each in parties.said("decision") if each.member == "d"]
+    assert decision.no == list("abc")

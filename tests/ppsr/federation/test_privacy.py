@@ -2,6 +2,7 @@
 
 import math
 from random import Random
+from statistics import NormalDist
 
 import numpy as np
 import pytest
@@ -153,3 +154,13 @@ def test_only_the_uncounted_wait_for_a_draw():
 
     assert waiting.user_digests.tolist() == own.user_digests[12:].tolist()
     assert (waiting.likes != own.likes[12:]).nnz == 0
+
+
+def test_the_bounds_are_those_that_the_docs_give():
+    four_years = math.hypot(*[privacy.MU] * 4)
+    group_noise = privacy.noise_scales(privacy.MU, columns=4)["group_sizes"]
+
+    assert [round(privacy.best_auc(mu), 2) for mu in (0.5, 1, four_years)] == [0.64, 0.76, 0.92]
+    assert privacy.noise_scales(0.5, 4)["group_sizes"] == 2 * group_noise
+    assert round(1 + extraction.GROUP_THRESHOLD * group_noise, -1) == 110
+    assert NormalDist().cdf(-extraction.GROUP_THRESHOLD) < 1e-9

@@ -5,7 +5,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from ppsr.federation.checks import check
+from ppsr.federation.checks import Evidence, check
 from ppsr.federation.graph import Graph, fuse
 from ppsr.federation.terms import FederationError
 from ppsr.federation.upload import Upload
@@ -91,5 +91,5 @@ def test_damaged_bytes_are_refused_or_can_be_checked_and_fused():
 
     assert 0 < len(survivors) < 300
     for upload in survivors:
-        assert check(upload, own).reason
+        assert check(upload, Evidence(own.terms, own.keys, Upload.decode(body).cohorts[0])).reason
         Graph.decode(fuse({"a": upload}).encode())
