@@ -1,16 +1,22 @@
-"""Fills a home with the released code. The release never changes, so this seldom should."""
+"""Fills a home with the released code. A release never changes, so this seldom should."""
 
 import csv
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.upgrade.homes import PARTIES, call, item_ids, logged_in, submit
+import httpx
+
+from tests.upgrade import since_0_2_0
+from tests.upgrade.homes import PARTIES, call, item_ids, logged_in, python, submit
+from tests.upgrade.releases import Release
 from tests.upgrade.snapshots import snapshot
 
 # Users of the demo data. Newcomers have a link and no feedback.
 READER, ERASED = "reader-002", "reader-003"
 NEWCOMERS, WITHDRAWN = ["reader-011", "reader-019"], "reader-001"
+# A later user, who is given the same social id as READER.
+TWIN = "twin"
 ITEM, HIDDEN_ITEM = "book-001", "book-002"
 OPERATOR = ("olga", "a second operator's password")
 
@@ -43,8 +49,10 @@ Schedule.objects.update_or_create(pk=1, defaults=dict(next_run=later, every_hour
 class Released:
     """What the released code made and answered."""
 
+    release: Release
     source: Path
-    # Holds PARTY.zip, the exports recommender/ and provider/, ledger.jsonl and keys.json.
+    # Holds PARTY.backup, PARTY.carry, the exports recommender/ and provider/, ledger.jsonl and
+    # keys.json.
     files: Path
     status: dict
     app_key: str
@@ -53,49 +61,68 @@ class Released:
     similar: list
     social_lists: dict
     federated_lists: dict
+    # From `since_0_2_0.answers`.
+    answers: dict
+    # The snapshots at the backup, and at the end.
+    backed_up: dict
     tables: dict
 
 
-def fill(home, source, files):
+def fill(home, release, source, files):
     """Leaves the databases up, and the parties stopped."""
     (home.path / "recommender").mkdir(mode=0o700, parents=True)
     (home.path / "recommender/settings.env").write_text(SETTINGS)
     home.run("up", "--detach", "--members", "2", "--features", "age")
     status, demo = home.status(), source / "fixtures/demo"
-    shop = status["recommender"]
+    shop, is_since_0_2_0 = status["recommender"], release.is_at_least("0.2.0")
 
     app_key, revoked_key, *_ = home.run_together(
         ["create-key", "app", "--scopes", "recommend", "--requests-per-minute", "5000"],
         ["create-key", "leaked", "--scopes", "read", "write"],
-        ["shell", "--no-imports", "--command", SCRIPT],
+        python(SCRIPT + since_0_2_0.SCRIPT if is_since_0_2_0 else SCRIPT),
         ["load", demo / "recommender"],
         ["member", "b", "load", demo / "recommender"],
         ["provider", "load", demo / "provider"],
     )
     _vary_records(status, demo)
+    if is_since_0_2_0:
+        since_0_2_0.add_history(shop)
     [(key_id,)] = home.query("recommender", "SELECT id FROM ppsr_api_apikey WHERE name = 'leaked'")
     with logged_in(shop, shop["admin_user"], shop["admin_password"]) as browser:
         submit(browser, f"ppsr_api/apikey/{key_id}/revoke/")
+    with httpx.Client(base_url=shop["admin_url"], timeout=60, trust_env=False) as stranger:
+        submit(stranger, "login/", expect=200, username="nobody", password="a wrong guess")
 
     home.run("hub", "round")
     home.run("train")
     _click(shop)
+    _share_a_social_id(shop)
     _erase_and_withdraw(home, status, demo)
     # Before these exchanges, the parties also tell each other who has left.
     social_lists = home.lists(NEWCOMERS, "social")
+    answers = {}
+    if is_since_0_2_0:
+        since_0_2_0.add_scenarios_and_experiments(shop)
+        answers = since_0_2_0.answers(shop)
     recommended = call(shop, "GET", "recommendations", user_id=READER)
     similar = item_ids(call(shop, "GET", "similar-items", item_id=ITEM))
+    last_answer_at = time.monotonic()
     federated_lists = home.lists([READER], "mukgcn")
 
     _wait_for_jobs(home)
     home.switch_parties("stop")
+    if is_since_0_2_0:
+        since_0_2_0.finish_counting(home, last_answer_at)
     home.run_together(
-        *([*words, "backup", files / f"{party}.zip"] for party, words in PARTIES.items()),
-        ["export", files / "recommender"],
-        ["provider", "export", files / "provider"],
+        *([*words, "backup", files / f"{party}.backup"] for party, words in PARTIES.items()),
         ["export-ledger", files / "ledger.jsonl", "--keys", files / "keys.json"],
     )
+    backed_up = snapshot(home)
+    if is_since_0_2_0:
+        since_0_2_0.write_carry_over(home, files)
+    home.run_together(["export", files / "recommender"], ["provider", "export", files / "provider"])
     return Released(
+        release=release,
         source=source,
         files=files,
         status=status,
@@ -105,6 +132,8 @@ def fill(home, source, files):
         similar=similar,
         social_lists=social_lists,
         federated_lists=federated_lists,
+        answers=answers,
+        backed_up=backed_up,
         tables=snapshot(home),
     )
 
@@ -152,6 +181,11 @@ def _click(shop):
     call(shop, "GET", "recommendations", user_id=READER, n=3, cursor=first["next_cursor"])
     click = {"user_id": READER, "item_id": item_ids(first)[0], "answer_id": first["answer_id"]}
     call(shop, "POST", "feedback", [click | {"type": "view"}])
+
+
+def _share_a_social_id(shop):
+    [reader] = call(shop, "GET", "users", user_id=READER)["results"]
+    call(shop, "POST", "users", [{"user_id": TWIN, "social_id": reader["social_id"]}])
 
 
 def _erase_and_withdraw(home, status, demo):

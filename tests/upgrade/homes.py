@@ -1,11 +1,11 @@
-"""The released code, and a home that either version runs on, used only from outside."""
+"""A home that either version runs on, used only from outside."""
 
 import csv
 import io
 import json
 import os
+import shutil
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,9 +13,7 @@ from pathlib import Path
 
 import httpx
 import psycopg
-import pytest
 
-RELEASE = "393ba2d"
 CHECKOUT = Path(__file__).parents[2]
 # Each party's folder in the home, and the words that address a command to it.
 PARTIES = {
@@ -41,20 +39,6 @@ def succeed(argv, **options):
     done = subprocess.run(argv, capture_output=True, text=True, timeout=TIMEOUT_SECONDS, **options)
     assert done.returncode == 0, f"{argv} failed:\n{done.stdout}{done.stderr}"
     return done.stdout
-
-
-def install_release(source):
-    """Puts the released code in `source`, and its own locked packages in `source/.venv`."""
-    archive = source / "release.tar"
-    try:
-        git = ["git", "archive", "--output", archive, RELEASE]
-        subprocess.run(git, cwd=CHECKOUT, check=True)
-    except (FileNotFoundError, subprocess.CalledProcessError):
-        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-        give_up(f"The upgrade test needs git, and a history that has commit {RELEASE}.")
-    succeed(["tar", "-xf", archive], cwd=source)
-    python = str(Path(sys.executable).resolve())
-    succeed(["sh", source / "run", "--version"], env=environment() | {"PYTHON": python})
 
 
 @dataclass
@@ -91,9 +75,17 @@ class Home:
         settings = dict(line.split("=", 1) for line in lines if "=" in line)
         return psycopg.connect(settings["DATABASE_URL"], options="-c TimeZone=UTC")
 
-    def query(self, party, statement):
+    def settings_only(self, path):
+        """A home that reaches the same databases but has none of this one's other files."""
+        for party in PARTIES:
+            (path / party).mkdir(mode=0o700, parents=True)
+            shutil.copy(self.path / party / "stack.env", path / party)
+        return Home(path, self.programs)
+
+    def query(self, party, statement, values=None):
         with self.database(party) as connection:
-            return connection.execute(statement).fetchall()
+            cursor = connection.execute(statement, values)
+            return cursor.fetchall() if cursor.description else None
 
     def lists(self, users, source, *options):
         """The items that one source gives each user, best first, without any that only fill up."""
@@ -121,6 +113,11 @@ def call(party, method, route, body=None, *, key=None, expect=200, **query):
     return response.json() if response.content else None
 
 
+def python(script):
+    """The arguments of the command that runs a script inside a party."""
+    return ["shell", "--no-imports", "--command", script]
+
+
 def item_ids(answer):
     return [item["item_id"] for item in answer["items"]]
 
@@ -132,9 +129,9 @@ def logged_in(party, user, password):
         yield browser
 
 
-def submit(browser, page, **fields):
+def submit(browser, page, *, expect=302, **fields):
     """Sends one of the admin's forms, which redirects if it is accepted."""
     browser.get(page).raise_for_status()
     token = next(value for name, value in browser.cookies.items() if "csrf" in name)
     response = browser.post(page, data=fields | {"csrfmiddlewaretoken": token})
-    assert response.status_code == 302, f"{browser.base_url}{page} refused the form"
+    assert response.status_code == expect, f"{browser.base_url}{page}: {response.status_code}"

@@ -1,8 +1,4 @@
-"""Every row that the release stored, and whether the present code still has it.
-
-New tables and columns need no mention here. A migration that moves or drops released data
-declares that in MOVED or REBUILT. A name is `table` or `table.column`, and may hold a `*`.
-"""
+"""Every row that a release stored, and whether the present code still has it."""
 
 import reprlib
 from dataclasses import dataclass
@@ -11,33 +7,6 @@ from fnmatch import fnmatchcase
 from psycopg import sql
 
 from tests.upgrade.homes import PARTIES
-
-# For a released table, a query that gives its rows back from where they are kept now, under the
-# released column names. Its result is compared as strictly as the table was. For example:
-#     "recommender_fact": "SELECT * FROM catalogue_fact",
-#     "recommender_item": "SELECT *, NOT visible AS hidden FROM recommender_item",
-MOVED = {
-    "recommender_modelversion": """
-        SELECT *, (
-            SELECT string_agg(content, '' ORDER BY id) FROM recommender_modelpart
-            WHERE version_id = version.id
-        ) AS arrays FROM recommender_modelversion AS version
-    """,
-    # The hub's model Seat is now called Admission.
-    "django_content_type": """
-        SELECT id, app_label, CASE model WHEN 'admission' THEN 'seat' ELSE model END AS model
-        FROM django_content_type
-    """,
-}
-
-# Derived data, which a migration may drop or change because the product makes it again.
-# Say beside each name what rebuilds it, and test that it does.
-REBUILT = {
-    # Their rows had no proofs. The recommender freezes and uploads a new epoch by itself.
-    "*_epoch",
-    "osn_provider_member",
-    "recommender_member",
-}
 
 
 @dataclass(frozen=True)
@@ -49,49 +18,6 @@ class Allowed:
     # Tables that may have more rows.
     growing: frozenset[str] = frozenset()
 
-
-AFTER_UPGRADE = Allowed(
-    changing=frozenset(
-        {
-            # Each call to the other party writes these.
-            "federation_hub_seat.seen_at",
-            "federation_member_membership.poll_at",
-            "federation_member_membership.trouble",
-            "recommender_provider.trouble",
-            # `up` moves a party whose port was taken meanwhile, and then pairs again.
-            "federation_member_membership.url",
-            "recommender_provider.url",
-            "recommender_provider.sealed_secret",
-            # It only tells caches their age.
-            "ppsr_records_revision.number",
-        }
-    ),
-    growing=frozenset(
-        {
-            # Migrations add to these.
-            "auth_permission",
-            "django_content_type",
-            "django_migrations",
-            "ppsr_records_revision",
-            # A running party adds to these.
-            "ppsr_privacy_auditentry",
-            "ppsr_privacy_key",
-            "workers_job",
-        }
-    ),
-)
-AFTER_RESTORE = Allowed(
-    changing=AFTER_UPGRADE.changing
-    | {
-        # A backup leaves these out.
-        "django_migrations",
-        "django_session",
-        # A restore seals each private key anew. The tests use the keys afterwards.
-        "*.sealed*",
-    },
-    # What a draw or an exchange has spent outlives a restore.
-    growing=AFTER_UPGRADE.growing | {"federation_member_draw", "osn_provider_exchange"},
-)
 
 _TABLES = """
     SELECT relname::text, ARRAY(
@@ -114,10 +40,10 @@ class Table:
         return {tuple(row[column] for column in key): row for row in self.rows}
 
 
-def snapshot(home):
+def snapshot(home, parties=PARTIES):
     """Every table, under its party and its name."""
     tables = {}
-    for party in PARTIES:
+    for party in parties:
         with home.database(party) as connection:
             for name, key in connection.execute(_TABLES).fetchall():
                 everything = sql.SQL("SELECT * FROM {}").format(sql.Identifier(name))
@@ -131,9 +57,9 @@ def _read(connection, query, key):
     return Table(key, [column.name for column in header], [row for (row,) in rows])
 
 
-def differences(released, home, allowed, *, moved=MOVED, rebuilt=REBUILT):
+def differences(released, home, allowed, *, moved, rebuilt=()):
     """A line for each way in which the home's databases differ from the `released` snapshot."""
-    present, found = snapshot(home), []
+    present, found = snapshot(home, {party for party, _ in released}), []
     for (party, name), old in sorted(released.items()):
         if _matches(name, rebuilt):
             continue

@@ -1,4 +1,4 @@
-"""The present code, started on a home that the released code has filled.
+"""The present code, started on a home that a release has filled, for each release in turn.
 
 The tests share that home. Each can run alone, but together they need this order: those that only
 read come first, and the tutorial, which ends with `down`, comes last.
@@ -6,6 +6,7 @@ read come first, and the tutorial, which ends with `down`, comes last.
 
 import json
 import re
+import shutil
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -13,22 +14,33 @@ from pathlib import Path
 import pytest
 
 from ppsr_tools.stack.program import comes_true
-from tests.upgrade import filling
+from tests.upgrade import filling, intended, since_0_2_0
 from tests.upgrade.filling import NEWCOMERS, READER, read_csv
-from tests.upgrade.homes import PARTIES, Home, call, install_release, item_ids, logged_in, succeed
-from tests.upgrade.snapshots import AFTER_RESTORE, AFTER_UPGRADE, Allowed, differences, snapshot
+from tests.upgrade.homes import PARTIES, Home, call, item_ids, logged_in, python, succeed
+from tests.upgrade.releases import RELEASES, install, releases_since
+from tests.upgrade.snapshots import Allowed, differences, snapshot
 
 pytestmark = pytest.mark.slow
 
 
+def since(version):
+    """For a test of what earlier releases could not store."""
+    releases = releases_since(version)
+    return pytest.mark.parametrize("release", releases, indirect=True, scope="module", ids=str)
+
+
+@pytest.fixture(scope="module", params=RELEASES, ids=str)
+def release(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def upgrade(tmp_path_factory, pytestconfig):
-    source = pytestconfig.cache.mkdir("release")  # kept, so that only the first run installs it
-    install_release(source)
+def upgrade(release, tmp_path_factory, pytestconfig):
+    source = install(release, pytestconfig.cache.mkdir("releases"))
     folder = tmp_path_factory.mktemp("upgrade").resolve()
     old = Home(folder / "home", source / ".venv/bin")
     try:
-        released = filling.fill(old, source, folder)
+        released = filling.fill(old, release, source, folder)
     finally:
         old.run("down")
     home = Home(old.path, Path(sys.executable).parent)
@@ -54,10 +66,28 @@ def status(home):
     return home.status()
 
 
-def require_whole(released, home, allowed):
-    if found := differences(released.tables, home, allowed):
-        advice = "If a migration means this, declare it in tests/upgrade/snapshots.py."
+def eventually(condition):
+    assert comes_true(condition, timeout=180, interval=0.5), "it never happened"
+
+
+def require_whole(release, tables, home, allowed):
+    declared = {"moved": intended.moved(release), "rebuilt": intended.rebuilt(release)}
+    if found := differences(tables, home, allowed, **declared):
+        advice = "If a migration means this, declare it in tests/upgrade/intended.py."
         pytest.fail("\n".join(["Released data did not survive:", *found, advice]), pytrace=False)
+
+
+def require_same(old, new):
+    """An answer may have gained fields, at any depth."""
+
+    def old_fields_of(new, old):
+        if isinstance(old, dict) and isinstance(new, dict):
+            return {name: old_fields_of(new[name], old[name]) for name in old.keys() & new.keys()}
+        if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+            return list(map(old_fields_of, new, old))
+        return new
+
+    assert old_fields_of(new, old) == old
 
 
 def require_new_exchange(home, status, user):
@@ -76,17 +106,27 @@ def verified_entries(released, home, ledger):
     return int(re.search(r"(\d+) entries", verdict)[1])
 
 
-def test_every_table_column_row_and_value_is_kept(released, home):
-    require_whole(released, home, AFTER_UPGRADE)
+def test_every_table_column_row_and_value_is_kept(release, released, home):
+    eventually(lambda: not home.query("provider", "SELECT 1 FROM osn_provider_withdrawal"))
+    require_whole(release, intended.after_upgrade(released), home, intended.AFTER_UPGRADE)
+
+
+def test_it_was_the_released_code_that_filled_the_home(released):
+    shipped = {path.stem for path in released.source.glob("recommender/migrations/0*.py")}
+    applied = released.tables["recommender", "django_migrations"].rows
+    assert {row["name"] for row in applied if row["app"] == "recommender"} == shipped
 
 
 def test_the_release_put_rows_in_every_table(released):
     filled = {name for (_, name), table in released.tables.items() if table.rows}
-    assert filled == {name for _, name in released.tables}
+    # That one has rows only while an epoch is being uploaded.
+    assert filled == {name for _, name in released.tables} - {"osn_provider_epochstep"}
 
 
 def test_the_comparison_names_each_kind_of_loss_unless_it_is_declared(home):
-    before = {key: table for key, table in snapshot(home).items() if key == ("hub", "auth_user")}
+    before = {
+        key: table for key, table in snapshot(home, ["hub"]).items() if key == ("hub", "auth_user")
+    }
     [admin] = before["hub", "auth_user"].rows
 
     def found(query="SELECT * FROM auth_user", tables=before, **declared):
@@ -147,6 +187,57 @@ def test_the_old_model_serves_without_a_training(released, home, status):
     assert len(home.query("recommender", "SELECT 1 FROM workers_job WHERE kind = 'train'")) == 1
 
 
+@since("0.2.0")
+def test_a_history_keeps_its_repeats_orders_and_returns(released, status):
+    shop, shopper = status["recommender"], since_0_2_0.SHOPPER
+    history = released.answers["history"]
+    assert len(history) == 9
+    require_same(history, call(shop, "GET", "users/export", user_id=shopper)["feedback"])
+    latest = call(shop, "GET", "feedback", user_id=shopper)["results"]
+    require_same(released.answers["feedback"], latest)
+    sent_again = call(shop, "POST", "feedback", history)
+    assert (sent_again["created"], sent_again["updated"]) == (0, 0)
+
+
+@since("0.2.0")
+def test_the_sources_that_use_time_and_the_scenarios_give_the_same_lists(released, status):
+    shop, lists = status["recommender"], released.answers["lists"]
+    for source in since_0_2_0.SOURCES_OF_TIME:
+        assert source in {named for _, named in lists[source]}
+    assert [item for item, _ in lists["buy-again"]] == [since_0_2_0.BOUGHT]
+    assert lists["bought-together"]
+    assert lists["every rule"][2] == (since_0_2_0.PINNED, "pinned")
+    assert since_0_2_0.lists(shop) == lists
+    require_same(released.answers["scenarios"], call(shop, "GET", "scenarios")["results"])
+
+
+@since("0.2.0")
+def test_an_experiment_keeps_its_variants_and_results_and_runs_on(released, status):
+    shop, variants = status["recommender"], released.answers["variants"]
+
+    def running():
+        return call(shop, "GET", "experiments", name="running")["results"][0]
+
+    def total(experiment, figure):
+        return round(sum(each["users"] * figure(each) for each in experiment["variants"]))
+
+    before = released.answers["experiments"][1]
+    assert total(before, lambda variant: variant["revenue_per_user"]["value"]) == 6 * 15
+    assert set(variants.values()) == {"blend", "bestsellers"}
+    served = {user: since_0_2_0.ask_in_experiment(shop, user)["variant"] for user in variants}
+    assert served == variants
+    exports = {user: call(shop, "GET", "users/export", user_id=user) for user in variants}
+    assert {user: each["experiments"]["running"] for user, each in exports.items()} == variants
+    require_same(released.answers["experiments"], call(shop, "GET", "experiments")["results"])
+
+    answer = since_0_2_0.ask_in_experiment(shop, "late-buyer")
+    assert call(shop, "GET", "users", user_id="late-buyer")["results"] == []
+    purchase = {"user_id": "late-buyer", "item_id": item_ids(answer)[0], "type": "purchase"}
+    call(shop, "POST", "feedback", [purchase | {"answer_id": answer["answer_id"], "price": 10}])
+    assert total(running(), lambda variant: 1) == total(before, lambda variant: 1) + 1
+    assert total(running(), lambda variant: variant["revenue_per_user"]["value"]) == 6 * 15 + 10
+
+
 def test_an_old_cursor_gives_the_next_page(released, status):
     cursor = released.recommended["next_cursor"]
     page = call(status["recommender"], "GET", "recommendations", user_id=READER, cursor=cursor)
@@ -169,6 +260,17 @@ def test_the_erased_the_withdrawn_and_the_hidden_stay_so(status):
     assert item_ids(ranked) == [filling.ITEM]
 
 
+def test_of_two_users_with_one_social_id_the_first_keeps_it(released, home, status):
+    shop = status["recommender"]
+    [reader] = call(shop, "GET", "users", user_id=READER)["results"]
+    old_lists = released.tables["recommender", "recommender_exchange"].rows
+    assert any(row["items"] for row in old_lists if row["social_id"] == reader["social_id"])
+    assert call(shop, "GET", "recommendations", user_id=READER)["social"] == "ready"
+    assert call(shop, "GET", "recommendations", user_id=filling.TWIN)["social"] == "not_linked"
+    again = {"user_id": filling.TWIN, "social_id": reader["social_id"]}
+    call(shop, "POST", "users", [again], expect=400)
+
+
 def test_the_old_rounds_result_serves(released, home):
     assert released.federated_lists[READER]
     assert home.lists([READER], "mukgcn") == released.federated_lists
@@ -180,27 +282,90 @@ def test_the_stored_ledger_and_an_old_export_of_it_verify(released, home):
     assert verified_entries(released, home, released.files / "ledger.jsonl") > 0
 
 
-def test_old_exports_load_and_say_what_is_already_stored(released, home):
+def test_old_exports_load_and_say_what_is_already_stored(released, home, tmp_path):
+    export = shutil.copytree(released.files / "recommender", tmp_path / "recommender")
+    with pytest.raises(AssertionError, match="social_id"):
+        home.run("load", export)  # It gives two users one social id.
+    unlinked = {filling.TWIN}
+    if released.release.is_at_least("0.2.0"):
+        unlinked.add(since_0_2_0.WITHDRAWN_LATE)
+    lines = (export / "users.csv").read_text().splitlines(keepends=True)
+    (export / "users.csv").write_text("".join(x for x in lines if x.split(",")[0] not in unlinked))
+
     summaries = home.run_together(
-        ["load", released.files / "recommender"],
+        ["load", export],
         ["provider", "load", released.files / "provider"],
     )
     counts = re.findall(r"(\S+) created, (\S+) updated", "".join(summaries))
     assert counts == [("0", "0")] * 9  # the recommender has four tables, and the provider five
 
 
-def test_the_pair_moves_to_proved_rows_under_a_new_key_by_itself(released, home):
-    serving = """
-        SELECT encode(sha256(modulus), 'hex'), max(length(member.row)) FROM osn_provider_epoch epoch
-        JOIN osn_provider_member member ON epoch_id = epoch.id
-        WHERE state = 'serving' AND is_key_proved GROUP BY epoch.id
-    """
-    assert comes_true(lambda: home.query("provider", serving), interval=0.5)
-    [(fingerprint, row_bytes)] = home.query("provider", serving)
+def require_new_epoch(released, home):
+    """Waits until it serves. Then neither party may have a row or a decoder of an older one."""
+    serving = "SELECT reference::text FROM {}_epoch WHERE state = 'serving'"
+    eventually(lambda: home.query("recommender", serving.format("recommender")))
+    assert home.query("provider", serving.format("osn_provider") + " AND is_key_proved")
+
+    def kept(party, table, column):
+        old = {json.dumps(row[column]) for row in released.tables[party, table].rows}
+        rows = snapshot(home, [party])[party, table].rows
+        assert old
+        assert rows
+        return old & {json.dumps(row[column]) for row in rows}
+
+    assert not kept("recommender", "recommender_epoch", "reference")
+    assert not kept("recommender", "recommender_epoch", "key_id")
+    assert not kept("recommender", "recommender_member", "epoch_id")
+    assert not kept("provider", "osn_provider_epoch", "reference")
+    assert not kept("provider", "osn_provider_epoch", "modulus")
+    assert not kept("provider", "osn_provider_member", "row")
+    if released.release.is_at_least("0.2.0"):
+        assert not kept("recommender", "recommender_member", "row")
+        assert not kept("recommender", "recommender_storeddecoder", "arrays")
+        assert not kept("recommender", "recommender_epoch", "axes")
+
+
+def test_the_pair_moves_to_a_new_epoch_by_itself_and_the_old_rows_key_is_destroyed(released, home):
+    require_new_epoch(released, home)
+    sizes = home.query("provider", "SELECT DISTINCT length(row) FROM osn_provider_member")
+    assert sizes == [(512,)]
+
     old_keys = released.tables["recommender", "ppsr_privacy_key"].rows
-    assert fingerprint not in {key["fingerprint"] for key in old_keys}
-    assert row_bytes == 512
-    assert home.query("provider", "SELECT 1 FROM osn_provider_member WHERE length(row) > 512") == []
+    old_keys = [key["fingerprint"] for key in old_keys if key["purpose"] == "rows"]
+    assert old_keys
+    # A replaced key has an hour's grace, which has to pass.
+    home.query("recommender", "UPDATE ppsr_privacy_key SET created_at = now() - interval '2 hours'")
+    home.run(*python("from ppsr_party.privacy import keyring; keyring.prune()"))
+    left = "SELECT 1 FROM ppsr_privacy_key WHERE fingerprint = ANY(%s)"
+    assert home.query("recommender", left, [old_keys]) == []
+
+
+@since("0.2.0")
+def test_a_spent_budget_stays_spent(released, home, status):
+    """The release has charged that account all four of its year's units."""
+    [link] = call(status["provider"], "GET", "links", account_id=since_0_2_0.CHARGED_LATE)[
+        "results"
+    ]
+    [(user,)] = home.query(
+        "recommender",
+        "SELECT external_id FROM recommender_user WHERE social_id = %s",
+        [link["social_id"]],
+    )
+    call(
+        status["recommender"], "POST", "users", [{"user_id": user, "social_id": link["social_id"]}]
+    )
+    refusal = "SELECT refusal FROM recommender_exchange WHERE social_id = %s AND refusal <> ''"
+    eventually(lambda: home.query("recommender", refusal, [link["social_id"]]))
+    assert home.query("recommender", refusal, [link["social_id"]]) == [("target_budget",)]
+
+
+@since("0.2.0")
+def test_a_training_does_not_read_old_sketches_along_the_new_axes(released, home):
+    home.run("train", "--force")
+    old = intended.after_upgrade(released)["recommender", "recommender_exchange"].rows
+    assert all(row["sketch"] and row["items"] for row in old)
+    now = snapshot(home, ["recommender"])["recommender", "recommender_exchange"].rows_by(["id"])
+    require_same(old, [now.get((row["id"],)) for row in old])
 
 
 def test_the_old_pairing_and_sealed_keys_complete_a_new_exchange(home, status):
@@ -233,25 +398,45 @@ def test_a_further_round_fuses_a_new_upload_and_extends_the_ledger(
     assert verified_entries(released, home, tmp_path / "ledger.jsonl") > old_entries
 
 
-def test_the_old_backups_restore_whole_and_serve(released, home, status):
+def forget_what_is_carried_over(home):
+    """Or the restore would learn it from the database that it replaces, and not from the file."""
+    for party in PARTIES:
+        home.query(party, "DELETE FROM ppsr_privacy_removal")
+        home.query(party, "UPDATE ppsr_api_apikey SET revoked_at = NULL")
+    home.query("provider", "DELETE FROM osn_provider_charge")
+
+
+def test_the_old_backups_restore_whole_and_serve(release, released, home, status, tmp_path):
     home.switch_parties("stop")
     for party in PARTIES:
         # Or a restore that did nothing would pass.
         home.query(party, "UPDATE auth_user SET email = 'since@example.com' RETURNING id")
+    restores = {
+        party: [*words, "restore", released.files / f"{party}.backup", "--replace"]
+        for party, words in PARTIES.items()
+    }
+    elsewhere = home.settings_only(tmp_path)
     try:
-        home.run_together(
-            *(
-                [*words, "restore", released.files / f"{party}.zip", "--replace"]
-                for party, words in PARTIES.items()
-            )
-        )
-        require_whole(released, home, AFTER_RESTORE)
+        if release.is_at_least("0.2.0"):
+            forget_what_is_carried_over(home)
+            for party, arguments in restores.items():
+                arguments += ["--carry-over", released.files / f"{party}.carry"]
+        else:
+            with pytest.raises(AssertionError, match="--unauthenticated"):
+                elsewhere.run(*restores["hub"])
+            for arguments in restores.values():
+                arguments.append("--unauthenticated")
+        elsewhere.run_together(*restores.values())
+        require_whole(release, intended.after_restore(released), home, intended.AFTER_RESTORE)
     finally:
         home.switch_parties("start")
 
     shop = status["recommender"]
     similar = call(shop, "GET", "similar-items", key=released.app_key, item_id=filling.ITEM)
     assert item_ids(similar) == released.similar
+    if release.is_at_least("0.2.0"):
+        require_same(released.answers["experiments"], call(shop, "GET", "experiments")["results"])
+    require_new_epoch(released, home)
     require_new_exchange(home, status, "after-the-restore")
     # A round fails unless the hub and both members can sign with their restored keys.
     home.run("hub", "round")
