@@ -159,11 +159,10 @@ def _swap_members(groups: list[Positions], tastes: Floats) -> list[Positions]:
         seated = tastes[members]
         closeness = seated @ (np.add.reduceat(seated, starts) / sizes[:, None]).T
         # Everyone is close to a centre that they are a part of, so that part is taken out.
-        own = np.arange(len(seats)), seats
-        closeness[own] = (closeness[own] * sizes[seats] - (seated**2).sum(axis=1)) / (
-            sizes[seats] - 1
-        )
-        members = members[linear_sum_assignment(closeness[:, seats].T, maximize=True)[1]]
+        own, size = (np.arange(len(seats)), seats), sizes[seats]
+        closeness[own] = (closeness[own] * size - (seated**2).sum(axis=1)) / (size - 1)
+        _, new_seats = linear_sum_assignment(closeness[:, seats], maximize=True)
+        members = members[np.argsort(new_seats)]
     return np.split(members, starts[1:])
 
 

@@ -84,3 +84,8 @@ def test_the_study_of_growth():
     shown = benchmark("federation_studies", "growth", "--users=500", "--runs=1")
     lists = "0 likes: popularity #, pooled #; 10 likes: popularity #, pooled #"
     assert_positive(shown, f"1,500 users, μ = 1: {lists}", f"1,500 users, no noise: {lists}")
+
+
+def test_grouping():
+    shown = benchmark("grouping", "--scale=0.1")
+    assert_positive(shown, *(f"{when}: # users, # groups, #" for when in ("At first", "later")))
