@@ -2,8 +2,8 @@
 
     python benchmarks/grouping.py [--scale 110] [--density 0.5]
 
-The users and likes are synthetic.py's, so the default is over a million users and 27 million feedback
-rows. Each time runs from the opinions to the groups' rows. The exit status is 1 if one is too long.
+The users and likes are synthetic.py's: by default over a million users, with 27 million likes. Each
+time runs from the opinions to the groups' rows. The exit status is 1 if one is too long.
 """
 
 import argparse
@@ -30,7 +30,9 @@ def time_grouping(label: str, earlier: Groups, opinions: Opinions) -> tuple[Grou
     shares = GroupShares.count(groups, likes)
     shares.tastes_of(groups.users)
     seconds = time.process_time() - start
-    print(f"{label}: {len(groups.users):,} users, {len(shares.sizes):,} groups, {seconds:.2f} CPU s")
+    print(
+        f"{label}: {len(groups.users):,} users, {len(shares.sizes):,} groups, {seconds:.2f} CPU s"
+    )
     return groups, seconds
 
 

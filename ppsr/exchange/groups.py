@@ -21,7 +21,7 @@ FEWEST_USERS = 2 * SMALLEST_GROUP
 # New groups have some room to shrink, or the first erasure would end them.
 USUAL_GROUP = 21
 # A person may move only when they like this many times as many items as when they were placed.
-GROWTH_TO_MOVE = 4
+GROWTH_TO_MOVE = 2
 
 _UNPLACED = -1
 _HALVING_STEPS = 6

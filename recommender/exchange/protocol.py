@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 import numpy as np
 from django.conf import settings
-from django.db.models import F, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.db.models.functions import Now
 from django.utils import timezone
 from threadpoolctl import ThreadpoolController
@@ -29,8 +29,11 @@ _THREADS = ThreadpoolController()
 
 
 def run_exchanges(lease: Lease) -> None:
-    pending = Exchange.objects.filter(job=lease.job, items=None, refusal="", expires_at__gt=Now())
-    pending = pending.filter(social_id=F("user__social_id"))
+    is_unanswered = (
+        Q(items=None) if settings.PPSR_EXCHANGE_METHOD == Method.DIRECT else Q(axes=None)
+    )
+    pending = Exchange.objects.filter(is_unanswered, job=lease.job, refusal="")
+    pending = pending.filter(social_id=F("user__social_id"), expires_at__gt=Now())
     epoch = None
     try:
         if pending.exists():
@@ -75,9 +78,9 @@ def _fetch_sketches(
     is_done = True
     with lease.held():
         for exchange, target, answer in zip(exchanges, targets, answers, strict=True):
-            row = Exchange.objects.filter(pk=exchange.pk, items=None)
+            row = Exchange.objects.filter(pk=exchange.pk, axes=None)
             if isinstance(answer, messages.Refusal):
-                row.update(reference=target.exchange)
+                row.filter(items=None).update(reference=target.exchange)
                 refusal = refusal_from(answer.code, answer.detail)
                 is_done &= not _restart_or_give_up(row, refusal, epoch, answer.retry_at)
                 continue
@@ -105,19 +108,20 @@ def _restart_or_give_up(
     given_up = exchanges.filter(restarts__gte=MOST_RESTARTS if refusal.code in RESTARTABLE else 0)
     for user in given_up.values_list("user", flat=True):
         audit_log.record("exchange given up", subject=user, code=refusal.code)
+    # One who was asked about again keeps the list that they have.
+    given_up.filter(items__isnull=False).update(job=None)
     now = timezone.now()
     # The provider may raise its limits meanwhile, and asking costs no budget.
     until = min(max(retry_at or now, now + social_lists.PAUSE), now + LONGEST_REFUSAL)
-    given_up.update(
+    given_up.filter(items=None).update(
         refusal=refusal.code,
         refusal_detail=str(refusal),
         slots=None,
         blinding=None,
         expires_at=until,
     )
-    return bool(
-        exchanges.filter(refusal="").update(restarts=F("restarts") + 1, slots=None, blinding=None)
-    )
+    again = exchanges.filter(refusal="", job__isnull=False)
+    return bool(again.update(restarts=F("restarts") + 1, slots=None, blinding=None))
 
 
 def _serving_epoch(asked_at: datetime) -> Epoch:

@@ -64,13 +64,32 @@ def request(users: QuerySet[User], priority: Priority, *, insist: bool = False) 
         for user, social_id in links.items()
         if social_id and user not in served
     ]
-    size = 1 if settings.PPSR_EXCHANGE_METHOD == Method.DIRECT else MOST_TARGETS
-    count = -(-(len(moved) + len(new)) // size)
-    queued = jobs.enqueue_many(JOB, [{}] * count, queue=Queue.EXCHANGE, priority=priority)
-    for place, exchange in enumerate([*moved, *new]):
-        exchange.job = queued[place // size]
+    _give_jobs([*moved, *new], priority)
     Exchange.objects.bulk_update(moved, ["job"], batch_size=500)
     Exchange.objects.bulk_create(new, batch_size=5000)
+
+
+@transaction.atomic
+def request_sketches(users: QuerySet[User]) -> None:
+    """Asks again for those whose list came without a sketch that a decoder could learn from.
+
+    Such lists are from the direct method or an earlier release. They serve until the answer comes.
+    """
+    if settings.PPSR_EXCHANGE_METHOD == Method.DIRECT:
+        return
+    lists = Exchange.objects.filter(user__in=users, items__isnull=False, expires_at__gt=Now())
+    idle = lists.filter(Q(job=None) | Q(job__finished_at__isnull=False), axes=None)
+    exchanges = list(idle.only("pk"))
+    _give_jobs(exchanges, Priority.BACKLOG)
+    Exchange.objects.bulk_update(exchanges, ["job"], batch_size=500)
+
+
+def _give_jobs(exchanges: list[Exchange], priority: Priority) -> None:
+    size = 1 if settings.PPSR_EXCHANGE_METHOD == Method.DIRECT else MOST_TARGETS
+    count = -(-len(exchanges) // size)
+    queued = jobs.enqueue_many(JOB, [{}] * count, queue=Queue.EXCHANGE, priority=priority)
+    for place, exchange in enumerate(exchanges):
+        exchange.job = queued[place // size]
 
 
 def reference_of(exchange: Exchange, epoch: Epoch) -> uuid.UUID:

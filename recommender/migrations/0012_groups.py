@@ -15,6 +15,8 @@ def replace_epochs(apps: Apps, schema_editor: BaseDatabaseSchemaEditor) -> None:
         freezes.create(kind="freeze epoch", queue="batch", arguments={})
     apps.get_model("recommender.Member").objects.filter(epoch__in=epochs).delete()
     epochs.delete()
+    # Their sketches cannot be read any more, so a training asks for those that it needs again.
+    apps.get_model("recommender.Exchange").objects.exclude(axes=None).update(axes=None)
     # A restore runs later migrations in this same transaction.
     schema_editor.execute("SET CONSTRAINTS ALL IMMEDIATE")
     schema_editor.execute("SET CONSTRAINTS ALL DEFERRED")

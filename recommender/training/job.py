@@ -192,10 +192,10 @@ def _run_exchanges(users: Collection[int], progress: Callable[[float], None]) ->
         if done < total and time.monotonic() > deadline:
             raise social_lists.Stalled("The training's exchanges are taking too long.")
 
+    sample = User.objects.filter(pk__in=users)
+    social_lists.request_sketches(sample)
     try:
-        social_lists.run_missing(
-            User.objects.filter(pk__in=users), patience=PATIENCE_SECONDS, progress=report
-        )
+        social_lists.run_missing(sample, patience=PATIENCE_SECONDS, progress=report)
     except social_lists.Stalled as reason:
         return str(reason)
     linked = Exchange.objects.filter(user__in=users).exclude(refusal="not_linked")

@@ -231,6 +231,27 @@ def test_stored_sketches_outlive_a_new_epoch_and_are_decoded_again(world):
     }
 
 
+@pytest.mark.parametrize("budget", [9, 18])
+def test_a_list_without_a_readable_sketch_serves_while_one_is_asked_for_once(world, budget):
+    world.limit(target_budget=budget)
+    old = world.exchange("jazz-0")
+    world.freeze()
+    world.settle()
+    Exchange.objects.update(axes=None, items=[0])
+    for _ in range(2):
+        social_lists.request_sketches(User.objects.all())
+        assert Exchange.objects.get().items
+        world.settle()
+    new = Exchange.objects.get()
+    assert provider.Charge.objects.count() == budget // 9
+    assert new.refusal == ""
+    if budget == 9:
+        assert (new.items, new.reference, new.expires_at) == ([0], old.reference, old.expires_at)
+    else:
+        assert (new.axes, set(new.items)) == (old.axes, set(old.items))
+        assert new.sketch != old.sketch
+
+
 def test_one_oversized_row_has_its_whole_chunk_refused(unstarted, monkeypatch):
     def prove_rows(key, statement, start, rows):
         proved = row_proofs.prove_rows(key, statement, start, rows)

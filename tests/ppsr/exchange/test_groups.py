@@ -122,13 +122,13 @@ def test_a_group_that_has_shrunk_merges_whole_and_the_rest_stay():
     assert merged - left in sets_of(before)
 
 
-def test_a_person_moves_only_once_they_like_four_times_as_much():
+def test_a_person_moves_only_once_they_like_twice_as_much():
     table = invent_likes(300)
     table[0] = np.arange(ITEMS) < 2 * GENRES
     table[0] &= np.arange(ITEMS) % GENRES == 0
     groups = regroup(NO_GROUPS, likes_of(table))
     first = group_of(groups, 0)
-    table[0, 1 : 5 * GENRES : GENRES] = True
+    table[0] = np.isin(np.arange(ITEMS), [1, 1 + GENRES, 1 + 2 * GENRES])
     groups = regroup(groups, likes_of(table))
     assert group_of(groups, 0) == first
     table[0, 1::GENRES] = True
