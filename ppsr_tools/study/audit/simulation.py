@@ -59,7 +59,7 @@ class Effort:
     plantings_for_every_target: int = 5
     encrypted_exchanges: int = 3
     # Whom a cheating provider aims at, and over how many epochs.
-    victims: int = 150
+    victims: int = 300
     epochs: int = 52
 
 
