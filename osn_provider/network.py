@@ -85,7 +85,7 @@ class _Matrices:
 _kept: _Matrices | None = None
 
 
-def current(targets: Sequence[int], partner: Partner | None = None) -> Network:
+def current(targets: Sequence[int], partner: Partner) -> Network:
     """The network under the partner's links as they are now.
 
     The rest is read again if it is too old, or does not know those accounts.
@@ -94,7 +94,7 @@ def current(targets: Sequence[int], partner: Partner | None = None) -> Network:
     if _kept is None or not _kept.serves(targets):
         _kept = None  # Frees the old matrices before the new ones are built.
         _kept = _read()
-    return _kept.network_for(partner or Partner.objects.get())
+    return _kept.network_for(partner)
 
 
 def _read() -> _Matrices:

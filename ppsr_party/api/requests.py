@@ -65,7 +65,6 @@ class KeyThrottle(BaseThrottle):
     A process takes a thousandth of the limit from Redis at once, so that few requests go there.
     """
 
-    paused_until = 0.0
     counts = RateCounts()
     # By a key's digest and limit: how many requests are left of what was taken, and until when.
     taken: ClassVar[dict[tuple[str, int], tuple[Iterator[int], float]]] = {}

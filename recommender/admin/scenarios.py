@@ -238,7 +238,7 @@ class ScenarioAdmin(ConsoleAdmin[Scenario]):
         if request.user.has_perm("recommender.view_experiment"):
             rows = [
                 [display.link_to(each), each.ended_at or display.badge("running", "busy")]
-                for each in row.experiment_set.order_by("-pk")
+                for each in row.experiment_set.defer("sealed_key").order_by("-pk")
             ]
             table = display.table(["Name", "Ended"], rows, empty="None has been run on it.")
             cards.append(Card("Experiments", table))

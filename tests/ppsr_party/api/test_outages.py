@@ -13,11 +13,6 @@ from workers import jobs
 from workers.models import Job
 
 
-@pytest.fixture(autouse=True)
-def unpaused(monkeypatch):
-    monkeypatch.setattr(redis_calls, "_paused_until", 0.0)
-
-
 @pytest.mark.parametrize("outage", ["stopped", "frozen"])
 def test_without_redis_lists_feedback_and_jobs_go_on(api, services, train, caplog, outage):
     fill(api)
