@@ -32,3 +32,10 @@ def test_every_setting_is_in_the_reference():
         (CHECKOUT / f"docs/{page}.md").read_text() for page in ("settings", "similarity")
     )
     assert {name for name in names if f"`{name}`" not in reference} == set()
+
+
+def test_every_test_that_the_threat_model_names_exists():
+    named = set(re.findall(r"`(test_\w+)`", (CHECKOUT / "docs/threat-model.md").read_text()))
+    tests = "".join(path.read_text() for path in CHECKOUT.glob("tests/**/test_*.py"))
+    assert len(named) > 20
+    assert named - set(re.findall(r"^def (test_\w+)", tests, re.MULTILINE)) == set()
