@@ -40,3 +40,11 @@ carrying.carry(
         WHERE own.slots_digest = '' AND excluded.slots_digest <> ''
     """,
 )
+
+
+def _forget_erased_accounts_charges(**_: object) -> None:
+    """An older carry-over file still has the charges that a later erasure deleted."""
+    removals.predating("account", Charge.objects.all(), "account_id", "created_at").delete()
+
+
+carrying.restored.connect(_forget_erased_accounts_charges)

@@ -9,6 +9,7 @@ import secrets
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from django.db import transaction
@@ -87,6 +88,21 @@ def merged_away(kind: str) -> QuerySet[Any]:
     for sealed_key, digests in merged.items():
         found += _matching(_kinds[kind], sealing.unseal(sealed_key, _KEY_LABEL), digests)
     return _kinds[kind].rows.filter(pk__in=found)
+
+
+def predating(kind: str, rows: QuerySet[Any], name_field: str, time_field: str) -> QuerySet[Any]:
+    """The rows that name someone who was removed after the row was made."""
+    removed_at: dict[bytes, dict[bytes, datetime]] = defaultdict(dict)
+    noted = Removal.objects.filter(kind=kind).order_by("at")
+    for sealed_key, digest, at in noted.values_list("sealed_key", "digest", "at").iterator():
+        removed_at[bytes(sealed_key)][bytes(digest)] = at
+    found = []
+    for sealed_key, times in removed_at.items():
+        key = sealing.unseal(sealed_key, _KEY_LABEL)
+        for pk, name, made_at in rows.values_list("pk", name_field, time_field).iterator():
+            if made_at < times.get(_digest(key, [name]), made_at):
+                found.append(pk)
+    return rows.filter(pk__in=found)
 
 
 def _matching(kind: _Kind, key: bytes, digests: set[bytes]) -> Iterator[Any]:

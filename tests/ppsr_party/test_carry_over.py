@@ -10,7 +10,7 @@ from django.db import connection, transaction
 
 from federation.member.models import Draw
 from osn_provider import consent, partners
-from osn_provider.models import Account, Link, Partner
+from osn_provider.models import Account, Charge, Link, Partner
 from ppsr_party.api import keys
 from ppsr_party.api.models import ApiKey
 from ppsr_party.backups import archive, carrying, database, folder
@@ -251,3 +251,21 @@ def test_a_file_from_before_a_table_or_a_column_was_carried_opens(disk, api, tmp
     run("restore", backup, "--carry-over", file)
     assert user_ids() == {"bob", "cy"}
     assert Draw.objects.values_list("terms", "users", "digests").get() == ("age", 0, [])
+
+
+@pytest.mark.slow
+def test_an_older_copy_beside_the_newest_brings_back_no_erased_accounts_charges(disk, tmp_path):
+    run("backup", backup := tmp_path / "backup")
+    for account in ("erased", "returned", "kept"):
+        Account.objects.create(external_id=account)
+        Charge.objects.create(partner="shop", account_id=account, amount=1)
+    tick()
+    (older,) = disk.iterdir()
+    copy = older.read_bytes()
+    consent.erase(Account.objects.exclude(external_id="kept"))
+    Charge.objects.create(partner="shop", account_id="returned", amount=2)
+    tick()
+    older.write_bytes(copy)
+
+    run("restore", backup, "--replace")
+    assert set(Charge.objects.values_list("account_id", "amount")) == {("kept", 1), ("returned", 2)}
