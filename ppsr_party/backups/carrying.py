@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from django.core.management.base import CommandError
-from django.db import ProgrammingError, connection, models, transaction
+from django.db import ProgrammingError, models, transaction
 from django.dispatch import Signal
 from django.utils.module_loading import autodiscover_modules
 
@@ -32,8 +32,6 @@ class _Carried:
 
 
 _carried: dict[str, _Carried] = {}
-# By temporary table, for those that hold a model's whole rows.
-_models: dict[str, type[models.Model]] = {}
 _revocations: list[str] = []
 
 
@@ -47,7 +45,6 @@ def carry_rows(model: type[models.Model]) -> None:
     columns = quoted(*(str(field.column) for field in model._meta.concrete_fields))
     joining = f"INSERT INTO {table} ({columns}) SELECT * FROM {{carried}} ON CONFLICT DO NOTHING"
     carry(table, f"SELECT {columns} FROM {table}", joining)
-    _models[f"carried_{table}"] = model
 
 
 def carry_revocations(model: type[models.Model]) -> None:
@@ -89,10 +86,8 @@ def complete(files: Sequence[Archive]) -> dict[str, list[str]]:
     for table, query in queries().items():
         run(f"CREATE TEMP TABLE IF NOT EXISTS {table} ON COMMIT DROP AS {query} WITH NO DATA")
     columns = {table: database.columns_of(query) for table, query in queries().items()}
-    for table, model in _models.items():
-        _set_defaults(table, model)
     for file in files:
-        # An older file may lack tables and columns.
+        # An older file may lack tables, and columns, which are then null.
         saved = file.manifest.tables
         if any(not set(saved[table]) <= set(columns.get(table, ())) for table in saved):
             raise CommandError(
@@ -101,14 +96,6 @@ def complete(files: Sequence[Archive]) -> dict[str, list[str]]:
         for table, pieces in file.tables():
             database.copy_in(table, saved[table], pieces)
     return columns
-
-
-def _set_defaults(table: str, model: type[models.Model]) -> None:
-    """A column that a file lacks gets what its migration gave to the rows that were there."""
-    editor = connection.schema_editor()
-    for field in model._meta.concrete_fields:
-        statement = f"ALTER TABLE {table} ALTER {quoted(str(field.column))} SET DEFAULT %s"
-        editor.execute(statement, [editor.effective_default(field)])
 
 
 def apply() -> None:

@@ -8,7 +8,6 @@ import pytest
 from django.core.management import CommandError
 from django.db import connection, transaction
 
-from federation.member.models import Draw
 from osn_provider import consent, partners
 from osn_provider.models import Account, Charge, Link, Partner
 from ppsr_party.api import keys
@@ -27,7 +26,10 @@ from tests.clock import beat, let_pass
 def disk(api, settings, tmp_path):
     settings.PPSR_CARRY_OVER_DIR = tmp_path / "other disk" / "ppsr"
     api.post("users", [{"user_id": name} for name in ("ann", "bob", "cy")])
-    return settings.PPSR_CARRY_OVER_DIR
+    yield settings.PPSR_CARRY_OVER_DIR
+    # A test that fails after `lose_the_database` must not fail the later ones too.
+    if not database.migrations():
+        run("migrate")
 
 
 @pytest.fixture
@@ -239,18 +241,13 @@ def test_a_damaged_file_stops_a_restore_unless_the_folder_is_left_out(disk, api,
 def test_a_file_from_before_a_table_or_a_column_was_carried_opens(disk, api, tmp_path):
     run("backup", backup := tmp_path / "backup")
     api.delete("users", user_id="ann")
-    Draw.objects.create(terms="age", users=7, sealed_keys=Removal.objects.get().sealed_key)
-    older = {
-        "carried_ppsr_privacy_removal": carrying.queries()["carried_ppsr_privacy_removal"],
-        "carried_federation_member_draw": "SELECT id, terms, upload, sealed_keys, created_at "
-        "FROM federation_member_draw",
-    }
+    columns = "id, kind, digest, sealed_key, at"
+    older = {"carried_ppsr_privacy_removal": f"SELECT {columns} FROM ppsr_privacy_removal"}
     with mock.patch.object(carrying, "queries", return_value=older):
         run("backup", "--carry-over", file := tmp_path / "older")
     lose_the_database()
     run("restore", backup, "--carry-over", file)
     assert user_ids() == {"bob", "cy"}
-    assert Draw.objects.values_list("terms", "users", "digests").get() == ("age", 0, [])
 
 
 @pytest.mark.slow
