@@ -11,7 +11,7 @@ from django.db.models.functions import Cast, Concat
 from ppsr_party.records.tables import BadField, Numbered, Refuse, Row, Table
 from recommender.models import User
 
-TAKEN = "already belongs to another user. To move it, clear or change theirs in the same batch"
+TAKEN = "already belongs to another user. To move it, clear theirs in the same batch or file"
 
 
 def screen(table: Table, chunks: Iterable[Numbered], refuse: Refuse) -> Iterator[Numbered]:

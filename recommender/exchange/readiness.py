@@ -71,19 +71,20 @@ def _replace(epoch: Epoch, outlook: Outlook) -> None:
         return
     if outlook(Offer(version=2, panel_size=size, method=method, modulus=bytes(epoch.key.public))):
         return
-    now, pause = timezone.now(), min(epoch.panel_size * PAUSE_PER_MEMBER, LONGEST_PAUSE)
+    now = timezone.now()
     has_other_size = size != epoch.panel_size and not _was_tried(size)
     if has_other_size or epoch.departures or epoch.method != method:
-        if now - epoch.created_at > pause:
+        if now - epoch.created_at > min(epoch.panel_size * PAUSE_PER_MEMBER, LONGEST_PAUSE):
             _freeze(size)
         return
     # The provider does not say who has consented, so each failure doubles the next wait.
-    tried_for = epoch.offered_at - epoch.created_at
-    if now - epoch.offered_at > min(max(pause, tried_for), LONGEST_PAUSE):
-        if epoch.state == Epoch.State.SERVING:
-            epochs.start_over(lost=epoch.reference)
-        else:
-            epochs.try_again(refused_before=now)
+    pause = max(epoch.uploaded * PAUSE_PER_MEMBER, epoch.offered_at - epoch.created_at)
+    if now - epoch.offered_at < min(pause, LONGEST_PAUSE):
+        return
+    if epoch.state == Epoch.State.SERVING:
+        epochs.start_over(lost=epoch.reference)
+    else:
+        epochs.try_again(refused_before=now)
 
 
 def _panel_size() -> int:

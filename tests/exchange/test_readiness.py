@@ -106,6 +106,15 @@ def test_a_panel_that_too_few_had_consented_to_is_sent_again_once_they_have(unst
     assert dashboard.is_well()
 
 
+def test_a_refused_offer_is_made_again_as_soon_as_the_limits_allow_it(unstarted):
+    unstarted.limit(largest_panel=20)
+    poll(unstarted, times=3)
+    assert len(unstarted.wire.of("epochs")) == 1
+    unstarted.limit(largest_panel=100)
+    poll(unstarted)
+    assert (freezes(), Epoch.objects.get().state) == (1, "serving")
+
+
 def test_an_epoch_that_keeps_being_refused_is_sent_ever_less_often(unstarted):
     unstarted.choose("direct")
     # The provider has enough links, but two of them are not the panel's.
