@@ -42,7 +42,7 @@ def blocked_partners() -> Iterator[Concern]:
                     "entered it. If the credential was lost, renew it again.",
                     Step.to(Renew, partner),
                 )
-            case PartnerState.SILENT:
+            case PartnerState.SILENT if partner.last_call_at:
                 yield Concern(
                     f"{partner} has not called for {timesince(partner.last_call_at, depth=1)}.",
                     "It hears of no withdrawal meanwhile. Ask its operator, or revoke it if it "

@@ -41,7 +41,7 @@ def conversations(
     links = partner.link_set.none()
     if isinstance(message, messages.Open):
         links = partner.link_set.filter(social_id=message.social_id)
-    elif isinstance(message, messages.Slots):
+    elif isinstance(message, messages.Slots) and reference:
         links = partner.link_set.filter(exchange__partner=partner, exchange__reference=reference)
     return [Conversation(partner.name, reference, links.values_list("account", flat=True).first())]
 

@@ -159,7 +159,7 @@ def _status_facts(provider: Provider) -> dict[str, Any]:
         facts["What to do"] = state.advice
     facts["Address"] = provider.url
     if ended := EndedLink.objects.count():
-        facts["Ended links that it has yet to hear of"] = ended
+        facts["Ended links that it has yet to hear of"] = display.readable(ended)
     epoch = Epoch.objects.defer("candidates", "bases").order_by("pk").last()
     if epoch is None:
         reason = groups.why_no_epoch() or "One is about to start."

@@ -65,7 +65,7 @@ def test_refused_batches_are_counted_without_their_text(dashboard, console, api)
 def test_server_errors_are_counted_and_are_a_page_in_the_console(
     dashboard, console, api, monkeypatch
 ):
-    monkeypatch.setattr("ppsr_party.api.problem_counts._paused_until", 0)
+    monkeypatch.setattr("ppsr_party.api.redis_calls._paused_until", 0)
     counts.store_problems()
     counts.dismiss(counts.of_last_day(counts.Kind.ERROR))
     monkeypatch.setattr("recommender.serving.lists.serve", None)
