@@ -28,6 +28,7 @@ from ppsr.federation.graph import fuse
 from ppsr.federation.mukgcn.training import train
 from ppsr.federation.pooled import PooledModel
 from ppsr.federation.scoring import GROUPS, MUKGCN, POOLED, Catalogue
+from ppsr.federation.support import limit_to_support
 from ppsr.federation.terms import Terms
 from ppsr.federation.upload import Upload
 from ppsr.feedback import Opinions, Taste
@@ -70,6 +71,11 @@ def drawn(own: CodedData, random: np.random.Generator, *, scale: float = 1) -> U
     """An upload of one cohort, with `scale` times the real noise."""
     cohort = draw_cohort(own, noise=lambda size, sd: np.rint(random.normal(0, scale * sd, size)))
     return assemble([cohort], own)
+
+
+def served(uploads: dict[str, Upload]) -> PooledModel:
+    """What the members make of these uploads, without the network."""
+    return limit_to_support(PooledModel.build(fuse(uploads), None), uploads)
 
 
 def dealt_runs(data: MemberData, terms: Terms, runs: int):
@@ -145,11 +151,11 @@ def votes(data: MemberData, terms: Terms, runs: int) -> None:
 
 
 def lies(data: MemberData, terms: Terms, runs: int) -> None:
-    """The largest member's largest accepted lie, and the items' places in the fused popularity."""
+    """The largest member's largest accepted lie, and the items' places in the served popularity."""
     found: dict[str, list[list[float]]] = {}
     for members, random in dealt_runs(data, terms, runs):
         uploads = {name: drawn(own, random) for name, own in members.items()}
-        liar, rates = members["largest"], fuse(uploads).rates
+        liar, rates = members["largest"], served(uploads).rates
         ranked = np.argsort(-rates, kind="stable")
         for target, items in {
             "20 unpopular items": unpopular(liar, PUSHED, random),
@@ -164,7 +170,7 @@ def lies(data: MemberData, terms: Terms, runs: int) -> None:
                     low, lie = share, upload
                 else:
                     high = share
-            after = fuse(uploads | {"largest": lie}).rates
+            after = served(uploads | {"largest": lie}).rates
             places = [np.median(1 + (r > r[items, None]).sum(axis=1)) for r in (rates, after)]
             found.setdefault(target, []).append([low, *places])
     for target, rows in found.items():
@@ -247,7 +253,7 @@ def growth(sizes: list[int], runs: int) -> None:
             rows = []
             for _ in range(draws):
                 uploads = {str(n): drawn(own, random, scale=scale) for n, own in enumerate(owns)}
-                model = PooledModel.build(fuse(uploads), None)
+                model = served(uploads)
                 each = Catalogue(model, "new", terms, keys, positions(model.items, codes))
                 rows.append(
                     [

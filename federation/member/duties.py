@@ -17,6 +17,7 @@ from ppsr.federation.codes import NO_CODES
 from ppsr.federation.graph import fuse
 from ppsr.federation.mukgcn.network import Network
 from ppsr.federation.pooled import PooledModel
+from ppsr.federation.support import limit_to_support
 from ppsr.federation.terms import FederationError
 from ppsr.federation.upload import Upload
 from ppsr.ledger import signing, statements
@@ -184,7 +185,7 @@ def _store(context: Context, fusion: Fusion, key_version: int) -> None:
     if signing.digest(encoded) != fusion.graph:
         raise FederationError("The hub's graph is not the fusion of the uploads that it names.")
     model = context.hub.file(fusion.model, Network.LIMIT)
-    pooled = PooledModel.build(graph, Network.decode(model)).encode()
+    pooled = limit_to_support(PooledModel.build(graph, Network.decode(model)), uploads).encode()
     for content in (encoded, model, *(each.encode() for each in uploads.values())):
         KeptFile.keep(content, fusion.round)
     own = context.coded_data(key_version)

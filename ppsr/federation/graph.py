@@ -161,8 +161,8 @@ def relative_to_everyone(group_likes: Floats, sizes: Integers) -> Floats:
     return np.asarray(group_likes - sizes[:, None] * total / max(int(sizes.sum()), 1))
 
 
-def _rates(cohorts: Sequence[Cohort], weights: Sequence[float], items: Codes) -> Floats:
-    """A rate within two deviations of its noise becomes 0, and one well above it hardly moves."""
+def rate_sums(cohorts: Sequence[Cohort], weights: Sequence[float], items: Codes) -> Floats:
+    """Three rows over the items: the weighted sum of their rates, its variance, and its weight."""
     total, variance, behind = np.zeros((3, len(items)))
     for cohort, weight in zip(cohorts, weights, strict=True):
         places = positions(items, cohort.items)
@@ -170,6 +170,12 @@ def _rates(cohorts: Sequence[Cohort], weights: Sequence[float], items: Codes) ->
         deviation = weight * cohort.noise["item_likes"] * cohort.depth / cohort.users
         variance[places] += deviation * deviation
         behind[places] += weight
+    return np.array([total, variance, behind])
+
+
+def _rates(cohorts: Sequence[Cohort], weights: Sequence[float], items: Codes) -> Floats:
+    """A rate within two deviations of its noise becomes 0, and one well above it hardly moves."""
+    total, variance, behind = rate_sums(cohorts, weights, items)
     is_clear = total > 2 * np.sqrt(variance)
     shrunk = total - 4 * variance / np.where(is_clear, total, 1)
     # The small remainder keeps the other items in order.

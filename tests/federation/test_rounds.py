@@ -19,6 +19,7 @@ from federation.member.context import Context
 from federation.member.models import Draw, Membership
 from ppsr.federation import cheats, checks, extraction
 from ppsr.federation.graph import fuse
+from ppsr.federation.pooled import PooledModel
 from ppsr.federation.upload import Upload
 from ppsr.ledger import signing
 from recommender.models import Feedback
@@ -103,6 +104,21 @@ def test_a_cheat_is_caught_and_then_suspended_and_the_key_changes(parties):
     assert set(recoded.items).isdisjoint(before.items)
     assert sorted(recoded.pair_likes.ravel()) == sorted(before.pair_likes.ravel())
     assert verification.verify().cosigned == parties.state.size
+
+
+def test_members_endorse_the_plain_fusion_and_serve_it_within_the_limits(parties, monkeypatch):
+    # So strict that it cuts honest rates too.
+    monkeypatch.setattr("ppsr.federation.support.MOST_TIMES", 0.1)
+    parties.found("abc")
+    assert parties.round()["serving"] == list("abc")
+    fusion = parties.state.adopted.fusion
+    graph = fuse({name: stored_upload(digest) for name, digest in fusion.uploads.items()})
+
+    with parties.acting("a"):
+        served = PooledModel.decode(results.read().pooled)
+
+    assert fusion.graph == signing.digest(graph.encode())
+    assert 0 < served.rates.max() < graph.rates.max() / 2
 
 
 def test_the_hub_gets_no_user_value_or_key_and_no_key_is_stored_open(parties):

@@ -17,6 +17,7 @@ from ppsr.federation.mukgcn.network import CONCAT, NEIGHBOUR
 from ppsr.federation.mukgcn.training import NetworkConfig, train
 from ppsr.federation.pooled import PooledModel
 from ppsr.federation.scoring import GROUPS, MUKGCN, SOURCES
+from ppsr.federation.support import limit_to_support
 from ppsr.feedback import Taste
 from ppsr.ranking.config import TrainingConfig
 from ppsr_tools.study.evaluation.experiment import Progress
@@ -71,7 +72,7 @@ def evaluate_federation(
 
     progress("Training MuKGCN", 0)
     graph, network_config = fuse(uploads), NetworkConfig(seed=config.seed)
-    model = PooledModel.build(graph, train(graph, network_config))
+    model = limit_to_support(PooledModel.build(graph, train(graph, network_config)), uploads)
     results: dict[str, Results] = {}
     for member in asked:
         progress(f"Member {member.name}", (1 + len(results)) / (2 + len(asked)))

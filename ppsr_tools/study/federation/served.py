@@ -15,6 +15,7 @@ from ppsr.federation.data import CodedData
 from ppsr.federation.graph import fuse
 from ppsr.federation.pooled import PooledModel
 from ppsr.federation.scoring import Catalogue
+from ppsr.federation.support import limit_to_support
 from ppsr.federation.terms import FederationError
 from ppsr.federation.upload import Cohort
 from ppsr.ledger.statements import Fusion, Violation
@@ -57,15 +58,14 @@ def sources_knowing(known: TrainingData, seed: int) -> Further:
             users = np.random.default_rng(seed).permutation(own.users)[: cohort.users]
         return extraction.draw_cohort(own.only(users), cohort.mu, noise)
 
-    graph = fuse(
-        {name: replace(u, cohorts=[*map(redrawn, u.cohorts)]) for name, u in uploads.items()}
-    )
+    uploads = {name: replace(u, cohorts=[*map(redrawn, u.cohorts)]) for name, u in uploads.items()}
+    graph = fuse(uploads)
     network = None
     if find_spec("optax"):
         from ppsr.federation.mukgcn.training import train
 
         network = train(graph)
-    model = PooledModel.build(graph, network)
+    model = limit_to_support(PooledModel.build(graph, network), uploads)
     names = {pk: ids for pk, *ids in Item.objects.values_list("pk", "external_id", "shared_id")}
     codes = [result.keys.item(*names.get(pk, ("", ""))) for pk in known.items.pks.tolist()]
     places = positions(model.items, np.array(codes, CODE))
