@@ -18,4 +18,10 @@ carrying.carry(
     WHERE own.id = carried.id AND carried.roster IS NOT NULL
     """,
 )
+carrying.carry(
+    "federation_member_draw_features",
+    "SELECT cohort_id, features FROM federation_member_draw WHERE features <> '[]'",
+    "UPDATE federation_member_draw AS own SET features = carried.features"
+    " FROM {carried} AS carried WHERE own.cohort_id = carried.cohort_id",
+)
 carrying.restored.connect(rosters.follow_restore)

@@ -17,7 +17,7 @@ from federation.member.models import Draw, Membership
 from ppsr.federation import extraction, privacy
 from ppsr.federation.codes import CODE, NO_CODES, Codes, Keys
 from ppsr.federation.data import CodedData
-from ppsr.federation.terms import MOST_COHORTS, Terms
+from ppsr.federation.terms import MOST_COHORTS, Feature, Terms
 from ppsr.federation.upload import Cohort, Upload
 from ppsr.ledger import signing
 from ppsr.ledger.state import State
@@ -72,7 +72,8 @@ def keep(cohort: Cohort, own: CodedData, roster: Codes) -> None:
     # Their rows stay, to show that the uploads that they went into were this member's own.
     Draw.objects.exclude(pk__in=_recent()).update(upload=b"", user_digests=b"", catalogue=None)
     catalogue = own.items.tobytes() if len(own.items) > len(cohort.items) else None
-    _store(cohort, own.terms, own.keys, np.sort(roster).tobytes(), catalogue)
+    features = extraction.listed_features(cohort, own)
+    _store(cohort, own.terms, own.keys, np.sort(roster).tobytes(), catalogue, features)
 
 
 def catalogue_of(cohort: Cohort, coding: Keys) -> Codes:
@@ -169,6 +170,7 @@ def _store(
     coding: Keys,
     user_digests: bytes | None = None,
     catalogue: bytes | None = None,
+    features: Collection[Feature] = (),
 ) -> Draw:
     return Draw.objects.create(
         cohort_id=cohort.id.hex(),
@@ -178,6 +180,7 @@ def _store(
         sealed_keys=keys.seal(coding),
         user_digests=user_digests,
         catalogue=catalogue,
+        features=list(features),
     )
 
 
@@ -188,6 +191,9 @@ def _was_refused(draw: Draw, state: State) -> bool:
 
 def _recoded(draw: Draw, context: Context, new: Keys) -> Cohort:
     cohort, old = Cohort.decode(bytes(draw.upload)), keys.unseal(draw.sealed_keys)
-    return (
-        cohort if old == new else extraction.recode(cohort, context.data, context.terms, old, new)
-    )
+    if old == new:
+        return cohort
+    # A draw that lacks its own features can still use those that the terms and other draws name.
+    kept = Draw.objects.values_list("features", flat=True)
+    features = context.terms.ranges + [(column, value) for each in kept for column, value in each]
+    return extraction.recode(cohort, features, context.data.items, old, new)

@@ -53,6 +53,8 @@ class Draw(models.Model):
     created_at = models.DateTimeField(db_default=Now())
     # The codes of all the items at the time, if they were more than the cohort lists.
     catalogue = models.BinaryField(null=True)
+    # The [column, value] pairs that its groups stand for. Empty if they were not kept.
+    features = models.JSONField(default=list, db_default=[])
 
     def __str__(self) -> str:
         return f"draw {self.pk}"

@@ -6,7 +6,7 @@ Whatever is chosen here is chosen from constants, or from sums that already have
 
 import math
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,8 +14,8 @@ import numpy as np
 from ppsr.arrays import Floats, Integers, Positions
 from ppsr.federation import privacy, terms
 from ppsr.federation.codes import CODE, Codes, Keys
-from ppsr.federation.data import CodedData, MemberData
-from ppsr.federation.terms import Terms
+from ppsr.federation.data import CodedData, Item
+from ppsr.federation.terms import Feature
 from ppsr.federation.upload import Cohort, Upload
 
 # The noise is exact only on integers, so a length of 1 is this many steps.
@@ -140,15 +140,24 @@ def assemble(cohorts: Sequence[Cohort], own: CodedData) -> Upload:
     return Upload(own.keys.id, list(cohorts), facts, own.keys.seal(labels))
 
 
-def recode(cohort: Cohort, data: MemberData, terms: Terms, old: Keys, new: Keys) -> Cohort:
-    """The same noisy sums under a new key. New noise on the same users would average out."""
-    features = {feature for user in data.features for feature in terms.features(user)}
+def listed_features(cohort: Cohort, own: CodedData) -> list[Feature]:
+    """What the groups of a cohort that was drawn from these users stand for."""
+    return sorted(own.features[code] for code in np.unique(cohort.groups).tolist())
+
+
+def recode(
+    cohort: Cohort, features: Iterable[Feature], items: Iterable[Item], old: Keys, new: Keys
+) -> Cohort:
+    """The same noisy sums under a new key. New noise on the same users would average out.
+
+    `features` must not be read from the users, or a group's code would show that one has its value.
+    """
     known = {old.feature(feature): new.feature(feature) for feature in features} | {
-        old.item(item.id, item.shared_id): new.item(item.id, item.shared_id) for item in data.items
+        old.item(item.id, item.shared_id): new.item(item.id, item.shared_id) for item in items
     }
 
     def recoded(codes: Codes) -> Codes:
-        # What the member has deleted since gets a code that matches nothing.
+        # A deleted item or an unknown feature gets a code that matches nothing.
         found = (
             known.get(code) or new.private("gone", str(code)) for code in codes.ravel().tolist()
         )

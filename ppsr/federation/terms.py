@@ -61,6 +61,16 @@ class Terms:
     def columns(self) -> tuple[str, ...]:
         return tuple(self.edges)
 
+    @property
+    def ranges(self) -> list[Feature]:
+        """Every value of the columns that have edges."""
+        return [
+            (name, _range(number, edges))
+            for name, edges in self.edges.items()
+            if edges
+            for number in (edges[0] - 1, *edges)
+        ]
+
     def features(self, user: Mapping[str, Any]) -> list[Feature]:
         """At most one value for each column, spelt alike however the member stores it."""
         found = ((name, _value(user.get(name), edges)) for name, edges in self.edges.items())

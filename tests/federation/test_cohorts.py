@@ -127,10 +127,12 @@ def test_draws_outlive_a_restore(database, tmp_path):
     run("backup", tmp_path / "before.zip")
     coding = keys.seal(keys.Keys(bytes(32), bytes(32)))
     Draw.objects.create(cohort_id="1", upload=b"sums", sealed_keys=coding, user_digests=b"12345678")
+    Draw.objects.update(features=[["sex", "female"]])
 
     run("restore", tmp_path / "before.zip", "--replace")
 
     assert [bytes(draw.user_digests) for draw in Draw.objects.all()] == [b"12345678"]
+    assert Draw.objects.get().features == [["sex", "female"]]
 
 
 def test_evaluate_draws_the_members_cohort_again_without_the_held_out_likes(parties, monkeypatch):
@@ -177,6 +179,39 @@ def offered(parties):
     """The cohorts that member a would upload now."""
     with parties.acting("a"):
         return Upload.decode(draws.offer(Context(Membership.current()))).cohorts
+
+
+@pytest.mark.parametrize("were_kept", [True, False])
+def test_under_a_new_key_an_upload_does_not_show_who_is_left_in_a_group(
+    parties, monkeypatch, were_kept
+):
+    parties.found("a", users=900)
+    offered(parties)
+    with parties.acting("a"):
+        if not were_kept:
+            Draw.objects.update(features=[])
+        later = keys.Keys(b"a later key", Context(Membership.current()).coding().secret)
+    monkeypatch.setattr(Context, "coding", lambda *_: later)
+    [before] = offered(parties)
+
+    with parties.acting("a"):
+        User.objects.update(features={})
+    [after] = offered(parties)
+
+    assert after.encode() == before.encode()
+    assert later.feature(("age", "25–34")) in after.groups
+    assert (later.feature(("sex", "female")) in after.groups) == were_kept
+
+
+def test_a_draw_keeps_no_feature_that_its_cohort_does_not_list(parties):
+    parties.found("a", users=900)
+    with parties.acting("a"):
+        User.objects.update(features={"sex": "female"})
+        User.objects.filter(external_id="user-0-1").update(features={"region": "a lighthouse"})
+    offered(parties)
+
+    with parties.acting("a"):
+        assert Draw.objects.get().features == [["sex", "female"]]
 
 
 def test_new_likes_and_new_items_wait_for_a_new_cohort(parties):

@@ -6,7 +6,7 @@ import pytest
 from ppsr.federation import terms
 from ppsr.federation.codes import Keys
 from ppsr.federation.data import CodedData, Item
-from ppsr.federation.extraction import Contributions, assemble, draw_cohort, recode
+from ppsr.federation.extraction import Contributions, assemble, draw_cohort, listed_features, recode
 from ppsr.federation.preview import preview
 from ppsr.federation.upload import Cohort, Upload
 from tests.federations import (
@@ -147,9 +147,10 @@ def test_a_large_member_keeps_its_best_within_the_limits(monkeypatch, members):
 def test_a_new_key_changes_every_code_and_no_count(shared):
     data, old = invented_member(0, shared=shared), keys_of(0)
     new = Keys(b"another key", old.secret)
-    cohort = exact(CodedData.of(data, TERMS, old))
+    own = CodedData.of(data, TERMS, old)
+    cohort = exact(own)
 
-    recoded = recode(cohort, data, TERMS, old, new)
+    recoded = recode(cohort, listed_features(cohort, own), data.items, old, new)
 
     assert recoded.encode() == replace(exact(CodedData.of(data, TERMS, new)), id=cohort.id).encode()
     assert not np.isin(recoded.items, cohort.items).any()
@@ -157,8 +158,7 @@ def test_a_new_key_changes_every_code_and_no_count(shared):
 
 def test_a_cohort_can_be_recoded_after_its_data_has_gone():
     cohort, new = exact(coded_data(0)), Keys(b"another key", keys_of(0).secret)
-    emptied = replace(invented_member(0), features=[], items=[])
 
-    recoded = Cohort.decode(recode(cohort, emptied, TERMS, keys_of(0), new).encode())
+    recoded = Cohort.decode(recode(cohort, [], [], keys_of(0), new).encode())
 
     assert sorted(recoded.group_likes.flat) == sorted(cohort.group_likes.flat)

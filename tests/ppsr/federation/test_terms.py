@@ -44,3 +44,10 @@ def test_only_plain_values_of_agreed_columns_take_part():
 def test_features_read_as_words():
     assert describe(("age", "25–34")) == "aged 25–34"
     assert describe(("region", "9"), ("age", "25–34")) == "aged 25–34 with region 9"
+
+
+def test_the_ranges_are_named_as_users_values_are():
+    terms = Terms.parse("sex,size:1.5:3:10")
+    users = [{"size": size} for size in (0, 2, 5, 11)]
+
+    assert terms.ranges == [feature for user in users for feature in terms.features(user)]
