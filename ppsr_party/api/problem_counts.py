@@ -14,7 +14,6 @@ from ppsr_party.api import redis_calls
 from workers.presence import redis_client
 
 _KEY = "ppsr:problems"
-_paused_until = 0.0
 
 
 def note(status: int, code: str) -> None:
