@@ -53,7 +53,13 @@ class Invented:
 
     def store(self):
         rows = range(150)
-        users = [self.extras() | {"user_id": self.name(), "social_id": self.name()} for _ in rows]
+        social_ids = set()  # No two users may have the same one.
+        while len(social_ids) < len(rows):
+            social_ids.add(self.name())
+        users = [
+            self.extras() | {"user_id": self.name(), "social_id": social_id}
+            for social_id in sorted(social_ids)
+        ]
         items = [
             self.extras()
             | {"item_id": self.name(), "title": self.text(), "tags": self.some(self.text, 3)}
