@@ -47,6 +47,7 @@ def opened(world):
     return f"{path}/ranking", PublicKey.from_bytes(weights.key.modulus)
 
 
+@pytest.mark.slow
 def test_the_provider_refuses_malformed_messages_at_every_step(either):
     world = either
     world.exchange("new-jazz")
@@ -188,6 +189,7 @@ def with_key(modulus, signer=None):
     return rewrite
 
 
+@pytest.mark.slow
 def test_the_recommender_refuses_a_bad_second_step_and_sends_no_slots(direct, spare_keys):
     direct.limit(exchanges_per_target=100)
     stranger = PrivateKey.from_bytes(spare_keys(2)).public.to_bytes()
@@ -231,6 +233,7 @@ def test_ciphertexts_under_another_key_give_the_recommender_only_a_useless_list(
     assert set(exchange.items) <= set(Epoch.objects.get().candidates)
 
 
+@pytest.mark.slow
 def test_the_recommender_stores_no_list_from_a_bad_ranking(direct):
     direct.limit(exchanges_per_target=100)
     for fields in (

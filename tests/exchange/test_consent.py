@@ -125,6 +125,7 @@ def test_a_user_who_leaves_counts_in_no_later_exchange(either, api, how):
     assert Member.objects.count() == provider.Member.objects.count() == 47
 
 
+@pytest.mark.slow
 def test_a_user_who_is_erased_while_their_chunk_travels_is_removed_too(unstarted, api):
     def erase_first(step, body, deliver):
         if step == "chunks":
@@ -222,6 +223,7 @@ def test_the_provider_discards_an_epoch_that_the_recommender_no_longer_holds(wor
     assert not provider.Member.objects.exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("route", ["links", "accounts"])
 def test_a_withdrawal_before_any_exchange_unlinks_the_user(world, network, api, route):
     network("DELETE", f"{route}?account_id=a:jazz-3")

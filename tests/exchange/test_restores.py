@@ -10,6 +10,7 @@ from tests.backups import run
 from tests.exchange.conftest import FANS
 
 
+@pytest.mark.slow
 def test_exchanges_work_under_another_secret(either, settings, tmp_path):
     run("backup", tmp_path / "both")
     old_secret, settings.PPSR_KEY_SECRET = settings.PPSR_KEY_SECRET, "another secret " * 4
@@ -17,6 +18,7 @@ def test_exchanges_work_under_another_secret(either, settings, tmp_path):
     assert either.tastes("new-jazz") == {"jazz"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("party", [recommender, provider], ids=["recommender", "provider"])
 def test_a_party_that_is_back_at_an_older_epoch_catches_up(world, party):
     # The parties share a database here, so one side's rows are put back by hand.

@@ -15,8 +15,6 @@ from ppsr.ledger import history, rulings
 from ppsr.ledger.statements import Violation
 from ppsr_tools.stack.control import ppsr_command
 
-pytestmark = pytest.mark.slow
-
 
 def fault_after(statement, *parameters):
     with transaction.atomic(), connection.cursor() as cursor:
@@ -42,6 +40,7 @@ def error_of(parties, name):
         return Membership.current().last_error
 
 
+@pytest.mark.slow
 def test_verify_names_whatever_was_changed_dropped_or_reordered(parties):
     parties.found("ab")
     parties.round()
@@ -102,6 +101,7 @@ def test_a_member_refuses_a_history_that_was_cut_rewritten_or_forked(parties, mo
         assert Membership.current().cosigned_size <= fork < Membership.current().state().size
 
 
+@pytest.mark.slow
 def test_a_members_export_verifies_with_no_database_or_settings(parties, tmp_path):
     parties.found("ab", users=0)
     parties.round()
