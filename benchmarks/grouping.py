@@ -13,9 +13,8 @@ import time
 import numpy as np
 import synthetic
 
-from ppsr.exchange.groups import NO_GROUPS, Groups, regroup
-from ppsr.exchange.likes import Likes
-from ppsr.exchange.shares import GroupShares
+from ppsr.exchange.groups import NO_GROUPS, Groups
+from ppsr.exchange.shares import group
 from ppsr.feedback import Opinions
 
 MOST_CPU_SECONDS = 300
@@ -25,9 +24,8 @@ NEWCOMERS, ERASED = 0.02, 0.01
 
 def time_grouping(label: str, earlier: Groups, opinions: Opinions) -> tuple[Groups, float]:
     start = time.process_time()
-    likes = Likes.from_opinions(opinions)
-    groups = regroup(earlier, likes)
-    shares = GroupShares.count(groups, likes)
+    grouped = group(opinions, earlier)
+    groups, shares = grouped.groups, grouped.shares
     shares.tastes_of(groups.users)
     seconds = time.process_time() - start
     print(

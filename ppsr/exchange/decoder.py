@@ -6,7 +6,7 @@ estimates equation 17, and needs no exchange. The third is learnt by ridge regre
 *examples*, users who have both a sketch and a group.
 
 Each part is a weighted sum of the groups' shares. A provider's sketches can choose the weights,
-and so show it one group's shares at most.
+but can show it nothing that is not in those shares.
 """
 
 import io
@@ -15,6 +15,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy.sparse import diags_array
 
 from ppsr.arrays import Floats, Integers, Positions, PrimaryKeys
 from ppsr.exchange.groups import membership
@@ -37,6 +38,9 @@ _OWN_PART = 0.5
 # The ridge is chosen from these, on so many examples and items, by leaving one example out.
 _RIDGES = (0.125, 0.5, 2.0, 8.0, 32.0, 128.0)
 _JUDGED_EXAMPLES, _JUDGED_ITEMS = 5000, 200
+_MOST_EXAMPLES = 100_000
+# Each takes a row of scores for every item that the decoder knows.
+SKETCHES_AT_ONCE = 500
 _LINEAR_INPUTS = 1 + SKETCH_LENGTH
 _FEATURES = _LINEAR_INPUTS + len(_PAIRS[0])
 
@@ -111,9 +115,11 @@ class Fit:
     def learn(self, users: PrimaryKeys, sketches: Integers, noise_variance: float) -> Self:
         """What `from_rows` gave, with the third part, from some users and their sketches."""
         positions = self.shares.users.positions(users)
-        sketches, positions = sketches[positions >= 0], positions[positions >= 0]
-        if len(sketches) < FEWEST_EXAMPLES:
+        (examples,) = np.nonzero(positions >= 0)
+        if len(examples) < FEWEST_EXAMPLES:
             return self
+        examples = np.random.default_rng(0).permutation(examples)[:_MOST_EXAMPLES]
+        sketches, positions = sketches[examples], positions[examples]
         groups = self.shares.numbers[positions]
         centre, axes = sketches.mean(axis=0), _principal_axes(sketches, noise_variance)
         inputs = _inputs(sketches, centre, axes)
@@ -139,18 +145,27 @@ class Fit:
 
         That part would make their lists look better to a training than a newcomer's are.
         """
-        shares, scores = self.shares, self.decoder.scores(sketches)
-        positions = shares.users.positions(users)
-        (rows,) = np.nonzero(positions >= 0)
-        positions, groups = positions[rows], shares.numbers[positions[rows]]
-        inputs = _inputs(sketches[rows], self.centre, self.axes)
-        as_example = self.leverages[positions]
-        own_group = (inputs * self.weights.T[groups]).sum(axis=1)
+        positions = self.shares.users.positions(users)
+        cuts = range(SKETCHES_AT_ONCE, len(users), SKETCHES_AT_ONCE)
+        batches = zip(np.split(positions, cuts), np.split(sketches, cuts), strict=True)
+        best = [_best(self._scores_without_own_part(*batch, likes)) for batch in batches]
+        return self.shares.items[np.concatenate(best)]
+
+    def _scores_without_own_part(
+        self, positions: Positions, sketches: Integers, likes: Likes
+    ) -> Floats:
+        shares, groups = self.shares, self.shares.numbers[positions]
+        inputs = _inputs(sketches, self.centre, self.axes)
+        # One who is in no group has added nothing.
+        as_example = self.leverages[positions] * (positions >= 0)
+        own_group = (inputs * self.weights.T[groups]).sum(axis=1) * (positions >= 0)
         as_liker = (own_group - as_example) / shares.sizes[groups]
-        own_likes = likes.matrix[positions].multiply(shares.shown[groups].sign())
-        scores[rows] -= as_example[:, None] * shares.table(groups)
-        scores[rows] -= own_likes.multiply(as_liker[:, None]).toarray()
-        return shares.items[_best(scores)]
+        shown_likes = likes.matrix[positions].multiply(shares.shown[groups].sign())
+        own = diags_array(as_example) @ shares.excess[groups] + diags_array(as_liker) @ shown_likes
+        scores = self.decoder.scores(sketches)
+        scores -= np.outer(as_example.astype(np.float32), shares.elsewhere.astype(np.float32))
+        scores -= own.astype(np.float32).toarray()
+        return scores
 
     def _choose(self, inputs: Floats, groups: Positions) -> tuple[float, Floats]:
         """The ridge, and whether to keep the second part, by leaving one example out."""

@@ -24,6 +24,8 @@ USUAL_GROUP = 21
 GROWTH_TO_MOVE = 2
 
 _UNPLACED = -1
+# The noise on each axis of a taste of length 1, for a user with one like.
+_BLUR = 0.6
 _HALVING_STEPS = 6
 # Members are swapped among so many new groups at a time. More is better, and slower.
 _MOST_SWAPPING, _SWAPPING_STEPS = 32, 3
@@ -62,7 +64,7 @@ def regroup(earlier: Groups, likes: Likes, seed: int = 0) -> Groups:
     numbers[positions[stays]] = _without_gaps(earlier.numbers[stays])
     when_placed[positions[stays]] = earlier.likes_when_placed[stays]
 
-    tastes = user_tastes(likes.matrix, seed)
+    tastes = _blurred(user_tastes(likes.matrix, seed), likes, seed)
     if stays.any():
         has_grown = likes.counts >= GROWTH_TO_MOVE * when_placed
         when_placed[has_grown] = likes.counts[has_grown]
@@ -81,6 +83,16 @@ def membership(numbers: Positions, groups: int) -> csr_array:
     (users,) = np.nonzero(numbers >= 0)
     ones = np.ones(len(users), np.float32)
     return csr_array((ones, (numbers[users], users)), shape=(groups, len(numbers)))
+
+
+def _blurred(tastes: Floats, likes: Likes, seed: int) -> Floats:
+    """With noise for those who like few items, so that they are grouped loosely.
+
+    A group in which everyone has bought one and the same thing would hide nothing.
+    """
+    deviations = _BLUR / likes.matrix.sum(axis=1).clip(min=1) ** 2
+    noise = np.random.default_rng(seed).standard_normal(tastes.shape, np.float32)
+    return np.asarray(tastes + deviations[:, None] * noise)
 
 
 def _place(numbers: Positions, tastes: Floats, movers: Positions) -> None:

@@ -1,6 +1,7 @@
 """What share of each group likes each item. Rows and decoders read this, and nobody's own likes."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -8,9 +9,10 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array, diags_array
 
 from ppsr.arrays import Floats, Integers, Positions, PrimaryKeys
-from ppsr.exchange.groups import Groups, membership
+from ppsr.exchange.groups import NO_GROUPS, Groups, membership, regroup
 from ppsr.exchange.likes import FEWEST_LIKERS, Likes
 from ppsr.exchange.tastes import group_tastes
+from ppsr.feedback import Opinions
 from ppsr.vocabulary import Vocabulary
 
 NO_GROUP = -1
@@ -27,6 +29,7 @@ class GroupShares:
     # Groups × items: the share of likers where a group has three or more, and otherwise nothing.
     shown: csr_array
     # For each item, the share of likers in all the groups where it is not shown, taken together.
+    # This too is 0 below three likers.
     elsewhere: Floats
 
     @classmethod
@@ -39,7 +42,8 @@ class GroupShares:
         likers.eliminate_zeros()
         likers.sort_indices()
         others = sizes.sum() - sizes @ likers.sign()
-        elsewhere = (everywhere - likers.sum(axis=0)) / others.clip(min=1)
+        pooled = everywhere - likers.sum(axis=0)
+        elsewhere = np.where(pooled >= fewest_likers, pooled / others.clip(min=1), 0)
         shown = csr_array(diags_array(1 / sizes) @ likers)
         return cls(likes.users, groups.numbers, sizes, likes.items, shown, elsewhere)
 
@@ -60,12 +64,33 @@ class GroupShares:
 
     def weighted(self, weights: Floats) -> Floats:
         """`weights @ table(every group)`, without building so large a table."""
+        return np.asarray(weights @ self.excess + np.outer(weights.sum(axis=1), self.elsewhere))
+
+    @cached_property
+    def excess(self) -> csr_array:
+        """The table, less `elsewhere`."""
         excess = self.shown.copy()
         excess.data -= self.elsewhere[excess.indices]
-        return np.asarray(weights @ excess + np.outer(weights.sum(axis=1), self.elsewhere))
+        return excess
 
     def of_most_liked(self, count: int) -> Self:
         """The same with only so many items."""
         kept = np.argsort(-self.weighted(self.sizes[None] * 1.0)[0], kind="stable")[:count]
         shown, elsewhere = self.shown[:, kept], self.elsewhere[kept]
         return replace(self, items=self.items[kept], shown=shown, elsewhere=elsewhere)
+
+
+@dataclass(frozen=True)
+class Grouped:
+    """All users' likes at one moment, their groups, and what those show of them."""
+
+    likes: Likes
+    groups: Groups
+    shares: GroupShares
+
+
+def group(opinions: Opinions, earlier: Groups = NO_GROUPS, seed: int = 0) -> Grouped | None:
+    """From all users' opinions and the groups so far. None while too few like anything."""
+    likes = Likes.from_opinions(opinions)
+    groups = regroup(earlier, likes, seed)
+    return None if groups is NO_GROUPS else Grouped(likes, groups, GroupShares.count(groups, likes))

@@ -11,10 +11,8 @@ from django.conf import settings
 from ppsr.arrays import Integers
 from ppsr.exchange.decoder import Fit
 from ppsr.exchange.epoch import freeze_panel, panel_users
-from ppsr.exchange.groups import NO_GROUPS, regroup
 from ppsr.exchange.in_the_clear import exchange_in_the_clear
-from ppsr.exchange.likes import Likes
-from ppsr.exchange.shares import GroupShares
+from ppsr.exchange.shares import group
 from ppsr.exchange.sketches import noise_deviation, sketch_in_the_clear
 from ppsr.exchange.tastes import whole_rows
 from ppsr.exchange.terms import SKETCH_LENGTH, Method
@@ -106,11 +104,9 @@ class _BothParties:
     source: Random
 
     def decoded_sketches(self, known: TrainingData, users: Sequence[int]) -> dict[int, list[int]]:
-        likes = Likes.from_opinions(known.opinions)
-        groups, panel = regroup(NO_GROUPS, likes), panel_users(known.opinions, self.social_ids)
-        if groups is NO_GROUPS:
+        if (grouped := group(known.opinions)) is None:
             return {}
-        shares = GroupShares.count(groups, likes)
+        shares, panel = grouped.shares, panel_users(known.opinions, self.social_ids)
         rows = whole_rows(shares.tastes_of(panel))
         members = [self.social_ids[user] for user in panel.tolist()]
         sketches = {
@@ -121,7 +117,7 @@ class _BothParties:
         answers = np.array(list(sketches.values())).reshape(-1, SKETCH_LENGTH)
         fit = Fit.from_rows(shares, panel, rows)
         fit = fit.learn(asked, answers, float(noise_deviation(MU)) ** 2)
-        return dict(zip(sketches, fit.lists(asked, answers, likes).tolist(), strict=True))
+        return dict(zip(sketches, fit.lists(asked, answers, grouped.likes).tolist(), strict=True))
 
     def direct_lists(self, known: TrainingData, users: Sequence[int]) -> dict[int, list[int]]:
         blinding, lists = settings.PPSR_BLINDING, {}

@@ -8,17 +8,14 @@ from django.db import connection, transaction
 from django.db.models import F, OuterRef, QuerySet, Subquery
 from django.db.models.functions import Now
 
-from ppsr.exchange.decoder import Decoder, Fit
-from ppsr.exchange.shares import GroupShares
+from ppsr.exchange.decoder import SKETCHES_AT_ONCE, Decoder, Fit
+from ppsr.exchange.shares import Grouped, GroupShares
 from ppsr.exchange.sketches import noise_deviation
 from ppsr.exchange.terms import SKETCH_LENGTH, Method
 from ppsr_party.records import revisions
-from recommender.exchange.groups import Grouped
 from recommender.models import Epoch, Exchange, StoredDecoder, User
 from workers.jobs import RetryLater
 
-# Each takes a row of scores for every item that the decoder knows.
-SKETCHES_AT_ONCE = 500
 _MEMBER = np.dtype([("user", np.int64), ("row", np.int64, SKETCH_LENGTH)])
 _EXAMPLE = np.dtype([("user", np.int64), ("sketch", np.int64, SKETCH_LENGTH), ("mu", float)])
 

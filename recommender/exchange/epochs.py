@@ -92,10 +92,20 @@ def renew() -> Job:
 
 def renew_if_due() -> None:
     newest = Epoch.objects.order_by("pk").last()
+    if newest:
+        _retire_overdue(newest)
     if newest and is_due(newest) and Provider.objects.exists():
         renew()
     else:
         try_again(refused_before=timezone.now() - timedelta(days=1))
+
+
+@transaction.atomic
+def _retire_overdue(newest: Epoch) -> None:
+    """Or a provider could keep an old epoch's key and rows in use, by never taking in the next."""
+    lock()
+    limit = timezone.now() - 2 * timedelta(days=settings.PPSR_EPOCH_DAYS)
+    Epoch.objects.filter(pk__lt=newest.pk, created_at__lt=limit).delete()
 
 
 def note_unlinked() -> None:

@@ -4,7 +4,6 @@ import hashlib
 import secrets
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from itertools import islice, starmap
 
 import numpy as np
@@ -14,6 +13,7 @@ from scipy.sparse import csr_array
 
 from ppsr.arrays import Floats
 from ppsr.exchange.epoch import Panel, freeze_panel, panel_users
+from ppsr.exchange.shares import Grouped, GroupShares
 from ppsr.exchange.tastes import rotation, whole_rows
 from ppsr.exchange.terms import Method
 from ppsr.feedback import Opinions
@@ -21,8 +21,7 @@ from ppsr_party.privacy import keyring
 from ppsr_party.privacy.models import Key
 from ppsr_party.records import revisions
 from recommender.exchange import decoders, epochs, groups
-from recommender.exchange.groups import Grouped
-from recommender.exchange.models import Group
+from recommender.exchange.models import TasteGroup
 from recommender.models import Epoch, Exchange, Feedback, Member, User
 from recommender.selectors import read_opinions
 from workers.jobs import Lease
@@ -39,7 +38,7 @@ def freeze(
     Returns the groups, which it has brought up to date, if the method has any.
     """
     if settings.PPSR_EXCHANGE_METHOD == Method.DIRECT:
-        Group.objects.all().delete()
+        TasteGroup.objects.all().delete()
         _freeze_preferences(opinions, social_ids, force)
         return None
     grouped, users = groups.update(opinions), panel_users(opinions, social_ids)
@@ -47,7 +46,9 @@ def freeze(
     # Once there are groups, when an epoch comes depends on who has feedback, not on what they like.
     if grouped is None or not len(users):
         Epoch.objects.all().delete()
-    elif force or not (_is_usable(newest) and newest and len(users) <= GROWTH * newest.panel_size):
+    elif (
+        force or newest is None or not _is_usable(newest) or len(users) > GROWTH * newest.panel_size
+    ):
         members = [social_ids[user] for user in users.tolist()]
         _freeze_rows(members, grouped.shares.tastes_of(users), grouped, newest)
     return grouped
@@ -63,10 +64,8 @@ def _freeze_rows(members: list[str], tastes: Floats, grouped: Grouped, last: Epo
             tastes, axes = tastes @ turn, last.axes
     epoch = Epoch(axes=axes, candidates=[], slots=0, largest_preference=1, panel_size=len(members))
     rows = zip(members, whole_rows(tastes), strict=True)
-    with _beginning(
-        epoch, (Member(social_id=id_, row=row.tolist(), columns=[]) for id_, row in rows)
-    ):
-        decoders.fit(epoch, grouped.shares)
+    panel = (Member(social_id=id_, row=row.tolist(), columns=[]) for id_, row in rows)
+    _begin(epoch, panel, grouped.shares)
 
 
 def _freeze_preferences(opinions: Opinions, social_ids: Mapping[int, str], force: bool) -> None:
@@ -93,13 +92,11 @@ def _freeze_preferences(opinions: Opinions, social_ids: Mapping[int, str], force
 
     candidates = [panel.candidates[column] for column in order]
     epoch = Epoch(candidates=candidates, panel_size=len(panel.social_ids), **terms)
-    with _beginning(epoch, starmap(member, enumerate(panel.social_ids))):
-        pass
+    _begin(epoch, starmap(member, enumerate(panel.social_ids)))
 
 
-@contextmanager
-def _beginning(epoch: Epoch, members: Iterator[Member]) -> Iterator[None]:
-    """Saves the epoch in place of any that is not yet serving, and offers it after the block."""
+def _begin(epoch: Epoch, members: Iterator[Member], shares: GroupShares | None = None) -> None:
+    """Saves the epoch in place of any that is not yet serving, with its decoder, and offers it."""
     # Under a new key, a row that the provider has kept from an earlier epoch decrypts to nothing.
     epoch.method, epoch.key = settings.PPSR_EXCHANGE_METHOD, keyring.rotate(Key.Purpose.ROWS)
     with transaction.atomic():
@@ -112,7 +109,8 @@ def _beginning(epoch: Epoch, members: Iterator[Member]) -> Iterator[None]:
                 member.epoch, member.position = epoch, position
             Member.objects.bulk_create(member for _, member in batch)
         epochs.note_unlinked()
-        yield
+        if shares:
+            decoders.fit(epoch, shares)
         # The provider may well accept this panel.
         Exchange.objects.exclude(refusal="").delete()
         epochs.start(epoch)

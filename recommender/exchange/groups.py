@@ -1,53 +1,42 @@
 """Keeps the groups from one epoch to the next."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from django.conf import settings
 from django.db import transaction
 from django.db.models import Exists, OuterRef
 
-from ppsr.exchange.groups import FEWEST_USERS, NO_GROUPS, Groups, regroup
-from ppsr.exchange.likes import Likes
-from ppsr.exchange.shares import GroupShares
+from ppsr.exchange.groups import FEWEST_USERS, NO_GROUPS, Groups
+from ppsr.exchange.shares import Grouped, group
 from ppsr.exchange.terms import Method
 from ppsr.feedback import LIKING_TYPES, Opinions
 from ppsr_party.records import queries
-from recommender.exchange.models import Group
+from recommender.exchange.models import TasteGroup
 from recommender.models import Feedback, User
 from recommender.selectors import read_opinions
 
 _USERS_READ_AT_ONCE = 200
 
 
-@dataclass(frozen=True)
-class Grouped:
-    """All users' likes at one moment, and what their groups show of them."""
-
-    likes: Likes
-    shares: GroupShares
-
-
+@transaction.atomic
 def update(opinions: Opinions) -> Grouped | None:
     """Brings the stored groups up to date with all users' opinions. None if there are too few."""
-    likes = Likes.from_opinions(opinions)
-    with transaction.atomic():
-        queries.lock("groups")
-        groups = regroup(_read(), likes)
-        Group.objects.all().delete()
-        rows = (
-            Group(
-                users=groups.users[members].tolist(),
-                likes_when_placed=groups.likes_when_placed[members].tolist(),
-            )
-            for members in groups.members()
+    queries.lock("groups")
+    grouped = group(opinions, earlier=_read())
+    groups = grouped.groups if grouped else NO_GROUPS
+    rows = (
+        TasteGroup(
+            users=groups.users[members].tolist(),
+            likes_when_placed=groups.likes_when_placed[members].tolist(),
         )
-        Group.objects.bulk_create(rows, batch_size=5000)
-    return None if groups is NO_GROUPS else Grouped(likes, GroupShares.count(groups, likes))
+        for members in groups.members()
+    )
+    TasteGroup.objects.all().delete()
+    TasteGroup.objects.bulk_create(rows, batch_size=5000)
+    return grouped
 
 
 def _read() -> Groups:
-    stored = list(Group.objects.order_by("pk").values_list("users", "likes_when_placed"))
+    stored = list(TasteGroup.objects.order_by("pk").values_list("users", "likes_when_placed"))
     if not stored:
         return NO_GROUPS
     users, likes_when_placed = zip(*stored, strict=True)
@@ -59,7 +48,7 @@ def why_no_epoch() -> str:
     """A sentence for the operator, or nothing if an epoch can be formed."""
     if not Feedback.objects.exclude(user__social_id="").exists():
         return "No linked user has given feedback yet."
-    if settings.PPSR_EXCHANGE_METHOD == Method.DIRECT or Group.objects.exists():
+    if settings.PPSR_EXCHANGE_METHOD == Method.DIRECT or TasteGroup.objects.exists():
         return ""
     if (likers := _count_likers(enough=FEWEST_USERS)) < FEWEST_USERS:
         return (

@@ -4,7 +4,7 @@ from django.contrib.postgres.fields import ArrayField
 from django.db import models
 
 
-class Group(models.Model):
+class TasteGroup(models.Model):
     """Users with similar tastes, linked or not. An erased one's key goes at the next update."""
 
     users = ArrayField(models.BigIntegerField())

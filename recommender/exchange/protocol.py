@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from uuid import uuid4
 
 import numpy as np
 from django.conf import settings
@@ -109,7 +110,11 @@ def _restart_or_give_up(
     for user in given_up.values_list("user", flat=True):
         audit_log.record("exchange given up", subject=user, code=refusal.code)
     # One who was asked about again keeps the list that they have.
-    given_up.filter(items__isnull=False).update(job=None)
+    listed = given_up.filter(items__isnull=False)
+    if refusal.code == "target_budget":
+        # No epoch has these axes, and no training asks again while a list has any.
+        listed.update(axes=uuid4())
+    listed.update(job=None)
     now = timezone.now()
     # The provider may raise its limits meanwhile, and asking costs no budget.
     until = min(max(retry_at or now, now + social_lists.PAUSE), now + LONGEST_REFUSAL)

@@ -98,5 +98,9 @@ def _was_tried(size: int) -> bool:
 
 @transaction.atomic
 def _freeze(size: int) -> None:
+    # A provider can bring this about. If it could at any time, it would see each new like arrive.
+    activations = Job.objects.filter(kind=epochs.ACTIVATE_JOB, state=Job.State.DONE)
+    if activations.filter(finished_at__gt=Now() - LONGEST_PAUSE).exists():
+        return
     Provider.objects.update(panel_tried=size)
     epochs.renew()

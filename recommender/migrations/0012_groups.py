@@ -27,7 +27,7 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
-            name="Group",
+            name="TasteGroup",
             fields=[
                 (
                     "id",

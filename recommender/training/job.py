@@ -19,7 +19,7 @@ from ppsr.ranking.validation import HeldOut, Precision, Validation, users_to_exc
 from ppsr_party.records import queries, revisions
 from recommender import sources, stored_models
 from recommender.exchange import decoders, freezing, social_lists
-from recommender.exchange.models import Group
+from recommender.exchange.models import TasteGroup
 from recommender.models import Epoch, Exchange, Feedback, Item, ModelVersion, User
 from recommender.selectors import read_contents, read_events, read_opinions
 from recommender.tables import CATALOGUE, LIVE_MODEL, PEOPLE
@@ -60,7 +60,7 @@ def train(lease: Lease, clusters: int | None = None, force: bool = False) -> Non
     users = (in_time or validation).users
 
     grouped = None
-    if snapshot.social_ids or Epoch.objects.exists() or Group.objects.exists():
+    if snapshot.social_ids or Epoch.objects.exists() or TasteGroup.objects.exists():
         grouped = freezing.freeze(data.opinions, snapshot.social_ids)
     method = settings.PPSR_EXCHANGE_METHOD
     asked = users_to_exchange(data.opinions, snapshot.social_ids, config, method)

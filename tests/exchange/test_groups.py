@@ -1,9 +1,11 @@
 """The stored groups, and a provider that tries to see past them with the stock code."""
 
+from datetime import timedelta
 from random import Random
 
 import numpy as np
 import pytest
+from django.db.models.functions import Now
 
 from osn_provider import consent
 from osn_provider import models as provider
@@ -11,8 +13,8 @@ from ppsr.exchange.paillier import PublicKey
 from ppsr.exchange.sketches import sum_rows
 from ppsr_party.records.store import write_records
 from recommender import tables, users
-from recommender.exchange import client, decoders, groups
-from recommender.exchange.models import Group
+from recommender.exchange import client, decoders, epochs, groups
+from recommender.exchange.models import TasteGroup
 from recommender.models import Epoch, Feedback, Item, Member, User
 from tests.exchange.test_sketches import with_sums
 
@@ -23,7 +25,7 @@ def like(pairs):
 
 
 def stored_groups():
-    return {frozenset(members) for members in Group.objects.values_list("users", flat=True)}
+    return {frozenset(members) for members in TasteGroup.objects.values_list("users", flat=True)}
 
 
 def names(items):
@@ -45,7 +47,7 @@ def test_no_choice_of_links_changes_a_group_its_table_or_its_row(unstarted, monk
     rows = set()
     for count in (len(everyone), 1, 2, 30, 90):
         Epoch.objects.all().delete()
-        Group.objects.all().delete()
+        TasteGroup.objects.all().delete()
         linked = source.sample(everyone, count)
         links = [{"user_id": u, "social_id": f"s:{u}" if u in linked else ""} for u in everyone]
         write_records(tables.USERS, links)
@@ -86,6 +88,19 @@ def test_a_row_that_the_provider_kept_decrypts_to_nothing_in_the_next_epoch(worl
     exchange = world.exchange("new-jazz")
     assert not exchange.items
     assert not exchange.sketch
+
+
+def test_a_provider_cannot_keep_an_epoch_in_use_by_never_taking_in_the_next(world):
+    old = Epoch.objects.get()
+    world.wire.meddle = lambda step, body, deliver: (503, b"") if step == "chunks" else deliver()
+    world.freeze()
+    for days, serving in ((13, old), (15, None)):
+        Epoch.objects.filter(pk=old.pk).update(created_at=Now() - timedelta(days=days))
+        epochs.renew_if_due()
+        assert epochs.serving() == serving
+    assert world.exchange("new-jazz").items is None
+    world.wire.meddle = None
+    assert world.tastes("new-jazz") == {"jazz"}
 
 
 def test_groups_outlive_an_epoch_and_lose_whoever_is_erased(unstarted, train):

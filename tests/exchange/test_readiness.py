@@ -1,9 +1,11 @@
 """An epoch starts by itself once it can, and until then both operators are told why not."""
 
 import io
+from datetime import timedelta
 
 import pytest
 from django.core.management import CommandError, call_command
+from django.db.models.functions import Now
 
 from osn_provider import consent
 from osn_provider import models as provider
@@ -135,6 +137,10 @@ def test_a_panel_that_withdrawals_have_shrunk_is_a_warning_until_others_link(wor
     assert freezes() == 1
     link_there(*FOLK)
     link_here(*FOLK)
+    # The provider cannot have a fresh look at the groups whenever it likes.
+    poll(world, times=2)
+    assert freezes() == 1
+    Job.objects.update(finished_at=Now() - timedelta(days=1))
     poll(world)
     assert dashboard.is_well()
     assert world.tastes("new-jazz") == {"jazz"}

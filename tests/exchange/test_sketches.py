@@ -244,7 +244,7 @@ def test_a_list_without_a_readable_sketch_serves_while_one_is_asked_for_once(wor
         world.settle()
     new = Exchange.objects.get()
     assert provider.Charge.objects.count() == budget // 9
-    assert new.refusal == ""
+    assert (new.refusal, len(world.wire.of("sketches"))) == ("", 2)
     if budget == 9:
         assert (new.items, new.reference, new.expires_at) == ([0], old.reference, old.expires_at)
     else:

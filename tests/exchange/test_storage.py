@@ -49,7 +49,7 @@ REPLACED = {
     "ppsr_privacy.Key",
     "recommender.Epoch",
     "recommender.Evaluation",
-    "recommender.Group",
+    "recommender.TasteGroup",
     "recommender.Member",
     "recommender.ModelPart",
     "recommender.ModelVersion",

@@ -33,7 +33,7 @@ _WEIGHTS = weights_by_rank(Method.STORED_ROWS)
 
 
 @dataclass(frozen=True)
-class Epoch:
+class Frozen:
     """What the recommender has frozen, and the honest sketches of some of the members."""
 
     shares: GroupShares
@@ -61,12 +61,12 @@ def _shown(fit: Fit, sketch: Integers) -> Seen:
     return Seen(fit.decoder.items, fit.decoder.scores(sketch[None])[0])
 
 
-def answer_with_row(epoch: Epoch, victim: Victim) -> Seen:
+def answer_with_row(epoch: Frozen, victim: Victim) -> Seen:
     """It answers for its account as if every neighbour were the victim."""
     return _shown(epoch.unlearnt, _WEIGHTS.sum() * epoch.row_of(victim))
 
 
-def poison(epoch: Epoch, victim: Victim) -> Seen:
+def poison(epoch: Frozen, victim: Victim) -> Seen:
     """It gives the victim's sketch an axis of its own, and its account the same sketch.
 
     It also claims the least noise allowed, so that the recommender trusts the axis.
@@ -80,7 +80,7 @@ def poison(epoch: Epoch, victim: Victim) -> Seen:
     return _shown(epoch.unlearnt.learn(epoch.examples, sketches, variance), marked)
 
 
-def shrink_panel(epoch: Epoch, victim: Victim) -> Seen:
+def shrink_panel(epoch: Frozen, victim: Victim) -> Seen:
     """It withdraws every link but the victim's and its own account's, which likes nothing."""
     row = epoch.row_of(victim)
     fit = Fit.from_rows(epoch.shares, np.array([victim.user]), row[None])
@@ -88,7 +88,7 @@ def shrink_panel(epoch: Epoch, victim: Victim) -> Seen:
 
 
 def answer_with_kept_rows(
-    epoch: Epoch, victims: list[Victim], old: PrivateKey, new: PrivateKey, otherwise: Seen
+    epoch: Frozen, victims: list[Victim], old: PrivateKey, new: PrivateKey, otherwise: Seen
 ) -> Iterator[Seen]:
     """It keeps the victim's row, and answers with it in a later epoch. This is really encrypted."""
     for victim in victims:
@@ -100,7 +100,7 @@ def answer_with_kept_rows(
         yield _shown(epoch.unlearnt, np.array(sketch)) if sketch else otherwise
 
 
-_ATTACKS: dict[str, tuple[str, Callable[[Epoch, Victim], Seen]]] = {
+_ATTACKS: dict[str, tuple[str, Callable[[Frozen, Victim], Seen]]] = {
     "answered_with_row": ("It answers with the victim's row", answer_with_row),
     "poisoned_list": ("It poisons the decoder with made-up sketches", poison),
     "shrunk_panel": ("It withdraws every link but the victim's", shrink_panel),
@@ -150,10 +150,10 @@ def cheating_findings(
     popular = Guess.from_popularity(victims, likes)
     by_group = Guess.from_groups(victims, likes, groups)
 
-    epoch = Epoch.freeze(GroupShares.count(groups, Likes.from_opinions(likes)), panel, run, source)
+    epoch = Frozen.freeze(GroupShares.count(groups, Likes.from_opinions(likes)), panel, run, source)
     alone = Groups(groups.users, np.arange(len(groups.users)), groups.likes_when_placed)
     own_likes = GroupShares.count(alone, Likes.from_opinions(likes, 1), fewest_likers=1)
-    without_groups = Epoch.freeze(own_likes, panel, run, source)
+    without_groups = Frozen.freeze(own_likes, panel, run, source)
     trials = {
         name: Trial(
             words,
@@ -164,13 +164,14 @@ def cheating_findings(
         for name, (words, attack) in _ATTACKS.items()
     }
     trials["kept_row"] = _kept_row(epoch, victims, most_liked(likes), popular.bar)
-    trials["averaged_epochs"] = _averaged_epochs(likes, victims, effort.epochs, source)
+    trials["averaged_epochs"], by_last_group = _averaged_epochs(likes, victims, effort, source)
 
     poisoned, size = trials["poisoned_list"], int(np.bincount(groups.numbers).min())
     return [
         Finding("smallest_group", "Users in the smallest group", 1, size, at_least=SMALLEST_GROUP),
         Finding("popular_list", "It guesses the most popular items", popular.mean, popular.mean),
         Finding("group_list", "It knows what the victim's group likes", None, by_group.mean),
+        Finding("last_group_list", "The same, after a year of changes", None, by_last_group.mean),
         *(
             Finding(name, t.words, t.undefended.precision, t.ours.precision, at_most=t.bar)
             for name, t in trials.items()
@@ -192,7 +193,7 @@ def cheating_findings(
     ]
 
 
-def _kept_row(epoch: Epoch, victims: list[Victim], no_list: Seen, bar: float) -> Trial:
+def _kept_row(epoch: Frozen, victims: list[Victim], no_list: Seen, bar: float) -> Trial:
     old, new = generate_key(), generate_key()
     return Trial(
         "It answers with a row that it kept from an earlier epoch",
@@ -202,16 +203,19 @@ def _kept_row(epoch: Epoch, victims: list[Victim], no_list: Seen, bar: float) ->
     )
 
 
-def _averaged_epochs(likes: Opinions, victims: list[Victim], epochs: int, source: Random) -> Trial:
-    seed = source.getrandbits(64)
+def _averaged_epochs(
+    likes: Opinions, victims: list[Victim], effort: Effort, source: Random
+) -> tuple[Trial, Guess]:
+    epochs, seed = effort.epochs, source.getrandbits(64)
     afresh = play_year(likes, victims, epochs, seed, keep_groups=False)
     stable = play_year(likes, victims, epochs, seed, keep_groups=True)
-    return Trial(
+    trial = Trial(
         f"It averages what the victim's groups like over {epochs} epochs",
         Outcome.of(victims, afresh.averages),
         Outcome.of(victims, stable.averages),
         stable.by_last_group.bar,
     )
+    return trial, stable.by_last_group
 
 
 def _examples(panel: PrimaryKeys, run: Simulation) -> PrimaryKeys:

@@ -5,9 +5,8 @@ from random import Random
 import numpy as np
 
 from ppsr.exchange.epoch import panel_users
-from ppsr.exchange.groups import FEWEST_USERS, NO_GROUPS, regroup
-from ppsr.exchange.likes import Likes
-from ppsr.exchange.shares import GroupShares
+from ppsr.exchange.groups import FEWEST_USERS
+from ppsr.exchange.shares import group
 from ppsr.exchange.tastes import whole_rows
 from ppsr.exchange.terms import Method
 from ppsr_tools.study.audit import sketches
@@ -89,14 +88,10 @@ def _sketch_sections(
     caveats: list[str],
     source: Random,
 ) -> list[Section]:
-    likes = Likes.from_opinions(parties.opinions)
-    if (groups := regroup(NO_GROUPS, likes)) is NO_GROUPS:
-        raise AuditError(
-            f"Too little data to audit: {len(likes.users)} users like something, and an epoch "
-            f"takes {FEWEST_USERS}."
-        )
+    if (grouped := group(parties.opinions)) is None:
+        raise AuditError(f"Too little data to audit: it takes {FEWEST_USERS} users with a like.")
     panel = panel_users(parties.opinions, parties.social_ids)
-    rows = whole_rows(GroupShares.count(groups, likes).tastes_of(panel))
+    rows = whole_rows(grouped.shares.tastes_of(panel))
     played = Sketched(rows, run.sketch(rows, run.weights, source))
     scope = f"{len(rows):,} panel members, {len(run.weights):,} targets, μ = {run.settings.mu:g}."
     return [
@@ -121,7 +116,7 @@ def _sketch_sections(
         Section(
             "A provider that cheats, and has an account at the recommender",
             "No defence",
-            cheating_findings(parties.opinions, groups, panel, run, effort, source),
+            cheating_findings(parties.opinions, grouped.groups, panel, run, effort, source),
             [
                 "It tries to make that account's list show what a victim likes. Each figure is the "
                 "share of the top ten that the victim does like, unless it says otherwise."

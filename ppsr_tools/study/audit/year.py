@@ -7,9 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppsr.exchange.groups import NO_GROUPS, regroup
-from ppsr.exchange.likes import Likes
-from ppsr.exchange.shares import GroupShares
+from ppsr.exchange.groups import NO_GROUPS
+from ppsr.exchange.shares import group
 from ppsr.feedback import Opinions
 from ppsr_tools.study.audit.victims import Guess, Seen, Victim
 
@@ -53,10 +52,9 @@ def play_year(
     totals, present = np.zeros((len(victims), len(items))), likes
     for epoch, now in enumerate(np.linspace(0, 1, epochs)):
         present = likes.where((arrivals[owners] + delays <= now) & (erasures[owners] > now))
-        known = Likes.from_opinions(present)
-        groups = regroup(groups, known) if keep_groups else regroup(NO_GROUPS, known, seed=epoch)
-        if groups is not NO_GROUPS:
-            shares = GroupShares.count(groups, known)
+        grouped = group(present, groups) if keep_groups else group(present, seed=epoch)
+        if grouped:
+            groups, shares = grouped.groups, grouped.shares
             columns = np.searchsorted(items, shares.items)
             totals[:, columns] += shares.table(shares.groups_of(aimed_at))
     averages = [Seen(items, total / epochs) for total in totals]

@@ -94,6 +94,20 @@ def test_a_like_shows_in_a_group_only_once_three_of_it_have_it():
     assert shares_with(first[:3]).tolist() == [pytest.approx(3 / len(first))] + [0] * len(others)
 
 
+def test_one_like_in_the_only_group_where_an_item_is_not_shown_adds_nothing():
+    table = np.pad(invent_likes(60), ((0, 0), (0, 1)))
+    groups = regroup(NO_GROUPS, likes_of(table))
+    first, second = groups.members()
+    table[[first[0], *second[:3]], ITEMS] = True
+    assert shares_of(table, groups).table(np.arange(2))[:, -1].tolist() == [0, pytest.approx(0.1)]
+
+
+def test_people_who_like_one_thing_are_not_grouped_by_it():
+    table = np.arange(1000)[:, None] % 20 == np.arange(20)
+    shares = shares_of(table)
+    assert shares.shown.max(axis=1).mean() < 0.4
+
+
 def test_other_likes_alone_move_nobody():
     groups = regroup(NO_GROUPS, likes_of(table := invent_likes(300)))
     # As many as before, but those of another genre.

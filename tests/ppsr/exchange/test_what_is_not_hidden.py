@@ -33,6 +33,11 @@ def test_a_provider_can_read_the_order_of_a_groups_shares():
     assert len(set(listed[:10]) & set(np.argsort(-likers)[:10])) >= 7
 
 
+def test_what_a_whole_group_likes_is_known_of_each_member():
+    table = np.arange(200)[:, None] % 4 == np.arange(40) % 4
+    assert shares_of(table).shown.max() == 1
+
+
 def test_two_false_shoppers_in_a_group_bring_out_a_third_persons_like():
     table = LIKES.copy()
     table[COMPANIONS] = np.arange(ITEMS) == 0

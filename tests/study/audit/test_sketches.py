@@ -8,7 +8,7 @@ from itertools import cycle
 import numpy as np
 import pytest
 
-from ppsr.exchange import groups, likes, proofs, row_proofs, shares, sketches
+from ppsr.exchange import groups, proofs, row_proofs, shares, sketches
 from ppsr.exchange.blinding import BlindingConfig
 from ppsr.exchange.commitments import generate_bases
 from ppsr.exchange.epoch import EpochConfig
@@ -114,9 +114,8 @@ def test_rows_and_decoders_from_peoples_own_likes_fail(suburb, monkeypatch):
     assert named(audit(suburb, victims=30)) >= ATTACKS_ON_ONE_EPOCH | {"lone_like"}
 
 
-@pytest.mark.parametrize("counting", [shares.GroupShares.count, likes.Likes.from_opinions])
-def test_counting_a_like_that_fewer_than_three_share_fails(suburb, monkeypatch, counting):
-    monkeypatch.setattr(counting.__func__, "__defaults__", (1,))
+def test_counting_a_like_that_fewer_than_three_share_fails(suburb, monkeypatch):
+    monkeypatch.setattr(shares.GroupShares.count.__func__, "__defaults__", (1,))
     assert named(audit(suburb)) == {"poisoned_influence", "lone_like"}
 
 
@@ -124,8 +123,8 @@ def test_counting_a_like_that_fewer_than_three_share_fails(suburb, monkeypatch, 
 def test_new_groups_in_every_epoch_fail(suburb, monkeypatch):
     seeds = iter(range(1000))
 
-    def afresh(earlier, likes, seed=0):
+    def afresh(earlier, likes, seed):
         return groups.regroup(groups.NO_GROUPS, likes, next(seeds))
 
-    monkeypatch.setattr(year, "regroup", afresh)
+    monkeypatch.setattr(shares, "regroup", afresh)
     assert named(audit(suburb, victims=40, epochs=52)) == {"averaged_epochs"}
