@@ -19,12 +19,15 @@ def register(queue: Queue, handlers: Mapping[str, jobs.Handler]) -> None:
     app.add_periodic_task(SWEEP_SECONDS, sweep, name=f"sweep {queue}")
 
 
-def every(seconds: int, *functions: Callable[[], None]) -> None:
-    """Beat calls each function that often. A call that no worker takes in that time is dropped."""
+def every(seconds: int, *functions: Callable[[], None], waits: int | None = None) -> None:
+    """Beat calls each function that often. A call that no worker takes in that time is dropped.
+
+    With `waits`, it is dropped only after that many seconds.
+    """
     for function in functions:
         name = f"{function.__module__}.{function.__name__}"
         task = app.task(name=name)(_with_good_connection(function))
-        app.add_periodic_task(seconds, task.s().set(expires=seconds), name=name)
+        app.add_periodic_task(seconds, task.s().set(expires=waits or seconds), name=name)
 
 
 def _with_good_connection(function: Callable[[], None]) -> Callable[[], None]:

@@ -31,6 +31,9 @@ from ppsr_party.records.files.writing import move_into
 CHECK_SECONDS = 5
 # Spent budgets change all the time, so they are saved only this often, and with each erasure.
 OLDEST = timedelta(hours=1)
+# Each file holds everything. After one, workers rest this many times as long as it took, which
+# bounds the share of their time that a large party's steady erasures can take.
+REST = 4
 _LOCK = "hashtextextended('carry-over folder', 0)"
 
 
@@ -76,22 +79,29 @@ def _write_if_stale(folder: Path) -> None:
     version = carrying.version()
     own = CarryOverFile.objects.filter(name__in=[path.name for path in files_in(folder)])
     current = own.order_by("created_at").last()
-    if not current or current.version != version or current.created_at < timezone.now() - OLDEST:
+    if not current or _is_due_for_replacing(current, version):
         current = _write(folder, version)
     for replaced in own.exclude(pk=current.pk):
         (folder / replaced.name).unlink(missing_ok=True)
         replaced.delete()
 
 
+def _is_due_for_replacing(file: CarryOverFile, version: str) -> bool:
+    age = timezone.now() - file.created_at
+    return age > OLDEST or (file.version != version and age >= REST * file.took)
+
+
 def _write(folder: Path, version: str) -> CarryOverFile:
-    name = _name(f"{timezone.now():%Y%m%dT%H%M%S}-{secrets.token_hex(8)}")
+    started = timezone.now()
+    name = _name(f"{started:%Y%m%dT%H%M%S}-{secrets.token_hex(8)}")
     # Its name is fixed, so that what a killed worker left in it goes too.
     drafts = folder / f".{settings.PPSR_PARTY}.drafts"
     drafts.mkdir(mode=0o700, exist_ok=True)
     try:
         back_up(drafts / name, is_carry_over=True)
         # Before the file appears, or a crash in between would leave one that nobody knows.
-        file = CarryOverFile.objects.create(name=name, version=version)
+        took = timezone.now() - started
+        file = CarryOverFile.objects.create(name=name, version=version, took=took)
         move_into(folder, drafts / name)
     finally:
         shutil.rmtree(drafts)

@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 from django.db import models
 from django.db.models.functions import Now
 
@@ -8,6 +10,7 @@ class CarryOverFile(models.Model):
     name = models.CharField(max_length=255, primary_key=True)
     # What `carrying.version` was before it was written. Empty if another database wrote it.
     version = models.CharField(max_length=64, blank=True)
+    took = models.DurationField(default=timedelta)
     created_at = models.DateTimeField(db_default=Now())
 
     def __str__(self) -> str:

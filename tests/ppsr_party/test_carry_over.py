@@ -1,6 +1,7 @@
 """The carry-over file that the workers write, and what a restore makes of it."""
 
 import stat
+from datetime import timedelta
 from unittest import mock
 
 import psycopg
@@ -20,10 +21,13 @@ from recommender.models import User
 from tests.admin.conftest import Dashboard, console, operator  # noqa: F401
 from tests.backups import everything, run
 from tests.clock import beat, let_pass
+from workers import jobs
+from workers.celery import app
 
 
 @pytest.fixture
-def disk(api, settings, tmp_path):
+def disk(api, settings, tmp_path, monkeypatch):
+    monkeypatch.setattr(folder, "REST", 0)
     settings.PPSR_CARRY_OVER_DIR = tmp_path / "other disk" / "ppsr"
     api.post("users", [{"user_id": name} for name in ("ann", "bob", "cy")])
     yield settings.PPSR_CARRY_OVER_DIR
@@ -76,6 +80,24 @@ def test_a_burst_of_erasures_is_one_private_file_that_replaces_the_last(disk, ap
     tick()
     assert [removals_in(path) for path in disk.iterdir()] == [3]
     assert CarryOverFile.objects.count() == 1
+
+
+def test_a_file_that_was_slow_to_write_is_followed_by_a_rest(disk, api, monkeypatch):
+    monkeypatch.setattr(folder, "REST", 4)
+    tick()
+    assert CarryOverFile.objects.get().took > timedelta(0)
+    CarryOverFile.objects.update(took=timedelta(minutes=2))
+    api.delete("users", user_id="ann")
+    for minutes, saved in ((6, 0), (2, 1)):
+        let_pass(minutes=minutes)
+        tick()
+        assert [removals_in(path) for path in disk.iterdir()] == [saved]
+
+
+def test_the_check_outlasts_the_wake_ups_of_a_backlog(disk):
+    tick()
+    check = app.conf.beat_schedule["ppsr_party.backups.folder.keep_current"]
+    assert check["options"]["expires"] > jobs.WAKE_EXPIRY_SECONDS
 
 
 def test_every_kind_of_removal_calls_for_a_new_file(disk, api):
