@@ -7,6 +7,8 @@ from ppsr_party.privacy import removals
 from ppsr_party.records import store
 from recommender import users
 from recommender.models import User
+from recommender.scenarios import assignments
+from recommender.scenarios.models import Assignment
 from recommender.tables import USERS
 
 
@@ -17,6 +19,9 @@ def _unlink(linked: QuerySet[User]) -> None:
 
 removals.register("user", User.objects.all(), ["external_id"], users.erase)
 removals.register("social id", User.objects.exclude(social_id=""), ["social_id"], _unlink)
+removals.register(
+    "assignment", Assignment.objects.annotate(name=assignments.NAME), ["name"], assignments.erase
+)
 
 carrying.carry(
     "epsilon",

@@ -55,7 +55,7 @@ def erase(users: QuerySet[User], *, merged_into: str = "") -> int:
     if count := people.erase(USERS, users, is_merge=bool(merged_into)):
         end_links(set(links.values()) - {""})
         store.delete(FACTS, _facts_about(links.keys()))
-        assignments.erase(links.keys())
+        assignments.erase(assignments.held_by(links.keys()))
         erased.send(User, user_ids=links.keys())
     if count and not merged_into:
         erasure = Erasure.objects.create(feedback_revision=revisions.current()[PEOPLE])

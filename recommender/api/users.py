@@ -27,7 +27,7 @@ class UsersView(RecordsView):
     def erase(self, table: Table, keys: dict[str, Any]) -> None:
         users.erase(table.matching(keys))
         # A visitor may be in an experiment without being a stored user.
-        assignments.erase([keys["user_id"]])
+        assignments.erase(assignments.held_by([keys["user_id"]]))
 
 
 class UserParameters(Parameters):

@@ -9,9 +9,10 @@ import secrets
 from collections.abc import Collection
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Func, QuerySet, TextField
 
 from ppsr_party.api import sealing
+from ppsr_party.privacy import removals
 from recommender.models import Answer
 from recommender.scenarios.models import Assignment, Experiment
 
@@ -19,6 +20,8 @@ _KEY_LABEL = "key of an experiment"
 _DIGEST_BYTES = 16
 # `digest` in SQL, for a row of recommender_user and the opened key.
 DIGEST_OF_USER = f"substr(sha256(%(key)s || convert_to(external_id, 'UTF8')), 1, {_DIGEST_BYTES})"
+# A visitor may be no user in a backup, so a restore finds their assignments by this name.
+NAME = Func("person", template="encode(%(expressions)s, 'hex')", output_field=TextField())
 
 
 def new_key() -> bytes:
@@ -44,11 +47,12 @@ def held_by(user_ids: Collection[str]) -> QuerySet[Assignment]:
 
 
 @transaction.atomic
-def erase(user_ids: Collection[str]) -> None:
-    """Takes them out of every experiment, with the answers that it served them."""
-    if theirs := list(held_by(user_ids).values_list("pk", flat=True)):
-        Answer.objects.filter(assignment__in=theirs).delete()
-        Assignment.objects.filter(pk__in=theirs).delete()
+def erase(assigned: QuerySet[Assignment]) -> None:
+    """Takes those people out of their experiments, with the answers that they were served there."""
+    if names := dict(assigned.values_list("pk", NAME)):
+        removals.note("assignment", zip(names.values()))
+        Answer.objects.filter(assignment__in=list(names)).delete()
+        Assignment.objects.filter(pk__in=list(names)).delete()
 
 
 @transaction.atomic
@@ -64,4 +68,5 @@ def merge(from_id: str, into_id: str) -> None:
         # What the guest did counts on only if they were served the variant that the user keeps.
         answers = Answer.objects.filter(assignment=guest)
         answers.update(assignment=kept if kept.variant == guest.variant else None)
+        removals.note("assignment", [[guest.person.hex()]], heir=[kept.person.hex()])
         guest.delete()

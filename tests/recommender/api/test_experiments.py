@@ -11,6 +11,7 @@ from django.db.models.functions import Now
 from recommender import retention
 from recommender.models import Answer, User
 from recommender.scenarios.models import Assignment
+from tests.backups import run
 from tests.shop import likes
 
 VARIANTS = [{"name": "old"}, {"name": "new", "rules": {"pins": [{"item_id": "b"}]}}]
@@ -155,6 +156,23 @@ def test_a_visitor_who_is_no_user_can_be_exported_merged_and_erased(api):
     assert shown(api, would_be_old)["variant"] == "new"
     api.post("feedback", likes(would_be_old, "b", type="click", answer_id=answer_id))
     assert (results(api)["new"]["users"], results(api)["new"]["click"]["value"]) == (1, 1)
+
+
+@pytest.mark.slow
+def test_a_restore_brings_back_no_visitor_who_was_erased(api, tmp_path):
+    for visitor in ("erased", "became-a-user", "guest", "kept", "kept-guest"):
+        shown(api, visitor)
+    run("backup", tmp_path / "backup")
+    api.post("feedback", likes("became-a-user", "a"))
+    api.post("users/merge", {"from": "guest", "into": "fan0"})
+    api.post("users/merge", {"from": "kept-guest", "into": "fan1"})
+    for user_id in ("erased", "became-a-user", "fan0"):
+        api.delete("users", user_id=user_id)
+
+    run("restore", tmp_path / "backup", "--replace")
+    assert (Assignment.objects.count(), Answer.objects.count()) == (2, 2)
+    for visitor in ("kept", "kept-guest"):
+        assert len(api.get("users/export", user_id=visitor)["answers"]) == 1
 
 
 @pytest.mark.slow
