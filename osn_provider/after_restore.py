@@ -7,6 +7,7 @@ from ppsr_party.privacy import removals
 
 removals.register("account", Account.objects.all(), ["external_id"], consent.erase)
 removals.register("link", Link.objects.all(), consent.LINK_NAME, consent.withdraw)
+removals.register("replaced id", Link.objects.all(), consent.ID_NAME, consent.withdraw)
 # A secret that has been renewed may have leaked.
 removals.register("credential", Partner.objects.all(), ["digest"], partners.revoke)
 

@@ -45,7 +45,7 @@ class LinksView(RecordsView):
     scoping = PartnerParameters
 
     def scoped(self, parameters: dict[str, Any]) -> Table:
-        return tables.links_of(_partner(parameters))
+        return consent.links_of(_partner(parameters))
 
     def erase(self, table: Table, keys: dict[str, Any]) -> None:
         consent.withdraw(table.matching(keys))

@@ -1,7 +1,9 @@
 """Granting and withdrawing a link, and erasing or exporting an account."""
 
 import secrets
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from django.db import transaction
@@ -11,9 +13,11 @@ from osn_provider import tables
 from osn_provider.models import Account, Charge, Exchange, Link, Member, Partner, Withdrawal
 from ppsr_party.privacy import audit_log, people, removals
 from ppsr_party.records import revisions, store
+from ppsr_party.records.tables import Row, Table
 
 # What tells one link from another, also in a backup.
 LINK_NAME = ("partner__name", "account__external_id")
+ID_NAME = ("partner__name", "social_id")
 
 
 @transaction.atomic
@@ -28,6 +32,44 @@ def grant(*, partner: Partner, account_id: str) -> str:
         audit_log.record("consent granted", counterpart=partner.name, subject=account.pk)
         revisions.advance(tables.LINKS.topic)
     return str(link.social_id)
+
+
+def links_of(partner: Partner) -> Table:
+    """One partner's links. Each batch that is written to them goes in the audit log."""
+    table = replace(tables.LINKS, scope={"partner_id": partner.pk})
+    return replace(table, write=partial(_write_links, table, partner.name))
+
+
+def _write_links(table: Table, partner: str, chunks: Iterable[list[Row]]) -> tuple[int, int]:
+    """The entry is in the batch's transaction, so a dry run or a refusal takes it back too."""
+    created = replaced = unchanged = 0
+    for rows in chunks:
+        _end_replaced_ids(table, rows)
+        new, changed = store.upsert(table, rows, None)
+        created += new
+        replaced += changed
+        unchanged += len(rows) - new - changed
+    if created or replaced or unchanged:
+        audit_log.record(
+            "links written",
+            counterpart=partner,
+            created=created,
+            replaced=replaced,
+            unchanged=unchanged,
+        )
+    return created, replaced
+
+
+def _end_replaced_ids(table: Table, rows: list[Row]) -> None:
+    """The account stays linked. Its old id ends as in a withdrawal, and so does its stored row."""
+    new_ids = {row["account_id"]: row["social_id"] for row in rows}
+    stored = table.matching({}).filter(account__in=list(new_ids))
+    old_ids = stored.values_list("pk", "account", "social_id")
+    if changing := [pk for pk, account, old_id in old_ids if old_id != new_ids[account]]:
+        links = Link.objects.filter(pk__in=changing)
+        removals.note("replaced id", links.values_list(*ID_NAME))
+        _tell_partners(links)
+        Member.objects.filter(link__in=changing).delete()
 
 
 @transaction.atomic

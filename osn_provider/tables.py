@@ -1,13 +1,8 @@
 """The provider's records, as the API and files name them."""
 
-from collections.abc import Iterable
-from dataclasses import replace
-from functools import partial
-
 from osn_provider import models
 from ppsr.similarity.sentiment import is_positive
-from ppsr_party.privacy import audit_log
-from ppsr_party.records import kinds, store
+from ppsr_party.records import kinds
 from ppsr_party.records.tables import Field, Row, Table
 
 SOCIAL = "social"
@@ -82,29 +77,3 @@ REACTIONS = Table(
 )
 
 TABLES = (ACCOUNTS, LINKS, FOLLOWS, POSTS, REACTIONS)
-
-
-def links_of(partner: models.Partner) -> Table:
-    """One partner's links. Each batch that is written to them goes in the audit log."""
-    table = replace(LINKS, scope={"partner_id": partner.pk})
-    return replace(table, write=partial(_write_links, table, partner.name))
-
-
-def _write_links(table: Table, partner: str, chunks: Iterable[list[Row]]) -> tuple[int, int]:
-    """The entry is in the batch's transaction, so a dry run or a refusal takes it back too."""
-    created = replaced = unchanged = 0
-    for rows in chunks:
-        # A link can change only by getting another social id, which ends the old one.
-        new, changed = store.upsert(table, rows, None)
-        created += new
-        replaced += changed
-        unchanged += len(rows) - new - changed
-    if created or replaced or unchanged:
-        audit_log.record(
-            "links written",
-            counterpart=partner,
-            created=created,
-            replaced=replaced,
-            unchanged=unchanged,
-        )
-    return created, replaced

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.core.management.base import CommandError, CommandParser
 
-from osn_provider import partners, tables
+from osn_provider import consent, partners, tables
 from ppsr_party.records.commands import TablesCommand
 from ppsr_party.records.tables import Table
 from workers.models import Queue
@@ -25,6 +25,6 @@ class PartnerOption(TablesCommand):
         if table is not tables.LINKS:
             return table
         try:
-            return tables.links_of(partners.named(options["partner"]))
+            return consent.links_of(partners.named(options["partner"]))
         except partners.NoSuchPartner as error:
             raise CommandError(str(error)) from None

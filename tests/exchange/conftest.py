@@ -10,7 +10,7 @@ import pytest
 from django.db.models.functions import Now
 from django.test import Client, override_settings
 
-from osn_provider import partners
+from osn_provider import consent, partners
 from osn_provider import tables as social
 from osn_provider.models import Partner
 from ppsr.exchange import commitments, paillier, weights
@@ -87,7 +87,7 @@ class World:
         # Circles this small need less noise than the default.
         self.limit(smallest_panel=10, list_length=3, mu=3, target_budget=10**6)
         links = [{"account_id": f"a:{p}", "social_id": f"s:{p}"} for _, p in people]
-        write_records(social.links_of(Partner.objects.get()), links)
+        write_records(consent.links_of(Partner.objects.get()), links)
         write_records(
             social.FOLLOWS,
             [

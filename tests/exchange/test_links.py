@@ -9,8 +9,8 @@ from django.db import IntegrityError, connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 from django.db.models.functions import Now
 
+from osn_provider import consent, partners
 from osn_provider import models as provider
-from osn_provider import partners
 from ppsr.exchange import messages
 from ppsr_party.privacy.models import AuditEntry
 from ppsr_party.records import store
@@ -180,3 +180,29 @@ def test_a_link_that_ended_during_an_outage_ends_at_the_provider_after_a_restore
     run("restore", tmp_path / "both", "--replace")
     client.poll_notices()
     assert not at_provider() & {"s:jazz-0", "s:jazz-1"}
+
+
+@pytest.mark.slow
+def test_an_id_that_the_provider_replaces_ends_here_also_after_a_restore(world, tmp_path):
+    def has_ended():
+        holders = (provider.Link, User, Exchange, Member)
+        is_held = any(model.objects.filter(social_id="s:jazz-0").exists() for model in holders)
+        has_row = provider.Member.objects.filter(link__account__external_id="a:jazz-0").exists()
+        return not is_held and not has_row
+
+    world.exchange("jazz-0")
+    run("backup", tmp_path / "both")
+    members = provider.Member.objects.count()
+    batch = [
+        {"account_id": "a:jazz-0", "social_id": "another"},
+        {"account_id": "a:jazz-1", "social_id": "s:jazz-1"},
+    ]
+    store.write_records(consent.links_of(provider.Partner.objects.get()), batch)
+    client.poll_notices()
+    assert has_ended()
+    assert at_provider() >= {"another", "s:jazz-1"}
+    assert provider.Member.objects.count() == members - 1
+
+    run("restore", tmp_path / "both", "--replace")
+    assert has_ended()
+    assert stored()["jazz-1"] == "s:jazz-1"

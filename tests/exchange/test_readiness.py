@@ -9,7 +9,6 @@ from django.db.models.functions import Now
 
 from osn_provider import consent
 from osn_provider import models as provider
-from osn_provider import tables as social
 from ppsr_party.records.store import write_records
 from recommender import tables
 from recommender.exchange import client, epochs, groups
@@ -47,7 +46,7 @@ def link_here(*user_ids):
 
 def link_there(*user_ids):
     links = [{"account_id": f"a:{each}", "social_id": f"s:{each}"} for each in user_ids]
-    write_records(social.links_of(provider.Partner.objects.get()), links)
+    write_records(consent.links_of(provider.Partner.objects.get()), links)
 
 
 FOLK = [f"folk-{n}" for n in range(10)]

@@ -46,7 +46,7 @@ def never_rebuilt(shop, monkeypatch):
 GRANTS = {
     "consent": lambda shop: consent.grant(partner=shop, account_id="cat"),
     "batch": lambda shop: write_records(
-        tables.links_of(shop), [{"account_id": "cat", "social_id": "c"}]
+        consent.links_of(shop), [{"account_id": "cat", "social_id": "c"}]
     ),
 }
 ENDINGS = {
