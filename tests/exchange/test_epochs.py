@@ -54,6 +54,7 @@ def test_the_direct_method_runs_only_where_both_have_chosen_it(
     assert Epoch.objects.values_list("state", "method").get() == (state, ours)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("limits", "words"),
     [
@@ -75,6 +76,7 @@ def test_a_refused_epoch_says_why_and_is_offered_again(unstarted, limits, words)
     assert unstarted.tastes("new-jazz") == {"jazz"}
 
 
+@pytest.mark.slow
 def test_only_members_who_consent_count_towards_the_smallest_panel(unstarted):
     provider.Link.objects.filter(
         pk__in=provider.Link.objects.exclude(social_id__startswith="s:new")[:38]
@@ -83,6 +85,7 @@ def test_only_members_who_consent_count_towards_the_smallest_panel(unstarted):
     assert "needs 11 members" in unstarted.exchange("new-jazz").job.error
 
 
+@pytest.mark.slow
 def test_an_upload_resumes_after_a_crash(unstarted, small_chunks):
     def crash_after_sending(step, body, deliver):
         answer = deliver()
@@ -101,6 +104,7 @@ def test_an_upload_resumes_after_a_crash(unstarted, small_chunks):
     assert provider.Member.objects.count() == 48
 
 
+@pytest.mark.slow
 def test_the_old_epoch_serves_until_the_new_is_complete(small_chunks, world):
     old = Epoch.objects.get().reference
     world.freeze()
@@ -115,6 +119,7 @@ def test_the_old_epoch_serves_until_the_new_is_complete(small_chunks, world):
     assert provider.Member.objects.count() == 48
 
 
+@pytest.mark.slow
 def test_a_lost_activation_reply_does_not_upload_again(small_chunks, world):
     def lose_reply(step, body, deliver):
         answer = deliver()
@@ -137,6 +142,7 @@ def test_a_provider_that_lost_the_epoch_is_sent_it_again(either):
     assert either.tastes("new-jazz") == {"jazz"}
 
 
+@pytest.mark.slow
 def test_changing_the_method_on_both_sides_starts_an_epoch_of_the_other(either):
     other = "direct" if Epoch.objects.get().method == "stored_rows" else "stored_rows"
     either.choose(other)
@@ -157,6 +163,7 @@ def test_the_direct_method_stops_once_either_party_gives_it_up(direct, settings,
     assert not provider.Exchange.objects.exists()
 
 
+@pytest.mark.slow
 def test_training_replaces_a_direct_epoch_but_leaves_stored_rows_to_their_schedule(either):
     first = Epoch.objects.get()
     freeze_as_training_does()

@@ -76,6 +76,7 @@ def test_with_every_other_link_withdrawn_a_list_shows_only_the_victims_group(wor
     assert scores[rare] == scores[as_rare]
 
 
+@pytest.mark.slow
 def test_a_row_that_the_provider_kept_decrypts_to_nothing_in_the_next_epoch(world):
     member = provider.Member.objects.get(link__social_id="s:folk-0")
     key = PublicKey.from_bytes(member.epoch.modulus)
@@ -116,6 +117,7 @@ def test_groups_outlive_an_epoch_and_lose_whoever_is_erased(unstarted, train):
     assert stored_groups() == {group - {gone} for group in before}
 
 
+@pytest.mark.slow
 def test_there_is_no_epoch_until_forty_users_like_something(world):
     assert groups.why_no_epoch() == ""
     Feedback.objects.filter(user__external_id__regex=r"jazz-[0-8]$").update(type="rating", value=1)

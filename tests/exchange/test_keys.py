@@ -87,6 +87,7 @@ def test_rotating_the_providers_key_loses_no_running_exchange(direct):
     assert Key.objects.filter(purpose="weights").count() == 1
 
 
+@pytest.mark.slow
 def test_each_epoch_has_a_key_of_its_own_which_goes_when_the_epoch_has(world):
     old = Epoch.objects.get().key
     call_command("rotate_key")

@@ -91,6 +91,7 @@ def test_traffic_is_the_same_whatever_the_likes_the_weights_and_the_sketches(wor
     assert list(Exchange.objects.values_list("sketch", "items", "refusal")) == [([], [], "")] * 50
 
 
+@pytest.mark.slow
 def test_a_backlog_goes_many_targets_to_a_message_and_each_gets_fresh_noise(world):
     world.limit(mu=1)
     provider.Link.objects.filter(social_id="s:new-folk").delete()
@@ -160,6 +161,7 @@ def test_by_default_a_target_has_four_sketches_a_year_and_each_is_kept_92_days(w
     assert world.exchange("new-jazz").items
 
 
+@pytest.mark.slow
 def test_charges_outlive_a_withdrawal_a_new_consent_and_a_new_key(world, api):
     world.limit(target_budget=9)
     assert world.exchange("new-jazz").items
@@ -252,6 +254,7 @@ def test_a_list_without_a_readable_sketch_serves_while_one_is_asked_for_once(wor
         assert new.sketch != old.sketch
 
 
+@pytest.mark.slow
 def test_one_oversized_row_has_its_whole_chunk_refused(unstarted, monkeypatch):
     def prove_rows(key, statement, start, rows):
         proved = row_proofs.prove_rows(key, statement, start, rows)

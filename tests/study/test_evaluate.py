@@ -35,6 +35,7 @@ def evaluate(database, tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_a_folder_is_evaluated_with_both_parties(evaluate, tmp_path):
     printed, tables = evaluate(DEMO, "--users", 60, "--by-users")
     methods = ["Popularity", "ALS", "RM-SV", "RM-MV", "RM-SVS", "PPSR", "Blend"]
@@ -49,6 +50,7 @@ def test_a_folder_is_evaluated_with_both_parties(evaluate, tmp_path):
     assert page.count('src="data:image/png') == page.count("src=") == 5
 
 
+@pytest.mark.slow
 def test_a_folder_with_times_is_split_in_time(evaluate):
     printed, tables = evaluate(DEMO, "--users", 60)
     assert "In time" in printed

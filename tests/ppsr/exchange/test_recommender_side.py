@@ -41,6 +41,7 @@ def exchanges(draw):
     return weights, preferences, config
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, max_examples=80)
 @given(exchange=exchanges(), seed=st.integers())
 def test_decrypted_slots_equal_the_plain_sums_plus_the_noise(key, exchange, seed):

@@ -142,6 +142,7 @@ def test_rolling_back_serves_the_older_model(api, train):
     assert not schedule.data_has_changed()
 
 
+@pytest.mark.slow
 def test_a_clearly_worse_model_is_published_only_by_force(api, genres, train, work):
     good = train().result["version"]
     rng = random.Random(0)
@@ -219,6 +220,7 @@ def test_a_registered_source_is_weighed_and_served(api, genres, train, monkeypat
     assert "Your genre" in {item["reason"] for item in recommended(api, user_id="u80")}
 
 
+@pytest.mark.slow
 def test_web_processes_load_neither_scikit_learn_nor_implicit():
     script = """
 import os, sys, django

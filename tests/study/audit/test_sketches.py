@@ -62,6 +62,7 @@ def test_the_defaults_pass_and_the_cheats_would_win_without_their_defences(town,
         assert found[name].baseline > found[name].at_most, name
 
 
+@pytest.mark.slow
 def test_less_noise_fails(village):
     assert {"noise", "aimed_rows"} <= named(audit(village, mu=3))
 
@@ -93,6 +94,7 @@ def test_wrong_sums_fail(village, monkeypatch):
     assert named(audit(village)) == {"encrypted_matches_clear"}
 
 
+@pytest.mark.slow
 def test_one_key_for_every_epoch_fails(village, monkeypatch):
     monkeypatch.setattr(cheating_provider, "generate_key", one_key)
     assert named(audit(village, victims=40)) == {"kept_row"}
@@ -104,6 +106,7 @@ def test_small_groups_fail(village, monkeypatch):
     assert "smallest_group" in named(audit(village))
 
 
+@pytest.mark.slow
 def test_rows_and_decoders_from_peoples_own_likes_fail(suburb, monkeypatch):
     count = shares.GroupShares.count
 
