@@ -191,7 +191,9 @@ class MembershipPage(Page):
             "Public key": display.code(keys.identity_of(own).signing_key),
         }
         summary = cards.summary(own, state, is_halted=_is_halted())
-        this = Card(f"This is member {own.name}", display.facts(facts))
+        this = Card(
+            f"This is member {own.name}", display.facts(facts), footnote=previews.note_on_facts()
+        )
         return [this, summary, cards.balances(state, {})]
 
 

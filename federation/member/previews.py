@@ -14,7 +14,7 @@ from ppsr.federation.data import CodedData
 from ppsr.federation.preview import Preview, preview
 from ppsr.federation.terms import FederationError, Terms
 from ppsr.federation.upload import Cohort
-from recommender.models import User
+from recommender.models import Fact, User
 from workers import jobs
 from workers.jobs import JobFailed, Lease
 from workers.models import Job, Queue
@@ -36,8 +36,21 @@ def terms_for(features: str) -> Terms:
     return terms
 
 
+def note_on_facts() -> str:
+    """A sentence if this member has facts and would upload none for their relations, or nothing."""
+    named = Fact.objects.filter(relation__in=settings.PPSR_CATALOGUE_RELATIONS)
+    if named.exists() or not Fact.objects.exists():
+        return ""
+    return "No fact is uploaded, since PPSR_CATALOGUE_RELATIONS names none of their relations."
+
+
 def make(terms: Terms) -> tuple[str, Preview]:
     """A note on the statistics, and the statistics."""
+    note, shown = _next_or_newest(terms)
+    return f"{note} {note_on_facts()}".strip(), shown
+
+
+def _next_or_newest(terms: Terms) -> tuple[str, Preview]:
     # The member's own secret, if it has used one, tells who has been counted.
     sealed = Draw.objects.values_list("sealed_keys", flat=True).last()
     drawn = draws.newest_first(terms)

@@ -22,7 +22,7 @@ from ppsr.ledger.state import UploadRecord
 from ppsr.ledger.statements import Fate
 from ppsr_tools.study import subjects
 from recommender import users
-from recommender.models import Feedback, Item, User
+from recommender.models import Fact, Feedback, Item, User
 from tests.backups import run
 
 pytestmark = pytest.mark.slow
@@ -72,6 +72,22 @@ def test_later_users_form_a_cohort_of_their_own_and_all_are_counted_anew_after_a
     assert len(cohorts(parties, "a")) == 1
     with parties.acting("a"):
         assert [counted(draw) for draw in Draw.objects.order_by("pk")] == [set(), set(), old | new]
+
+
+def test_a_member_is_told_if_it_names_none_of_its_facts_relations(parties, settings):
+    def are_told():
+        call_command("federation", "status", stdout=(status := StringIO()))
+        return {"No fact is uploaded" in text for text in (preview(), status.getvalue())}
+
+    parties.found("a")
+    with parties.acting("a"):
+        Fact.objects.all().delete()
+        settings.PPSR_CATALOGUE_RELATIONS = []
+        assert are_told() == {False}
+        Fact.objects.create(head="film", relation="year", tail="1995")
+        assert are_told() == {True}
+        settings.PPSR_CATALOGUE_RELATIONS = ["year"]
+        assert are_told() == {False}
 
 
 def test_a_small_member_uploads_nothing_and_still_votes_and_serves(parties):

@@ -54,8 +54,8 @@ class Command(FederationCommand):
         role = "is" if own.poll_at else "was"
         served = f"round {number}" if (number := results.served_round()) else "no result"
         summary = f"This {role} member {own.name} at {own.url}, and serves {served}."
-        summary = f"{summary} {own.last_error}"
-        return f"{summary.strip()}\n\n{wording.overview(own.state(), own.cosigned_size)}"
+        summary = " ".join(filter(None, [summary, own.last_error, previews.note_on_facts()]))
+        return f"{summary}\n\n{wording.overview(own.state(), own.cosigned_size)}"
 
     def key(self, **_: Any) -> str:
         return keys.identity_of(Membership.current()).signing_key
