@@ -16,7 +16,7 @@ from ppsr_party.records import revisions
 from recommender.admin.exchanges import Renew
 from recommender.admin.pairing import ChangeLimits, Pair, Pairing
 from recommender.admin.training import Train, Unpin
-from recommender.exchange import budget, epochs, groups, pairing
+from recommender.exchange import budget, epochs, groups, pairing, readiness
 from recommender.models import Epoch, Feedback, ModelVersion, Provider, Schedule, User
 from recommender.tables import CATALOGUE, PEOPLE
 from recommender.training import schedule
@@ -83,16 +83,36 @@ def pairing_and_epoch() -> Iterator[Concern]:
 def _unusable_epoch() -> Iterator[Concern]:
     newest = Epoch.objects.only("state", "refusal").order_by("pk").last()
     if newest is None:
-        # A shop that has linked nobody is not waiting for an epoch.
-        if User.objects.exclude(social_id="").exists() and (reason := groups.why_no_epoch()):
-            advice = f"{reason} Linked users get no social list until then. One starts by itself."
-            yield Concern("No epoch can be formed yet.", advice, _see_the_pairing())
+        yield from _missing_epoch()
     elif newest.state == Epoch.State.REFUSED:
         advice = f"{newest.refusal} It is tried again by itself once that is mended."
-        yield Concern("The newest epoch was refused.", advice, Step.to(Renew, Epoch))
+        yield Concern("The newest epoch was refused.", _with_wait(advice), Step.to(Renew, Epoch))
     elif newest.refusal:
         advice = f"{newest.refusal} No new social list is made until that is mended."
-        yield Concern("The provider refuses every exchange.", advice, _see_the_pairing())
+        yield Concern(
+            "The provider refuses every exchange.", _with_wait(advice), _see_the_pairing()
+        )
+
+
+def _missing_epoch() -> Iterator[Concern]:
+    # A shop that has linked nobody is not waiting for an epoch.
+    if not User.objects.exclude(social_id="").exists():
+        return
+    if reason := groups.why_no_epoch():
+        advice = f"{reason} Linked users get no social list until then. One starts by itself."
+        yield Concern("No epoch can be formed yet.", advice, _see_the_pairing())
+    elif readiness.is_too_soon():
+        advice = _with_wait("No new social list is made until there is one.")
+        yield Concern("There is no epoch.", advice, Step.to(Renew, Epoch))
+
+
+def _with_wait(advice: str) -> str:
+    if not readiness.is_too_soon():
+        return advice
+    return (
+        f"{advice} A new panel is frozen by itself only a day after the last went into service. "
+        "To freeze one sooner, run `ppsr new-epoch`."
+    )
 
 
 def _see_the_pairing() -> Step:

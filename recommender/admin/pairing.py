@@ -162,7 +162,7 @@ def _status_facts(provider: Provider) -> dict[str, Any]:
         facts["Ended links that it has yet to hear of"] = display.readable(ended)
     epoch = Epoch.objects.defer("candidates", "bases").order_by("pk").last()
     if epoch is None:
-        reason = groups.why_no_epoch() or "One is about to start."
+        reason = groups.why_no_epoch() or "One starts by itself, within a day at most."
         return facts | {"Newest epoch": f"None. {reason}"}
     facts["Newest epoch"] = display.link_to(epoch, progress_of(epoch, is_paired=not state.advice))
     return facts | ({"Refused because": epoch.refusal} if epoch.refusal else {})

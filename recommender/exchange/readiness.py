@@ -96,11 +96,18 @@ def _was_tried(size: int) -> bool:
     return Provider.objects.filter(panel_tried=size).exists()
 
 
+def is_too_soon() -> bool:
+    """Whether an epoch went into service in the last day, so that none is frozen by itself.
+
+    A provider can bring a freeze about. If it could at any time, it would see each new like arrive.
+    """
+    activations = Job.objects.filter(kind=epochs.ACTIVATE_JOB, state=Job.State.DONE)
+    return activations.filter(finished_at__gt=Now() - LONGEST_PAUSE).exists()
+
+
 @transaction.atomic
 def _freeze(size: int) -> None:
-    # A provider can bring this about. If it could at any time, it would see each new like arrive.
-    activations = Job.objects.filter(kind=epochs.ACTIVATE_JOB, state=Job.State.DONE)
-    if activations.filter(finished_at__gt=Now() - LONGEST_PAUSE).exists():
+    if is_too_soon():
         return
     Provider.objects.update(panel_tried=size)
     epochs.renew()
