@@ -103,8 +103,8 @@ def rows_at(epoch: Epoch, positions: Collection[int]) -> dict[int, bytes]:
 
 
 @transaction.atomic
-def answer_notices(*, partner: Partner, notices: messages.Notices) -> messages.Withdrawals:
-    """Deletes the rows of members who have left the partner, and says who has withdrawn here."""
+def accept_notices(*, partner: Partner, notices: messages.Notices) -> None:
+    """Deletes the epochs and rows that the partner gave up, and the withdrawals it has heard."""
     # A list that was drawn up just before an epoch was offered may arrive just after.
     settled = Epoch.objects.filter(partner=partner, created_at__lt=Now() - timedelta(minutes=1))
     _replace(settled.exclude(reference__in=notices.epochs))
@@ -115,10 +115,14 @@ def answer_notices(*, partner: Partner, notices: messages.Notices) -> messages.W
         members = Member.objects.filter(epoch__partner=partner, epoch__reference=epoch)
         members.filter(position__in=departed).delete()
 
-    exchanges = Exchange.objects.filter(partner=partner, link=None, withdrawal_acknowledged=False)
-    exchanges.filter(reference__in=notices.dropped).update(withdrawal_acknowledged=True)
+    _withdrawn(partner).filter(reference__in=notices.dropped).update(withdrawal_acknowledged=True)
+    Withdrawal.objects.filter(partner=partner, digest__in=notices.unlinked).delete()
+
+
+def withdrawals_for(partner: Partner) -> messages.Withdrawals:
+    """The reply to the notices: who has withdrawn here, of those it has yet to hear of."""
+    exchanges = _withdrawn(partner).values_list("reference", flat=True)
     withdrawals = Withdrawal.objects.filter(partner=partner)
-    withdrawals.filter(digest__in=notices.unlinked).delete()
     links = set(withdrawals.values_list("digest", flat=True)[: messages.MOST_NOTICES])
     linked = Link.objects.filter(partner=partner).annotate(digest=SOCIAL_ID_DIGEST)
     if linked_again := set(linked.filter(digest__in=links).values_list("digest", flat=True)):
@@ -127,10 +131,14 @@ def answer_notices(*, partner: Partner, notices: messages.Notices) -> messages.W
         version=2,
         signer=bytes(keyring.current(Key.Purpose.IDENTITY).public),
         partner=partner.pk,
-        exchanges=list(exchanges.values_list("reference", flat=True)[: messages.MOST_NOTICES]),
+        exchanges=list(exchanges[: messages.MOST_NOTICES]),
         links=sorted(links - linked_again),
         refusing=_refusing(partner),
     )
+
+
+def _withdrawn(partner: Partner) -> QuerySet[Exchange]:
+    return Exchange.objects.filter(partner=partner, link=None, withdrawal_acknowledged=False)
 
 
 def _refusing(partner: Partner) -> Literal["", "agreement_expired", "partner_quota"]:

@@ -186,12 +186,15 @@ class RankView(DirectView):
 
 class NoticesView(PartnerView):
     def put(self, request: Request) -> HttpResponse:
-        # The notices come before any other call, so they stand for them all.
-        partners.note_call(self.partner)
         notices, log = self.read(messages.Notices), Conversation(self.partner.name)
         if notices.has_news:
             log.received(notices)
-        reply = panels.answer_notices(partner=self.partner, notices=notices)
+        # Whoever is only trying a credential may not be the partner, nor hold its epochs.
+        if "trial" not in request.query_params:
+            # The notices come before any other call, so they stand for them all.
+            partners.note_call(self.partner)
+            panels.accept_notices(partner=self.partner, notices=notices)
+        reply = panels.withdrawals_for(self.partner)
         if reply.has_news:
             log.sent(reply)
         return _respond(reply.encode())

@@ -79,9 +79,16 @@ class ProviderClient:
         return self._ask(self._log(reference, user), path, slots, messages.Ranking)
 
     def notify(
-        self, departed: Sequence[tuple[UUID, int]] = (), heard: messages.Withdrawals | None = None
+        self,
+        departed: Sequence[tuple[UUID, int]] = (),
+        heard: messages.Withdrawals | None = None,
+        *,
+        is_trial: bool = False,
     ) -> messages.Withdrawals:
-        """Says who has left, and that what was last `heard` is done. Checks the pinned identity."""
+        """Says who has left, and that what was last `heard` is done. Checks the pinned identity.
+
+        A trial changes nothing at the provider, since its credential may be another partner's.
+        """
         held = Epoch.objects.exclude(state=Epoch.State.REFUSED).values_list("reference", flat=True)
         notices = messages.Notices(
             version=2,
@@ -90,9 +97,9 @@ class ProviderClient:
             dropped=heard.exchanges if heard else [],
             unlinked=heard.links if heard else [],
         )
-        logs = self._log()
+        logs, path = self._log(), "notices?trial" if is_trial else "notices"
         body = self._put(
-            logs if notices.has_news else [], "notices", notices, messages.Withdrawals.LIMIT
+            logs if notices.has_news else [], path, notices, messages.Withdrawals.LIMIT
         )
         reply = messages.decode(messages.Withdrawals, body)
         if reply.has_news:
@@ -225,7 +232,9 @@ def poll_notices() -> None:
     """Erasures and withdrawals cross within a minute, and an epoch starts as soon as one can."""
     epochs.note_unlinked()
     with suppress(Refused, JobFailed, RetryLater), calling() as client:
-        links.report_ended(client.end_links)
+        # If these are refused they wait, and must not hold up the epoch.
+        with suppress(Refused):
+            links.report_ended(client.end_links)
         if client.provider.refusal != "agreement_expired":
             readiness.keep_ready(client.outlook)
 

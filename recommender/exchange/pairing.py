@@ -186,7 +186,7 @@ def _address(text: str) -> str:
 def _try_out(provider: Provider) -> tuple[int, str]:
     """Which of the provider's partners the credential belongs to, and what it would be refused."""
     try:
-        reply = ProviderClient(provider).notify()
+        reply = ProviderClient(provider).notify(is_trial=True)
         return reply.partner, reply.refusing
     except (Unavailable, Busy) as reason:
         raise ValidationError({"url": str(reason)}) from None

@@ -48,7 +48,7 @@ class Wire:
         step = parts[2] if len(parts) > 2 else parts[0]
 
         def deliver(body=request.content):
-            response = provider_request("PUT", path, secret, body)
+            response = provider_request("PUT", request.url.raw_path.decode(), secret, body)
             self.calls.append(SimpleNamespace(step=step, path=path, body=body, response=response))
             return response.status_code, response.content
 

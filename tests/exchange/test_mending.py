@@ -2,6 +2,7 @@
 
 import io
 import re
+import uuid
 from datetime import timedelta
 
 import pytest
@@ -251,6 +252,17 @@ def test_another_partners_credential_says_how_many_lists_go_and_asks(
     assert owners() == set()
 
 
+def test_trying_another_partners_credential_changes_nothing_of_that_partners(listed):
+    credential = partners.add(name="rival")
+    rival = provider.Partner.objects.get(name="rival")
+    provider.Epoch.objects.update(partner=rival, reference=uuid.uuid4())
+    let_pass(minutes=2)
+    with pytest.raises(pairing.Undecided):
+        pairing.pair(url=URL, credential=credential)
+    rival.refresh_from_db()
+    assert (rival.epoch_set.get().state, rival.last_call_at) == ("serving", None)
+
+
 def test_the_command_keeps_the_lists_under_a_new_identity_once_it_is_told_to(listed, monkeypatch):
     credential = renew(identity=True)
     with pytest.raises(CommandError, match="Add --same-partner or --delete-lists"):
@@ -282,6 +294,11 @@ def test_a_provider_without_the_newer_routes_still_serves(listed, api):
     client.poll_notices()
     assert pairing.state_of(Provider.objects.get()).name == "paired"
     assert listed.tastes("jazz-2") == {"jazz"}
+    # The ended link that it cannot be told of does not keep a first epoch from starting.
+    Epoch.objects.all().delete()
+    let_pass(days=1)
+    client.poll_notices()
+    assert epochs.is_being_frozen()
     listed.wire.meddle = None
     client.poll_notices()
     assert not provider.Link.objects.filter(social_id="s:jazz-1").exists()
