@@ -67,14 +67,17 @@ def _losers(wanted: dict[str, str]) -> set[str]:
     return set(losers)
 
 
-def release(rows: list[Row]) -> set[str]:
-    """Takes the old id from each user whom these rows give another, or none. Returns those ids."""
+def release(rows: list[Row]) -> dict[str, str]:
+    """Takes the old id from each user whom these rows give another, or none.
+
+    Returns those ids, each with the user who had it.
+    """
     sent = _sent(rows)
     linked = User.objects.exclude(social_id="")
     stored = linked.filter(external_id__in=list(sent)).values_list("external_id", "social_id")
     changing = linked.filter(external_id__in=[user for user, old in stored if old != sent[user]])
     locked = changing.order_by("external_id").select_for_update(no_key=True)
-    released = set(locked.values_list("social_id", flat=True))
+    released = dict(locked.values_list("social_id", "external_id"))
     # The constraint is checked row by row, so ids that are swapped must be free first. Until the
     # rows are written, each user holds a stand-in, which no id can equal as it has a line break.
     changing.update(social_id=Concat(Value("\n"), Cast("pk", CharField())))

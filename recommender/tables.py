@@ -1,6 +1,6 @@
 """The recommender's records, as the API and files name them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from ppsr.feedback import TYPES
 from ppsr_party.records import kinds, store
@@ -27,13 +27,18 @@ def _review_feedback(record: Record) -> str | None:
     return None
 
 
-def _write_users(chunks: Iterable[list[Row]]) -> tuple[int, int]:
-    counts, released = [], set()
+def write_users(
+    chunks: Iterable[list[Row]], on_ending: Callable[[list[str]], None] | None = None
+) -> tuple[int, int]:
+    """`on_ending` is given the users whose links the rows end. If it raises, nothing is stored."""
+    counts = []
+    released: dict[str, str] = {}
     for rows in chunks:
         released |= social_ids.release(rows)
         counts.append(store.upsert(USERS, rows, None))
-    if released:
-        links.settle(released)
+    ended = links.settle(list(released)) if released else set()
+    if ended and on_ending:
+        on_ending(sorted(released[social_id] for social_id in ended))
     return sum(created for created, _ in counts), sum(updated for _, updated in counts)
 
 
@@ -53,7 +58,7 @@ USERS: Table = Table(
     example={"user_id": "example-user", "age": 34},
     created_on_mention=True,
     screen=lambda chunks, refuse: social_ids.screen(USERS, chunks, refuse),
-    write=_write_users,
+    write=write_users,
 )
 
 ITEMS = Table(

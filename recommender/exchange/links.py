@@ -16,8 +16,8 @@ from recommender.models import EndedLink, Exchange, Member, User
 LONGEST_WAIT = timedelta(days=366)
 
 
-def settle(released: Collection[str]) -> None:
-    """A write has taken these ids from their users. Each has moved to another user, or ended."""
+def settle(released: Collection[str]) -> set[str]:
+    """A write has taken these ids from their users. Each moves or ends. Returns the ended."""
     holders = dict(User.objects.filter(social_id__in=released).values_list("social_id", "pk"))
     _move_lists(holders)
     # A row in the panel was made from the former user's feedback.
@@ -25,6 +25,7 @@ def settle(released: Collection[str]) -> None:
     ended = set(released) - set(holders)
     removals.note("social id", zip(ended))
     end_links(ended)
+    return ended
 
 
 def hand_over(guest: User, user: User) -> None:

@@ -1,6 +1,7 @@
 """A link has one user. It can move to another, and when it ends here, it ends at the provider."""
 
 import random
+from importlib import import_module
 
 import httpx
 import pytest
@@ -52,6 +53,23 @@ def test_a_second_user_is_refused_the_link_in_every_way(api, console, tmp_path):
     assert stored() == {"ann": "x", "bob": "", "cy": ""}
 
 
+def test_a_stale_file_ends_no_link_unless_it_is_told_to(database, tmp_path):
+    before = {"ann": "x", "bob": "y", "cy": "z"}
+    store.write_records(tables.USERS, rows(**before))
+    # Since this export, Ann has linked and Bob has linked anew. Cy's link only moves.
+    path = users_file(tmp_path, ann="", bob="old", cy="", dee="z")
+    for options in ([], ["--dry-run"], ["--skip-bad", tmp_path / "bad.csv"]):
+        with pytest.raises(CommandError, match=r"end 2 links.*ann.*bob.*--end-links"):
+            run("load", path, *options)
+    assert "It would end 2 links" in run("load", path, "--end-links", "--dry-run")
+    assert (stored(), EndedLink.objects.count()) == (before, 0)
+
+    assert "It ended 2 links" in run("load", path, "--end-links")
+    assert stored() == {"ann": "", "bob": "old", "cy": "", "dee": "z"}
+    assert EndedLink.objects.count() == 2
+    assert "link" not in run("load", users_file(tmp_path, ann="", cy="z", dee=""))
+
+
 @pytest.mark.parametrize("chunk_rows", [1, 3, 100])
 def test_any_rearrangement_is_taken_and_a_refused_row_changes_nothing(
     database, monkeypatch, chunk_rows
@@ -95,6 +113,21 @@ def test_of_the_users_who_share_a_stored_link_the_first_keeps_it(database):
     assert not EndedLink.objects.exists()
 
 
+@pytest.mark.slow
+def test_the_panels_row_of_a_shared_link_is_emptied_and_the_provider_told(direct):
+    with transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute("DROP INDEX one_user_for_each_social_id")
+        User.objects.create(external_id="twin", social_id="s:jazz-0")
+        cursor.execute(import_module("recommender.migrations.0011_mending").UNSHARE_LINKS)
+        with connection.schema_editor() as editor:
+            editor.add_constraint(User, User._meta.constraints[-1])
+    emptied = Member.objects.get(social_id="")
+    assert (emptied.columns, emptied.epoch.departures) == ([], 1)
+    client.poll_notices()
+    with_rows = set(provider.Member.objects.values_list("link__social_id", flat=True))
+    assert at_provider() - with_rows == {"s:jazz-0", "s:new-jazz", "s:new-folk"}
+
+
 def at_provider():
     return set(provider.Link.objects.values_list("social_id", flat=True))
 
@@ -111,7 +144,7 @@ def test_however_a_link_ends_here_it_ends_at_the_provider_after_an_outage(
     world.wire.meddle = lambda *_: (502, b"")
     api.post("users", [{"user_id": "jazz-0", "social_id": ""}])
     api.post("users", [{"user_id": "jazz-1", "social_id": "another"}])
-    run("load", users_file(tmp_path, **{"jazz-2": ""}))
+    run("load", users_file(tmp_path, **{"jazz-2": ""}), "--end-links")
     resend(console, page_of(User.objects.get(external_id="jazz-3"), "edit"), social_id="")
     api.delete("users", user_id="jazz-4")
     resend(console, page_of(User.objects.get(external_id="jazz-5"), "delete"))
