@@ -29,6 +29,8 @@ FIELDS = {
         {"epochs", "departed", "dropped", "unlinked"},
         [{"signer", "partner", "exchanges", "links", "refusing"}],
     ),
+    "endings": ({"links"}, []),
+    "outlook": ({"about"}, [{"refusal"}]),
     "epochs/*": ({"panel_size", "method", "modulus"}, [{"chunk_size", "bases"}]),
     "epochs/*/key": ({"blum_proof", "factors_proof"}, []),
     "sketches": ({"epoch", "targets"}, [{"answers"}]),
@@ -207,6 +209,9 @@ def test_the_traffic_has_exactly_the_protocols_fields_and_nothing_private(demo, 
         new_epoch(demo, method)
         people.append(plant_person(shop, network))
         demo.eventually(lambda: social(shop, people[-1]["user"]) == "ready")
+    # Two routes are called only by the poll of every minute, which may or may not have come by.
+    shop.post("users", json=[{"user_id": people[0]["user"], "social_id": ""}])
+    demo.run("shell", "-c", "from recommender.exchange import client; client.poll_notices()")
 
     seen = set()
     for route, request, reply, _ in traffic:
