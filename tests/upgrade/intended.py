@@ -83,6 +83,7 @@ AFTER_UPGRADE = Allowed(
             "ppsr_records_revision",
             # A running party adds to these.
             "console_hourlycount",
+            "osn_provider_epochstep",
             "ppsr_privacy_auditentry",
             "ppsr_privacy_key",
             "ppsr_privacy_removal",
@@ -137,8 +138,12 @@ def after_restore(released):
 
 
 def _migrated(tables):
-    """Of the users who shared a social id, only the first keeps it and its list."""
-    return _unlinked(tables, filling.TWIN)
+    # Of the users who shared a social id, only the first keeps it and its list.
+    tables = _unlinked(tables, filling.TWIN)
+    # A sketch stays, but the axes that it was read along have gone with their epoch.
+    exchanges = tables["recommender", "recommender_exchange"]
+    rows = [row | {"axes": None} if "axes" in row else row for row in exchanges.rows]
+    return tables | {("recommender", "recommender_exchange"): replace(exchanges, rows=rows)}
 
 
 def _unlinked(tables, user_id):
