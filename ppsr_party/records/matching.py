@@ -48,6 +48,7 @@ class MatchForm(forms.Form):
     keep_mapped = forms.BooleanField(label="Leave out unmatched columns", required=False)
     create_items = forms.BooleanField(label="Create the items that it names", required=False)
     skip_bad = forms.BooleanField(label="Store the good rows if some are bad", required=False)
+    end_links = forms.BooleanField(label="Let it end users' links (--end-links)", required=False)
     fill_down = _option("Fill gaps within each (--fill-down)", "Such as group_id, for variants.")
     dates = _choice("Order in 01/02/2024 (--dates)", dmy="Day first", mdy="Month first")
     decimal = _choice("Decimal mark (--decimal)", point="Point", comma="Comma")
@@ -62,6 +63,8 @@ class MatchForm(forms.Form):
         (self.table,) = (each for each in self.command.tables if each.name == transfer.table)
         if not created_by(self.table):
             del self.fields["create_items"]
+        if self.table.name != "users":
+            del self.fields["end_links"]
         self.fields |= partner_field()
         self.headings: Sequence[str] = ()
         self.preview = display.note("There is none until the file can be read.")

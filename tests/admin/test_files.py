@@ -55,6 +55,19 @@ def test_a_file_is_matched_refused_mended_and_loaded(console, work, monkeypatch)
     assert not transfer.chunks.filter(is_result=False).exists()
 
 
+def test_a_file_ends_a_link_only_once_the_box_is_ticked(console, api, work):
+    api.post("users", [{"user_id": "ann", "social_id": "x"}])
+    transfer = upload(console, b"user_id,social_id\nann,\n", "users")
+    for choices, words, link in [
+        ({"encoding": ""}, "would end 1 link", "x"),
+        ({"end_links": "on"}, "It ended 1 link", ""),
+    ]:
+        console.post(page_of(transfer, "match"), choices)
+        work("batch")
+        assert words in console.get(page_of(transfer, "change")).text
+        assert api.records("users") == [{"user_id": "ann", "social_id": link}]
+
+
 def test_an_export_is_downloaded_only_with_permission_for_every_table(console, operator, api, work):
     api.post("items", [{"item_id": "a"}])
     console.post(f"{FILES}export-all/")
