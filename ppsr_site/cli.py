@@ -34,7 +34,7 @@ As the recommender:
   create-key            issue an API key
   pair URL              connect to a provider
   new-epoch             freeze the panel now
-  rotate-key            replace the key for stored rows
+  rotate-key            start an epoch, and with it a new key
   federation ACTION     join, preview, status, invite, dispute or leave
   export-ledger FILE    write this member's copy of the ledger
 

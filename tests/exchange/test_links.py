@@ -53,7 +53,8 @@ def test_a_second_user_is_refused_the_link_in_every_way(api, console, tmp_path):
     assert stored() == {"ann": "x", "bob": "", "cy": ""}
 
 
-def test_a_stale_file_ends_no_link_unless_it_is_told_to(database, tmp_path):
+def test_a_stale_file_does_not_end_many_links_unless_it_is_told_to(database, tmp_path, monkeypatch):
+    monkeypatch.setattr("recommender.management.commands.load.FEW_LINKS", 1)
     before = {"ann": "x", "bob": "y", "cy": "z"}
     store.write_records(tables.USERS, rows(**before))
     # Since this export, Ann has linked and Bob has linked anew. Cy's link only moves.
@@ -68,6 +69,7 @@ def test_a_stale_file_ends_no_link_unless_it_is_told_to(database, tmp_path):
     assert stored() == {"ann": "", "bob": "old", "cy": "", "dee": "z"}
     assert EndedLink.objects.count() == 2
     assert "link" not in run("load", users_file(tmp_path, ann="", cy="z", dee=""))
+    assert "It ended 1 link" in run("load", users_file(tmp_path, cy=""))
 
 
 @pytest.mark.parametrize("chunk_rows", [1, 3, 100])
@@ -144,7 +146,7 @@ def test_however_a_link_ends_here_it_ends_at_the_provider_after_an_outage(
     world.wire.meddle = lambda *_: (502, b"")
     api.post("users", [{"user_id": "jazz-0", "social_id": ""}])
     api.post("users", [{"user_id": "jazz-1", "social_id": "another"}])
-    run("load", users_file(tmp_path, **{"jazz-2": ""}), "--end-links")
+    run("load", users_file(tmp_path, **{"jazz-2": ""}))
     resend(console, page_of(User.objects.get(external_id="jazz-3"), "edit"), social_id="")
     api.delete("users", user_id="jazz-4")
     resend(console, page_of(User.objects.get(external_id="jazz-5"), "delete"))

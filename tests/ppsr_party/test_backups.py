@@ -119,7 +119,7 @@ def test_erasures_and_revocations_hold_here_and_on_a_new_machine(api, tmp_path, 
     (tmp_path / "users.csv").write_text(
         "user_id,social_id\nunlinked-by-file,\nhanded-over,\nreturned,s-3\n"
     )
-    run("load", tmp_path / "users.csv", "--end-links")
+    run("load", tmp_path / "users.csv")
     keys.revoke(ApiKey.objects.all())
     noted = set(Removal.objects.values_list("pk", flat=True))
     assert b"erased".hex() not in str(everything()["ppsr_privacy_removal"])

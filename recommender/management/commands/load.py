@@ -14,6 +14,8 @@ from recommender.serving import upkeep
 from recommender.tables import TABLES, USERS, write_users
 
 USERS_SHOWN = 5
+# A file that ends more links than this is more likely an old export than a list of leavers.
+FEW_LINKS = 10
 
 
 class Command(LoadCommand):
@@ -25,13 +27,15 @@ class Command(LoadCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         super().add_arguments(parser)
         parser.add_argument(
-            "--end-links", action="store_true", help="let rows clear or replace a user's social_id"
+            "--end-links",
+            action="store_true",
+            help=f"let a file clear or replace over {FEW_LINKS} users' social_id",
         )
 
     def scoped(self, table: Table, options: Mapping[str, Any]) -> Table:
         if table is not USERS:
             return table
-        on_ending = self._count_ended if options["end_links"] else _refuse_to_end
+        on_ending = partial(self._count_ended, is_meant=options["end_links"])
         return replace(table, write=partial(write_users, on_ending=on_ending))
 
     def handle(self, *args: Any, **options: Any) -> None:
@@ -42,7 +46,9 @@ class Command(LoadCommand):
         # The console's job runs this inside a transaction of its own.
         transaction.on_commit(upkeep.wait_for_web_processes)
 
-    def _count_ended(self, user_ids: list[str]) -> None:
+    def _count_ended(self, user_ids: list[str], *, is_meant: bool) -> None:
+        if len(user_ids) > FEW_LINKS and not is_meant:
+            _refuse_to_end(user_ids)
         self.links_ended += len(user_ids)
 
 
