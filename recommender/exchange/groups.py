@@ -53,7 +53,7 @@ def why_no_epoch() -> str:
     if (likers := _count_likers(enough=FEWEST_USERS)) < FEWEST_USERS:
         return (
             f"It takes {FEWEST_USERS} users who like something, linked or not, to hide each in a "
-            f"group. So far there are {likers}."
+            f"group. So far there are {likers}. The provider also needs enough of them linked."
         )
     return ""
 

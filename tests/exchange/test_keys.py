@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 from django.core.exceptions import ValidationError
-from django.core.management import call_command
+from django.core.management import CommandError, call_command
 from django.db.models.functions import Now
 
 from osn_provider import models as provider
@@ -90,8 +90,7 @@ def test_rotating_the_providers_key_loses_no_running_exchange(direct):
 @pytest.mark.slow
 def test_each_epoch_has_a_key_of_its_own_which_goes_when_the_epoch_has(world):
     old = Epoch.objects.get().key
-    call_command("rotate_key")
-    world.work("batch")
+    world.freeze()
     prune_later()
     assert Key.objects.filter(purpose="rows").count() == 2
     assert world.tastes("new-folk") == {"folk"}
@@ -100,6 +99,11 @@ def test_each_epoch_has_a_key_of_its_own_which_goes_when_the_epoch_has(world):
     Epoch.objects.all().delete()
     prune_later()
     assert not Key.objects.filter(purpose="rows").exists()
+
+
+def test_rotate_key_fails_if_no_epoch_can_bring_a_new_key(database):
+    with pytest.raises(CommandError, match="No provider is paired"):
+        call_command("rotate_key")
 
 
 @pytest.mark.slow

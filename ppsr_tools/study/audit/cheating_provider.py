@@ -171,7 +171,9 @@ def cheating_findings(
         Finding("smallest_group", "Users in the smallest group", 1, size, at_least=SMALLEST_GROUP),
         Finding("popular_list", "It guesses the most popular items", popular.mean, popular.mean),
         Finding("group_list", "It knows what the victim's group likes", None, by_group.mean),
-        Finding("last_group_list", "The same, after a year of changes", None, by_last_group.mean),
+        Finding(
+            "last_group_list", "It knows that after a year of changes", None, by_last_group.mean
+        ),
         *(
             Finding(name, t.words, t.undefended.precision, t.ours.precision, at_most=t.bar)
             for name, t in trials.items()
@@ -185,7 +187,7 @@ def cheating_findings(
         ),
         Finding(
             "lone_like",
-            "The same, in any of these attacks",
+            "The most that such a like adds to a score in any of these attacks",
             max(trial.undefended.influence for trial in trials.values()),
             max(trial.ours.influence for trial in trials.values()),
             at_most=0,

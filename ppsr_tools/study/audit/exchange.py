@@ -119,7 +119,9 @@ def _sketch_sections(
             cheating_findings(parties.opinions, grouped.groups, panel, run, effort, source),
             [
                 "It tries to make that account's list show what a victim likes. Each figure is the "
-                "share of the top ten that the victim does like, unless it says otherwise."
+                "share of the top ten that the victim does like, unless it says otherwise.",
+                "A pass means that it learns no more than what the victim's group likes. That is "
+                "still a better guess than the most popular items.",
             ],
         ),
     ]
