@@ -46,9 +46,11 @@ def with_sums(**fields):
     return with_answers(lambda answers: [msgspec.structs.replace(a, **fields) for a in answers])
 
 
-def encrypted(plaintext):
-    key = PublicKey.from_bytes(Epoch.objects.first().key.public)
-    return key.encode_ciphertexts([key.encrypt(plaintext)])
+def with_implausible_sums(answers):
+    """Under the key of the epoch that serves by then. An older one's may be out of its range."""
+    key = PublicKey.from_bytes(epochs.serving().key.public)
+    ciphertext = key.encode_ciphertexts([key.encrypt(2**2000)])
+    return [msgspec.structs.replace(answer, ciphertext=ciphertext) for answer in answers]
 
 
 @pytest.mark.slow
@@ -86,7 +88,7 @@ def test_traffic_is_the_same_whatever_the_likes_the_weights_and_the_sketches(wor
     provider.Follow.objects.all().delete()
     revisions.advance("social")
     assert traffic() == usual
-    world.wire.meddle = with_sums(ciphertext=encrypted(2**2000))
+    world.wire.meddle = with_answers(with_implausible_sums)
     assert traffic() == usual
     assert list(Exchange.objects.values_list("sketch", "items", "refusal")) == [([], [], "")] * 50
 
