@@ -20,7 +20,7 @@ from ppsr.exchange.paillier import PrivateKey, generate_key
 from ppsr.exchange.shares import GroupShares
 from ppsr.exchange.sketches import noise_deviation, pack, read_sketch, sum_rows
 from ppsr.exchange.tastes import whole_rows
-from ppsr.exchange.terms import MOST_MU, SKETCH_LENGTH, ExchangeError, Method
+from ppsr.exchange.terms import MOST_MU, SKETCH_LENGTH, WEIGHT_BUDGET, ExchangeError, Method
 from ppsr.exchange.weights import weights_by_rank
 from ppsr.feedback import Opinions
 from ppsr_tools.study.audit.report import AuditError, Finding
@@ -62,8 +62,8 @@ def _shown(fit: Fit, sketch: Integers) -> Seen:
 
 
 def answer_with_row(epoch: Frozen, victim: Victim) -> Seen:
-    """It answers for its account as if every neighbour were the victim."""
-    return _shown(epoch.unlearnt, _WEIGHTS.sum() * epoch.row_of(victim))
+    """It answers for its account with the victim's row, weighed as heavily as a sketch may be."""
+    return _shown(epoch.unlearnt, WEIGHT_BUDGET * epoch.row_of(victim))
 
 
 def poison(epoch: Frozen, victim: Victim) -> Seen:
