@@ -48,7 +48,9 @@ class MatchForm(forms.Form):
     keep_mapped = forms.BooleanField(label="Leave out unmatched columns", required=False)
     create_items = forms.BooleanField(label="Create the items that it names", required=False)
     skip_bad = forms.BooleanField(label="Store the good rows if some are bad", required=False)
-    end_links = forms.BooleanField(label="Let it end users' links (--end-links)", required=False)
+    end_links = forms.BooleanField(
+        label="Let it end more than ten users' links (--end-links)", required=False
+    )
     fill_down = _option("Fill gaps within each (--fill-down)", "Such as group_id, for variants.")
     dates = _choice("Order in 01/02/2024 (--dates)", dmy="Day first", mdy="Month first")
     decimal = _choice("Decimal mark (--decimal)", point="Point", comma="Comma")

@@ -55,7 +55,7 @@ def test_a_file_is_matched_refused_mended_and_loaded(console, work, monkeypatch)
     assert not transfer.chunks.filter(is_result=False).exists()
 
 
-def test_a_file_ends_a_link_only_once_the_box_is_ticked(console, api, work, monkeypatch):
+def test_a_file_ends_many_links_only_once_the_box_is_ticked(console, api, work, monkeypatch):
     monkeypatch.setattr("recommender.management.commands.load.FEW_LINKS", 0)
     api.post("users", [{"user_id": "ann", "social_id": "x"}])
     transfer = upload(console, b"user_id,social_id\nann,\n", "users")

@@ -91,6 +91,7 @@ def test_a_row_that_the_provider_kept_decrypts_to_nothing_in_the_next_epoch(worl
     assert not exchange.sketch
 
 
+@pytest.mark.slow
 def test_a_provider_cannot_keep_an_epoch_in_use_by_never_taking_in_the_next(world):
     old = Epoch.objects.get()
     world.wire.meddle = lambda step, body, deliver: (503, b"") if step == "chunks" else deliver()

@@ -47,7 +47,7 @@ class Command(LoadCommand):
         transaction.on_commit(upkeep.wait_for_web_processes)
 
     def _count_ended(self, user_ids: list[str], *, is_meant: bool) -> None:
-        if len(user_ids) > FEW_LINKS and not is_meant:
+        if self.links_ended + len(user_ids) > FEW_LINKS and not is_meant:
             _refuse_to_end(user_ids)
         self.links_ended += len(user_ids)
 
