@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ppsr import returns
 from ppsr.arrays import Floats, Integers, Mask, Positions, PrimaryKeys, Records
 
 TYPES = ("rating", "like", "purchase", "play", "view", "dislike", "click", "cart", "return")
@@ -125,7 +126,7 @@ def interpret(events: Records, config: FeedbackConfig) -> tuple[Opinions, Record
         is_rating & (value >= config.high_from),
         is_rating & (value <= config.low_up_to),
     )
-    amount = (value > 0) * _share_kept(events, pair)
+    amount = (value > 0) * _share_kept(events)
     strength = config.by_type[kind] * amount
     strength[is_high], strength[is_low] = config.high_rating, config.low_rating
     is_liking = (amount > 0) & _IS_LIKING[kind]
@@ -160,22 +161,17 @@ def interpret(events: Records, config: FeedbackConfig) -> tuple[Opinions, Record
     return found, actions.take(ranked[((strength > 0) & (strengths > 0)[pair])[ranked]])
 
 
-def _share_kept(events: Records, pair: Integers) -> Floats | float:
-    """For each event, 1 less the share of its quantity that returns have cancelled.
-
-    A return cancels the pair's latest earlier purchase, and then those before it.
-    """
-    if not len(returns := ((kind := events["type"]) == RETURN).nonzero()[0]):
+def _share_kept(events: Records) -> Floats | float:
+    """For each event, 1 less the share of its quantity that returns have cancelled."""
+    if not (events["type"] == RETURN).any():
         return 1.0
-    left = events["quantity"].astype(float)
-    for row in returns.tolist():
-        earlier = row - 1
-        while earlier >= 0 and pair[earlier] == pair[row] and left[row] > 0:
-            if kind[earlier] == PURCHASE:
-                left[[earlier, row]] -= min(left[earlier], left[row])
-            earlier -= 1
-    bought = events["quantity"]
-    return np.asarray(np.divide(left, bought, out=np.ones(len(left)), where=bought > 0))
+    return returns.share_kept(events, cancellations(events))
+
+
+def cancellations(events: Records) -> Records:
+    """Which returns cancel which purchases. A row with the value 0 is neither."""
+    counts, kind = events["value"] > 0, events["type"]
+    return returns.cancellations(events, counts & (kind == PURCHASE), counts & (kind == RETURN))
 
 
 def _no_items() -> Positions:
