@@ -9,24 +9,28 @@ import numpy as np
 from ppsr import returns
 from ppsr.arrays import Floats, Integers, Mask, Positions, PrimaryKeys, Records
 
-TYPES = ("rating", "like", "purchase", "play", "view", "dislike", "click", "cart", "return")
-RATING, LIKE, PURCHASE, PLAY, VIEW, DISLIKE, CLICK, CART, RETURN = range(len(TYPES))
-_IS_LIKING = np.isin(range(len(TYPES)), [LIKE, PURCHASE, PLAY])
-# Only feedback of these types can say that a user likes an item.
-LIKING_TYPES = [name for kind, name in enumerate(TYPES) if _IS_LIKING[kind] or kind == RATING]
-_IS_USE = np.isin(range(len(TYPES)), [PURCHASE, PLAY])
+# The built-in types. Each one's code is its index, and a service's own types have higher codes.
+TYPES = (
+    *("rating", "like", "purchase", "play", "view", "dislike", "click", "cart", "return"),
+    "impression",
+)
+RATING, LIKE, PURCHASE, PLAY, VIEW, DISLIKE, CLICK, CART, RETURN, IMPRESSION = range(len(TYPES))
+# A declared type with at least this weight is a like, and a lighter one is only interest.
+LIKE_FROM_WEIGHT = 1.0
 
-# One feedback row. Its type is an index into TYPES, its time is in epoch seconds, and its order is
-# any number that stands for the order's id, or 0. Rows with equal times count in the array's order.
+# One feedback row. Its type is a code, its time is in epoch seconds, and its order is any number
+# that stands for the order's id, or 0. Rows with equal times count in the array's order.
 EVENT = np.dtype(
     [
         ("user", "i8"),
         ("item", "i8"),
-        ("type", "i1"),
+        ("type", "i4"),
         ("value", "f8"),
         ("time", "f8"),
         ("quantity", "f4"),
         ("order", "i4"),
+        # Of a declared type. It is 0 for a built-in one, whose weight is in FeedbackConfig.
+        ("weight", "f8"),
     ]
 )
 # An event that speaks for its item. `uses` is how many purchases or plays it stands for.
@@ -66,7 +70,7 @@ class FeedbackConfig:
 
     @property
     def by_type(self) -> Floats:
-        """The weight of each of TYPES. Ratings and returns have none of their own."""
+        """The weight of each of TYPES. Ratings, returns and impressions have none of their own."""
         return np.array([getattr(self, name, 0.0) for name in TYPES])
 
     @property
@@ -102,6 +106,31 @@ class Opinions:
         )
 
 
+def verdicts(events: Records, config: FeedbackConfig) -> Integers:
+    """For each event, 1 if it is a verdict for its item, -1 if it is one against it, or else 0.
+
+    A like, a high rating and a declared type as heavy as a like are for the item. Whatever has a
+    negative weight is against it. A purchase is no verdict, so it does not outweigh a dislike.
+    """
+    is_like = (events["type"] == LIKE) | (events["weight"] >= LIKE_FROM_WEIGHT)
+    is_for = (is_like & (events["value"] > 0)) | _is_high_rating(events, config)
+    return np.where(_weights(events, config) < 0, -1, is_for)
+
+
+def _is_high_rating(events: Records, config: FeedbackConfig) -> Mask:
+    return np.asarray((events["type"] == RATING) & (events["value"] >= config.high_from))
+
+
+def _weights(events: Records, config: FeedbackConfig) -> Floats:
+    """What each event says by itself. One with the value 0 says nothing."""
+    kind, value = events["type"], events["value"]
+    weights = np.where(kind < len(TYPES), config.by_type.take(kind, mode="clip"), events["weight"])
+    weights[_is_high_rating(events, config)] = config.high_rating
+    weights[(kind == RATING) & (value <= config.low_up_to)] = config.low_rating
+    weights[value <= 0] = 0
+    return weights
+
+
 def opinions(events: Records, config: FeedbackConfig) -> Opinions:
     """What the events say about each pair of a user and an item."""
     return interpret(events, config)[0]
@@ -111,26 +140,22 @@ def interpret(events: Records, config: FeedbackConfig) -> tuple[Opinions, Record
     """The opinions, and the actions behind them by user and then time.
 
     Of a pair's events the latest of each type counts, and every purchase that was not returned.
-    The strongest of those decides, unless the latest verdict is against the item. A verdict is a
-    like, a dislike, or a high or low rating: having bought an item does not outweigh a dislike.
+    The strongest of those decides, unless the latest of their `verdicts` is against the item.
+    Impressions are left out.
     """
     rows = np.lexsort((events["time"], events["item"], events["user"]))
+    rows = rows[events["type"][rows] != IMPRESSION]
     events = events.take(rows)
     user, item, kind, value = events["user"], events["item"], events["type"], events["value"]
     is_first = np.ones(len(events), bool)
     is_first[1:] = (user[1:] != user[:-1]) | (item[1:] != item[:-1])
     (first,), pair = is_first.nonzero(), is_first.cumsum() - 1
 
-    is_rating = kind == RATING
-    is_high, is_low = (
-        is_rating & (value >= config.high_from),
-        is_rating & (value <= config.low_up_to),
-    )
-    amount = (value > 0) * _share_kept(events)
-    strength = config.by_type[kind] * amount
-    strength[is_high], strength[is_low] = config.high_rating, config.low_rating
-    is_liking = (amount > 0) & _IS_LIKING[kind]
-    liking = np.where(is_high, np.minimum(value / config.rating_scale, 1), is_liking)
+    kept = _share_kept(events)
+    strength, says = _weights(events, config) * kept, verdicts(events, config)
+    is_use = (kind == PURCHASE) | (kind == PLAY)
+    is_liking = (says > 0) | (is_use & (value > 0) & (kept > 0))
+    liking = is_liking * np.where(kind == RATING, np.minimum(value / config.rating_scale, 1), 1)
     # A running total may stand for more uses than there are rows.
     uses = np.maximum(value, 1)
 
@@ -139,10 +164,10 @@ def interpret(events: Records, config: FeedbackConfig) -> tuple[Opinions, Record
     if len(first) < len(events):
         counts = kind == PURCHASE
         _, from_end, repeats = np.unique(
-            (pair * len(TYPES) + kind)[::-1], return_index=True, return_counts=True
+            (pair * (int(kind.max()) + 1) + kind)[::-1], return_index=True, return_counts=True
         )
         counts[latest := len(events) - 1 - from_end] = True
-        is_verdict = counts & ((strength < 0) | is_high | (is_liking & (kind == LIKE)))
+        is_verdict = counts & (says != 0)
         verdict = np.maximum.reduceat(np.where(is_verdict, np.arange(len(events)), -1), first)
         is_against = (verdict >= 0) & (strength[verdict] < 0)
         strongest = np.maximum.reduceat(strength * counts, first)
@@ -155,7 +180,7 @@ def interpret(events: Records, config: FeedbackConfig) -> tuple[Opinions, Record
     actions = np.empty(len(events), ACTION)
     for name in ("user", "item", "time", "order"):
         actions[name] = events[name]
-    actions["strength"], actions["uses"] = strength, uses * _IS_USE[kind]
+    actions["strength"], actions["uses"] = strength, uses * is_use
     # Orders that share a time, as in a file of dates, keep their own lines together.
     ranked = np.lexsort((rows, events["order"], events["time"], user))
     return found, actions.take(ranked[((strength > 0) & (strengths > 0)[pair])[ranked]])

@@ -1,7 +1,8 @@
 """How feedback is stored: as a history, in which sending a row again counts nothing twice.
 
-A row with a timestamp, an order's id or an answer's id is an *occurrence*, and those three are part
-of its key. A row with none of them is the one *standing record* of its user, item and type.
+A row with a timestamp or the id of an order, a line or an answer is an *occurrence*, and those four
+are part of its key. A row with none of them is the one *standing record* of its user, item and
+type.
 """
 
 import os
@@ -12,21 +13,24 @@ from operator import itemgetter
 from typing import Any
 
 import msgspec
+import numpy as np
 from django.conf import settings
 from django.db import connection
 from django.db.models import Count, Exists, OuterRef, QuerySet, Subquery
 from django.utils import timezone
 
+from ppsr.feedback import EVENT, verdicts
 from ppsr_party.records import queries
 from ppsr_party.records.tables import BadField, Record, Row, Rows, Table
+from recommender import feedback_types
 from recommender.models import Answer, Feedback
+from recommender.selectors import PACKED_EVENT, unpack_events
 
 CLOCK_SKEW = timedelta(days=1)
 OVERLAP_FROM_ROWS = 1000
 MICROSECOND = timedelta(microseconds=1)
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _KEY = ("user_id", "item_id", "type", "occurrence")
-_VERDICT_TYPES = ("like", "dislike", "rating")
 
 # `twin` is the key that a timed row would have without its time. If that row arrived at this very
 # time, the two are one event: the client has read its own row back, or the row was stored before
@@ -34,8 +38,8 @@ _VERDICT_TYPES = ("like", "dislike", "rating")
 _SENT = """
     json_to_recordset(%(rows)s::json) AS sent (
         user_id bigint, item_id bigint, type varchar, occurrence text, twin text, value float8,
-        timestamp timestamptz, untimed bool, arrived timestamptz, has_last_word bool, comment text,
-        order_id text, answer_id uuid, quantity float8, price float8
+        timestamp timestamptz, untimed bool, arrived timestamptz, reverses bool, comment text,
+        order_id text, line_id text, answer_id uuid, quantity float8, price float8
     )
 """
 _SAME = "old.user_id = sent.user_id AND old.item_id = sent.item_id AND old.type = sent.type"
@@ -54,25 +58,18 @@ _INSERT = f"""
     )
     INSERT INTO recommender_feedback (
         id, user_id, item_id, type, occurrence, value, timestamp, untimed, comment, order_id,
-        answer_id, quantity, price
+        line_id, answer_id, quantity, price
     )
     SELECT nextval, user_id, item_id, type, occurrence, COALESCE(value, 1),
         COALESCE(timestamp, arrived), untimed, COALESCE(comment, ''), COALESCE(order_id, ''),
-        answer_id, COALESCE(quantity, 1), price
+        COALESCE(line_id, ''), answer_id, COALESCE(quantity, 1), price
     FROM sent ORDER BY user_id, item_id, type, occurrence
     ON CONFLICT (user_id, item_id, type, occurrence) DO NOTHING
 """
-# 1 for the item, -1 against it, and 0 for a row that is no verdict.
-_VERDICT = """CASE
-    WHEN value = 0 THEN 0 WHEN type = 'like' THEN 1 WHEN type = 'dislike' THEN -1
-    WHEN type = 'rating' THEN (value >= %(high)s)::int - (value <= %(low)s)::int ELSE 0
-END"""
-_REVERSES = f"""
-    (SELECT {_VERDICT} FROM (SELECT old.type, COALESCE(sent.value, old.value) AS value) AS new) * (
-        SELECT {_VERDICT} FROM recommender_feedback
-        WHERE user_id = old.user_id AND item_id = old.item_id AND {_VERDICT} <> 0
-        ORDER BY (timestamp, id) DESC LIMIT 1
-    ) < 0
+_EVENTS_OF_PAIRS = f"""
+    SELECT string_agg({PACKED_EVENT}, '' ORDER BY timestamp, id)
+    FROM unnest(%s::bigint[], %s::bigint[]) AS pairs (user_id, item_id)
+    JOIN recommender_feedback USING (user_id, item_id) WHERE type <> 'impression'
 """
 _UPDATE = f"""
     WITH changed AS (
@@ -85,7 +82,7 @@ _UPDATE = f"""
                     WHEN sent.timestamp IS NOT NULL THEN sent.timestamp
                     WHEN sent.occurrence <> '' THEN old.timestamp
                     WHEN sent.value > old.value THEN sent.arrived
-                    WHEN sent.has_last_word AND {_REVERSES} THEN sent.arrived
+                    WHEN sent.reverses AND COALESCE(sent.value, old.value) > 0 THEN sent.arrived
                     ELSE old.timestamp
                 END
         ) AS new (value, comment, quantity, price, timestamp)
@@ -130,6 +127,9 @@ def refine(row: Row) -> None:
         row["type"], row["quantity"] = "return", -row["quantity"]
     order, answer = row.get("order_id", ""), row.get("answer_id", "")
     row["occurrence"] = f"|{answer}|{order}" if order or answer else ""
+    if line := row.get("line_id"):
+        # No id holds a line break.
+        row["occurrence"] += f"\n{line}"
     row["untimed"] = row.get("untimed", False) or "timestamp" not in row
     if not row["untimed"]:
         if row["timestamp"] > datetime.now(UTC) + CLOCK_SKEW:
@@ -145,7 +145,7 @@ def same_type() -> QuerySet[Feedback]:
 
 def write(chunks: Iterable[list[Row]]) -> tuple[int, int]:
     """Writes one batch, each chunk with distinct keys. Counts the rows created and changed."""
-    config, created, updated = settings.PPSR_FEEDBACK, 0, 0
+    created, updated = 0, 0
     lines, encoded = _OrderLines(), map(_encoded, chunks)
     chunk = next(encoded, None)
     while chunk:
@@ -159,8 +159,11 @@ def write(chunks: Iterable[list[Row]]) -> tuple[int, int]:
             inserted, chunk = queries.run(_INSERT, sent).rowcount, next(encoded, None)
         created += inserted
         if inserted < len(rows):
-            bounds = {"high": config.high_from, "low": config.low_up_to}
-            updated += queries.run(_UPDATE, sent | bounds).rowcount
+            if reversals := _reversals(rows):
+                for row in reversals:
+                    row["reverses"] = True
+                sent = _as_parameters(rows)
+            updated += queries.run(_UPDATE, sent).rowcount
         lines.note(rows)
     lines.add_up()
     return created, updated
@@ -172,6 +175,11 @@ def _has_core_to_spare() -> bool:
     return (os.cpu_count() or 1) > 2 or not lately.exists()
 
 
+def _adds_up(row: Row) -> bool:
+    """Whether a row with the same key in one batch is another line of its order, and no repeat."""
+    return bool(row.get("order_id")) and not row.get("line_id")
+
+
 class _OrderLines:
     """An order's equal lines may lie in different chunks. Those of one chunk are added already."""
 
@@ -180,7 +188,7 @@ class _OrderLines:
         self._has_table = False
 
     def note(self, rows: list[Row]) -> None:
-        lines = [(*itemgetter(*_KEY)(r), r.get("quantity", 1)) for r in rows if r.get("order_id")]
+        lines = [(*itemgetter(*_KEY)(r), r.get("quantity", 1)) for r in rows if _adds_up(r)]
         if not self._first:
             self._first = lines
         elif lines:
@@ -199,28 +207,46 @@ class _OrderLines:
 
 
 def _encoded(rows: list[Row]) -> tuple[list[Row], dict[str, str]]:
-    _note_arrival(rows)
-    return rows, {"rows": msgspec.json.encode(rows).decode()}
-
-
-def _note_arrival(rows: list[Row]) -> None:
-    """Rows without a time arrive a microsecond apart, and only a pair's last verdict counts."""
-    now, judged = timezone.now(), set()
+    """Rows without a time arrive a microsecond apart."""
+    now = timezone.now()
     for back, row in enumerate(reversed(rows)):
         if row["untimed"]:
             row["arrived"] = now - back * MICROSECOND
-        if (
-            row["type"] in _VERDICT_TYPES
-            and (pair := (row["user_id"], row["item_id"])) not in judged
-        ):
-            judged.add(pair)
-            row["has_last_word"] = not row["occurrence"]
+    return rows, _as_parameters(rows)
+
+
+def _as_parameters(rows: list[Row]) -> dict[str, str]:
+    return {"rows": msgspec.json.encode(rows).decode()}
+
+
+def _reversals(rows: list[Row]) -> list[Row]:
+    """Each pair's last verdict here, if it is a standing record that reverses the stored one."""
+    if all(row["occurrence"] for row in rows):
+        return []
+    config, types = settings.PPSR_FEEDBACK, feedback_types.known()
+    sent = np.zeros(len(rows), EVENT)
+    sent["type"], sent["weight"] = zip(*(types[row["type"]] for row in rows), strict=True)
+    sent["value"] = [row.get("value", 1) for row in rows]
+    last = {
+        (row["user_id"], row["item_id"]): (row, verdict)
+        for row, verdict in zip(rows, verdicts(sent, config).tolist(), strict=True)
+        if verdict
+    }
+    standing = {pair: said for pair, said in last.items() if not said[0]["occurrence"]}
+    if not standing:
+        return []
+    users, items = zip(*standing, strict=True)
+    stored = unpack_events(queries.fetch(_EVENTS_OF_PAIRS, list(users), list(items))[0][0])
+    says = verdicts(stored, config)
+    pairs = stored[["user", "item"]][says != 0].tolist()
+    latest = dict(zip(pairs, says[says != 0].tolist(), strict=True))
+    return [row for pair, (row, verdict) in standing.items() if latest.get(pair) == -verdict]
 
 
 class HistoryTable(Table):
     """A table whose key fields name a whole history, of which `GET` shows the latest row."""
 
-    fixed = ("timestamp", "untimed", "order_id", "answer_id")
+    fixed = ("timestamp", "untimed", "order_id", "line_id", "answer_id")
     listed = {
         "count": {"type": "integer", "readOnly": True, "description": "Of occurrences."},
         "price": {"type": ["number", "null"], "description": "Of one unit."},
@@ -241,7 +267,7 @@ class HistoryTable(Table):
         return super().clean(record)
 
     def merged(self, earlier: Row, later: Row) -> Row:
-        if not later.get("order_id"):
+        if not _adds_up(later):
             return earlier | later
         return earlier | later | {"quantity": earlier.get("quantity", 1) + later.get("quantity", 1)}
 

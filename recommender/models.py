@@ -8,14 +8,17 @@ from django.db.models import Q
 from django.db.models.functions import Now
 from django.utils import timezone
 
-from ppsr.feedback import TYPES
 from ppsr_party.privacy.models import Key
+from ppsr_party.records import limits
 from ppsr_party.records.models import Named, id_field
 from recommender.evaluations import Evaluation  # noqa: F401
 from recommender.exchange import models as exchange_models  # noqa: F401
 from recommender.scenarios.models import Assignment, Scenario
 from recommender.trends.models import DailyFigure  # noqa: F401
 from workers.models import Job
+
+LONGEST_TYPE = 40
+_IS_IMPRESSION = Q(type="impression")
 
 
 class User(Named):
@@ -56,22 +59,50 @@ class Item(Named):
     revision = models.BigIntegerField(db_index=True, editable=False)
 
 
+class FeedbackType(models.Model):
+    """A type of feedback that the service has declared, beside the built-in ones."""
+
+    name = models.CharField(max_length=LONGEST_TYPE)
+    weight = models.FloatField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="feedback_type_key", fields=["name"])]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class FeedbackRows(models.QuerySet["Feedback"]):
+    def impressions(self) -> "FeedbackRows":
+        return self.filter(_IS_IMPRESSION)
+
+    def without_impressions(self) -> "FeedbackRows":
+        """What users did themselves. Someone with none of it is a newcomer."""
+        return self.exclude(_IS_IMPRESSION)
+
+
 class Feedback(models.Model):
     user = models.ForeignKey(User, models.CASCADE, db_index=False)
     item = models.ForeignKey(Item, models.CASCADE, db_index=False)
-    type = models.CharField(max_length=10, choices=[(name, name) for name in TYPES])
+    # A built-in type, or a FeedbackType's name.
+    type = models.CharField(max_length=LONGEST_TYPE)
     value = models.FloatField(default=1)
     timestamp = models.DateTimeField(default=timezone.now, db_index=True)
     comment = models.TextField(blank=True)
     # Not a foreign key, because answers are pruned and feedback is kept.
     answer_id = models.UUIDField(null=True, blank=True)
     order_id = id_field(blank=True)
+    line_id = models.CharField(
+        max_length=limits.ID_CHARACTERS, db_collation="C", blank=True, default="", db_default=""
+    )
     quantity = models.FloatField(default=1)
     price = models.FloatField(null=True, blank=True)
     # The row came without a timestamp, and has the time of its arrival.
     untimed = models.BooleanField(default=True)
     # What tells it from the other rows of its user, item and type. See `recommender.history`.
     occurrence = models.TextField(db_collation="C", blank=True, editable=False)
+
+    objects = FeedbackRows.as_manager()
 
     class Meta:
         verbose_name_plural = "feedback"
@@ -85,6 +116,13 @@ class Feedback(models.Model):
             models.Index(name="feedback_item", fields=["item", "user"]),
             models.Index(
                 name="feedback_answer", fields=["answer_id"], condition=~Q(answer_id=None)
+            ),
+            # A list reads its user's history without passing over their impressions.
+            models.Index(
+                name="feedback_history", fields=["user", "item"], condition=~_IS_IMPRESSION
+            ),
+            models.Index(
+                name="feedback_impression", fields=["user", "timestamp"], condition=_IS_IMPRESSION
             ),
         ]
 

@@ -19,7 +19,10 @@ from workers.models import Job
 def prune() -> None:
     lifetimes.prune()
     links.prune()
-    old = Answer.objects.filter(created_at__lt=Now() - timedelta(days=settings.PPSR_ANSWER_DAYS))
+    oldest_kept = Now() - timedelta(days=settings.PPSR_ANSWER_DAYS)
+    # Like the answers, they say only what was shown.
+    Feedback.objects.impressions().filter(timestamp__lt=oldest_kept).delete()
+    old = Answer.objects.filter(created_at__lt=oldest_kept)
     # A running experiment counts the feedback that cites its answers, so those stay until it ends.
     running = Assignment.objects.filter(pk=OuterRef("assignment"), experiment__ended_at=None)
     old.exclude(

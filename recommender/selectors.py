@@ -15,14 +15,24 @@ from ppsr.vocabulary import Vocabulary
 from ppsr_party.records import queries, revisions
 from recommender.models import Feedback, Item
 
-# One row as the bytes of `_PACKED`. Reading them makes no Python object for each row.
+# One row as the bytes of `_PACKED`. Reading them makes no Python object for each row. A declared
+# type's code is the one that `feedback_types.codes` gives.
 PACKED_EVENT = f"""
     int8send(user_id) || int8send(item_id)
-    || int4send(array_position(ARRAY{list(TYPES)}, type::text) - 1)
     || float8send(value) || float8send(date_part('epoch', timestamp)) || float8send(quantity)
     || int4send(CASE WHEN order_id = '' THEN 0 ELSE hashtext(order_id) & 2147483647 | 1 END)
+    || COALESCE(int4send(array_position(ARRAY{list(TYPES)}, type::text) - 1) || float8send(0), (
+        SELECT int4send({len(TYPES)} + declared.id::int) || float8send(declared.weight)
+        FROM recommender_feedbacktype AS declared WHERE declared.name = type
+    ))
 """
-_PACKED = np.dtype(">i8,>i8,>i4,>f8,>f8,>f8,>i4")
+# Indexing puts the fields in the order of EVENT, and leaves each where it is in the bytes.
+_PACKED = np.dtype(
+    {
+        "names": ["user", "item", "value", "time", "quantity", "order", "type", "weight"],
+        "formats": [">i8", ">i8", ">f8", ">f8", ">f8", ">i4", ">i4", ">f8"],
+    }
+)[list(EVENT.names or ())]
 # A query reads the rows of so many keys.
 _SPAN = 1_000_000
 
@@ -32,7 +42,8 @@ def unpack_events(packed: bytes | None) -> Records:
 
 
 def read_events(feedback: QuerySet[Feedback]) -> Records:
-    """In the order in which they were stored."""
+    """In the order in which they were stored. Impressions are left out."""
+    feedback = feedback.exclude(type="impression")
     packed = RawSQL(PACKED_EVENT, (), BinaryField())
     parts, keys = [unpack_events(None)], feedback.order_by("pk").values_list("pk", flat=True)
     first = keys.first()
@@ -63,8 +74,9 @@ def read_contents(
 
 
 def read_comments(items: QuerySet[Item]) -> dict[int, str]:
-    commented = Feedback.objects.filter(item__in=items).exclude(comment="").values_list("item")
-    return dict(commented.annotate(text=StringAgg("comment", "\n", order_by="pk")))
+    commented = Feedback.objects.without_impressions().filter(item__in=items).exclude(comment="")
+    texts = StringAgg("comment", "\n", order_by="pk")
+    return dict(commented.values_list("item").annotate(text=texts))
 
 
 def changed_items(since: revisions.Lanes) -> QuerySet[Item]:

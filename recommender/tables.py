@@ -1,12 +1,13 @@
 """The recommender's records, as the API and files name them."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 from ppsr.feedback import TYPES
 from ppsr_party.records import kinds, store
 from ppsr_party.records.faults import Ambiguous, shown
-from ppsr_party.records.tables import Extra, Field, Record, Row, Table
-from recommender import history, models, social_ids
+from ppsr_party.records.tables import Choices, Extra, Field, Record, Row, Table
+from recommender import feedback_types, history, models, social_ids
 from recommender.exchange import links
 
 # The topics whose revisions say what has changed.
@@ -17,7 +18,7 @@ LIVE_MODEL = "live model"
 
 def _review_feedback(record: Record) -> str | None:
     if "type" not in record:
-        for name in ("value", "quantity", "price", "order_id"):
+        for name in ("value", "quantity", "price", "order_id", "line_id"):
             if record.get(name) not in (None, "", 1):
                 options = "--set type=rating, purchase, play or like, or --map COLUMN=type"
                 raise Ambiguous(f"{name} is {shown(record[name])}, and there is no type", options)
@@ -80,21 +81,52 @@ ITEMS = Table(
     stamped=True,
 )
 
+FEEDBACK_TYPES = Table(
+    "feedback-types",
+    models.FeedbackType,
+    (
+        Field("type", feedback_types.NAME, "Your name for it, in lower case.", "name", key=True),
+        Field(
+            "weight",
+            kinds.number_of_size(1e-6, 100),
+            "From 1 up it is a like, and below that only interest. Below 0 it is a dislike.",
+            required=True,
+        ),
+    ),
+    PEOPLE,
+    example={"type": "wishlist", "weight": 1.5},
+    refine=feedback_types.refuse_reserved,
+    screen=feedback_types.refuse_too_many,
+)
+
+# Beyond these sizes a number is a mistake, and its sums and ratios would not be finite.
+_QUANTITY = kinds.number_of_size(1e-6, 1e9)
+_PRICE = kinds.number_of_size(1e-9, 1e12)
+
 FEEDBACK = history.HistoryTable(
     "feedback",
     models.Feedback,
     (
         Field("user_id", kinds.ID, "An unknown user is created.", key=True, refers_to=USERS),
         Field("item_id", kinds.ID, "A stored item.", key=True, refers_to=ITEMS),
-        Field("type", kinds.choice(TYPES, blank="like"), "The default is like.", key=True),
+        Field(
+            "type",
+            replace(
+                feedback_types.NAME, schema={"type": "string", "examples": TYPES}, blank="like"
+            ),
+            "A built-in type, or one of your feedback types. The default is like.",
+            key=True,
+            choices=Choices(TYPES, FEEDBACK_TYPES),
+        ),
         Field("value", kinds.NUMBER, "Stars for a rating, else a running total. The default is 1."),
         Field("timestamp", kinds.TIME, "When it happened, in UTC unless it has a zone."),
         Field("comment", kinds.TEXT, "An item's comments are a view for clustering."),
         Field("answer_id", kinds.UUID_KIND, "The answer that showed the item."),
         Field("order_id", kinds.OPTIONAL_ID, "Your id for the order that it is a line of."),
-        Field("quantity", kinds.NUMBER, "The default is 1. A negative purchase is a return."),
-        Field("price", kinds.NUMBER, "Of one unit."),
+        Field("quantity", _QUANTITY, "The default is 1. A negative purchase is a return."),
+        Field("price", _PRICE, "Of one unit."),
         Field("untimed", kinds.FLAG, "The timestamp is only when the row arrived. Exports set it."),
+        Field("line_id", kinds.OPTIONAL_ID, "Tells two lines of one order apart."),
     ),
     PEOPLE,
     example={"user_id": "example-user", "item_id": "example-item", "type": "like"},
@@ -115,4 +147,4 @@ FACTS = Table(
     example={"head": "example-item", "relation": "author", "tail": "example-author"},
 )
 
-TABLES = (USERS, ITEMS, FEEDBACK, FACTS)
+TABLES = (USERS, ITEMS, FEEDBACK_TYPES, FEEDBACK, FACTS)

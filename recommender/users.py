@@ -78,9 +78,23 @@ _MERGE_FEEDBACK = """
 """
 
 
-@transaction.atomic
+class HeirGone(Exception):
+    """While a merge waited, the user who was to get the history was merged away or erased."""
+
+
 def merge(from_id: str, into_id: str) -> int:
-    """Moves a user's feedback, answers and variants to another. Returns how many feedback rows."""
+    """Moves a user's feedback, answers and variants to another. Returns how many feedback rows.
+
+    It gives way to other writers, and raises HeirGone if one of them removes the second user.
+    """
+    heir_pk = User.objects.filter(external_id=into_id).values_list("pk", flat=True).first()
+    return queries.giving_way(lambda: _merge(from_id, into_id, heir_pk))
+
+
+def _merge(from_id: str, into_id: str, heir_pk: int | None) -> int:
+    # Merges that share an id take turns, also where it names no stored user.
+    for user_id in sorted([from_id, into_id]):
+        queries.lock(f"merge of {user_id}")
     # A guest who has only seen lists has variants, but is no stored user.
     assignments.merge(from_id, into_id)
     if not User.objects.filter(external_id=from_id).exists():
@@ -88,8 +102,10 @@ def merge(from_id: str, into_id: str) -> int:
     store.upsert(USERS, [{"external_id": into_id}], None)
     both = User.objects.filter(external_id__in=[from_id, into_id]).order_by("external_id")
     locked = {user.external_id: user for user in both.select_for_update()}
-    if len(locked) < 2:
-        return 0  # The same merge has just been made by another request.
+    if into_id not in locked or heir_pk not in (None, locked[into_id].pk):
+        raise HeirGone
+    if from_id not in locked:
+        return 0  # They have just been erased.
     guest, user = locked[from_id], locked[into_id]
     moved = guest.feedback_set.count()
     with connection.cursor() as cursor:

@@ -3,6 +3,7 @@
 from typing import Any, cast
 
 from django.urls import URLPattern, path
+from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.serializers import IntegerField
@@ -44,6 +45,19 @@ class RecordsView(APIView):
             )
         return reader
 
+    def read_query(self, request: Request) -> dict[str, Any]:
+        """Of a GET or a DELETE. A misspelt choice is refused, as it would match nothing."""
+        parameters = self.parameters("DELETE" if request.method == "DELETE" else "GET").check(
+            request.query_params
+        )
+        for key in self.table.keys:
+            value = parameters.get(key.name)
+            if value and key.choices and value not in key.choices.built_in:
+                declared = key.choices.declared()
+                if value not in declared:
+                    raise ValidationError({key.name: f"It {key.choices.refusal(value, declared)}."})
+        return parameters
+
     def scoped(self, parameters: dict[str, Any]) -> Table:
         """Takes the scoping parameters out of `parameters`."""
         return self.table
@@ -84,7 +98,7 @@ class RecordsView(APIView):
 
     def get(self, request: Request) -> Response:
         """Oldest first. Give the ids to read one record."""
-        parameters = self.parameters("GET").check(request.query_params)
+        parameters = self.read_query(request)
         table = self.scoped(parameters)
         size, cursor = parameters.pop("n"), parameters.pop("cursor")
         rows = table.page(table.matching(parameters).filter(pk__gt=cursor), size + 1)
@@ -93,7 +107,7 @@ class RecordsView(APIView):
 
     def delete(self, request: Request) -> Response:
         """Whatever refers to the record goes too. Deleting twice is harmless."""
-        parameters = self.parameters("DELETE").check(request.query_params)
+        parameters = self.read_query(request)
         table = self.scoped(parameters)
         giving_way(lambda: self.erase(table, parameters))
         return Response(status=204)
@@ -112,7 +126,7 @@ class RecordsSchema(Schema):
 
     def get_operation_id(self) -> str:
         verb = {"POST": "write", "GET": "list", "DELETE": "delete"}[self.method]
-        return f"{verb}_{self.route.table.name}"
+        return f"{verb}_{self.route.table.name.replace('-', '_')}"
 
     def get_summary(self) -> str:
         verb = {"POST": "Create or update", "GET": "Read or list", "DELETE": "Delete"}[self.method]

@@ -111,7 +111,10 @@ def _form_field(field: Field) -> forms.Field:
     if field.kind is kinds.TEXT_LIST:
         options["help_text"] += " One on each line."
         return LinesField(widget=forms.Textarea({"rows": 3}), **options)
-    if choices := field.kind.schema.get("enum"):
+    choices = field.kind.schema.get("enum")
+    if field.choices:
+        choices = [*field.choices.built_in, *field.choices.declared()]
+    if choices:
         named = [(choice, choice) for choice in choices]
         return forms.ChoiceField(choices=named, initial=field.kind.blank, **options)
     return forms.CharField(**options)

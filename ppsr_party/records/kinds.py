@@ -24,6 +24,10 @@ class Kind:
     # What null or "" sets the field to. None means that they count as leaving it out.
     blank: Any = None
 
+    @property
+    def is_number(self) -> bool:
+        return self.schema.get("type") == "number"
+
 
 def _string(value: object, longest: int) -> str:
     if type(value) is int:
@@ -112,6 +116,19 @@ def _any(value: object) -> Any:
     _check_nested(value, 0)
     _text(json.dumps(value, ensure_ascii=False))
     return value
+
+
+def number_of_size(smallest: float, largest: float) -> Kind:
+    """A number that is 0, or whose size is within those bounds. It may be negative."""
+
+    def parse(value: object) -> float:
+        number = _number(value)
+        if number and not smallest <= abs(number) <= largest:
+            bounds = f"from {smallest:g} to {largest:g}"
+            raise BadValue(f"is {shown(value)}, and must be 0, or have a size {bounds}")
+        return number
+
+    return Kind(parse, {"type": "number", "minimum": -largest, "maximum": largest})
 
 
 def choice(options: Sequence[str], blank: str | None = None) -> Kind:

@@ -132,7 +132,7 @@ class MatchForm(forms.Form):
 def _as_stored(source: Source, record: Record | BadField) -> dict[str, str]:
     table = source.table
     try:
-        row = table.clean(without_title(record) if source.creates else record)
+        row = table.cleaner()(without_title(record) if source.creates else record)
     except BadField as fault:
         return {"refused": display.badge(printable(f"{fault.field or 'the row'} {fault}"), "bad")}
     values = {field.name: row[field.column] for field in table.fields if field.column in row}

@@ -160,10 +160,11 @@ class _Writer:
             yield ready
 
     def _clean_rows(self) -> Iterator[tuple[int, Row]]:
+        clean = self.table.cleaner()
         for number, record in self.batch.records:
             self.outcome.received += 1
             try:
-                yield number, self.table.clean(record)
+                yield number, clean(record)
             except BadField as error:
                 self._refuse(number, error)
 

@@ -1,14 +1,15 @@
 """How one kind of record maps onto one model."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from operator import itemgetter
 from typing import Any, ClassVar
 
 from django.db import models
 
-from ppsr_party.records import kinds, limits
+from ppsr_party.records import kinds, limits, queries
+from ppsr_party.records.faults import shown
 from ppsr_party.records.kinds import BadValue, Kind
 
 # A record has the public field names and ids. A row has the model's columns.
@@ -28,6 +29,25 @@ class BadField(ValueError):
 
 
 @dataclass(frozen=True)
+class Choices:
+    """The values of a field: some are built in, and the others are the keys of a table."""
+
+    built_in: tuple[str, ...]
+    declared_in: "Table"
+
+    def declared(self) -> list[str]:
+        """Whoever deletes one of them waits until this transaction ends."""
+        (key,), table = self.declared_in.keys, self.declared_in.model._meta.db_table
+        rows = queries.fetch(f"SELECT {key.column} FROM {table} ORDER BY 1 FOR KEY SHARE")
+        return [name for (name,) in rows]
+
+    def refusal(self, value: str, declared: Collection[str]) -> str:
+        """Why a value that is neither built in nor declared is refused."""
+        listed, table = ", ".join([*self.built_in, *declared]), self.declared_in.name
+        return f"is {shown(value)}, and must be one of {listed}, or be added to {table}"
+
+
+@dataclass(frozen=True)
 class Field:
     name: str
     kind: Kind
@@ -38,6 +58,8 @@ class Field:
     key: bool = False
     required: bool = False
     refers_to: "Table | None" = None
+    # Only for a key field, which every row has.
+    choices: Choices | None = None
 
     @cached_property
     def column(self) -> str:
@@ -156,6 +178,26 @@ class Table:
         if self.refine:
             self.refine(row)
         return row
+
+    def cleaner(
+        self, declared: Callable[[Choices], Collection[str]] = Choices.declared
+    ) -> Callable[[Any], Row]:
+        """`clean` for the records of one batch, which also refuses what is not among the choices.
+
+        It asks what is `declared` at most once, and only if a value is not built in.
+        """
+        chosen = [(key, key.choices) for key in self.keys if key.choices]
+        declared = cache(declared)
+
+        def clean(record: Any) -> Row:
+            row = self.clean(record)
+            for key, choices in chosen:
+                value = row[key.column]
+                if value not in choices.built_in and value not in declared(choices):
+                    raise BadField(key.name, choices.refusal(value, declared(choices)))
+            return row
+
+        return clean
 
     @cached_property
     def _never_absent(self) -> list[Field]:

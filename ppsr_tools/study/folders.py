@@ -11,11 +11,11 @@ from django.conf import settings
 
 from osn_provider import tables as provider_tables
 from ppsr.clustering.views import ItemContent
-from ppsr.feedback import EVENT, TYPES
+from ppsr.feedback import EVENT
 from ppsr.similarity.graph import SocialData, SocialGraph
 from ppsr_party.records.files import read_folder
 from ppsr_party.records.tables import Row
-from recommender import tables
+from recommender import feedback_types, tables
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,11 @@ class NetworkFiles:
 
 def read_service(folder: Path) -> ServiceFiles:
     rows = read_folder(folder, tables.TABLES)
-    users, feedback = rows["users"], rows["feedback"]
+    users = rows["users"]
+    feedback = [row for row in rows["feedback"] if row["type"] != "impression"]
+    types = feedback_types.with_built_in(
+        (key, row["name"], row["weight"]) for key, row in enumerate(rows["feedback-types"])
+    )
     user_key: dict[str, int] = defaultdict(count().__next__)
     by_key = {user_key[user["external_id"]]: user for user in users}
     item_key = {item["external_id"]: key for key, item in enumerate(rows["items"])}
@@ -78,11 +82,12 @@ def read_service(folder: Path) -> ServiceFiles:
         (
             user_key[row["user_id"]],
             item_key[row["item_id"]],
-            TYPES.index(row["type"]),
+            types[row["type"]].code,
             row.get("value", 1),
             row["timestamp"].timestamp() if "timestamp" in row else 0,
             row.get("quantity", 1),
             order_number[row.get("order_id", "")],
+            types[row["type"]].weight,
         )
         for row in feedback
     ]

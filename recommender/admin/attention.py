@@ -49,7 +49,7 @@ def stale_model() -> Iterator[Concern]:
         .first()
     )
     if live is None:
-        if Feedback.objects.exists():
+        if Feedback.objects.without_impressions().exists():
             yield Concern("No model has been trained.", "Lists go by popularity alone.", train)
         return
     plan = Schedule.objects.first() or Schedule()

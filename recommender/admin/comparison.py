@@ -60,7 +60,8 @@ class Comparison(pages.Page):
             return [
                 Card("It takes two models", display.joined(display.note("Train them under:"), link))
             ]
-        latest = Feedback.objects.order_by("-pk").values_list("user__external_id", flat=True)
+        newest_first = Feedback.objects.without_impressions().order_by("-pk")
+        latest = newest_first.values_list("user__external_id", flat=True)
         first, second, *_ = models
         defaults = {"first": first, "second": second, "user_id": latest.first()}
         form = Choice(defaults | self.request.GET.dict(), label_suffix="")

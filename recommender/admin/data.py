@@ -2,16 +2,21 @@
 
 from typing import Any
 
+from django import forms
 from django.contrib import admin
+from django.core.exceptions import ValidationError
+from django.db.models import Model, QuerySet
+from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.http import urlencode
 
+from ppsr.feedback import LIKE_FROM_WEIGHT
 from ppsr_party.console import display
 from ppsr_party.console.display import Menu, column
 from ppsr_party.console.records import Delete, Edit, Export, RecordAdmin
 from ppsr_party.records.tables import Record, Table
-from recommender import tables, users
-from recommender.models import Fact, Feedback, Item, User
+from recommender import deleting_types, feedback_types, tables, users
+from recommender.models import Fact, Feedback, FeedbackType, Item, User
 
 
 @admin.register(User)
@@ -82,13 +87,30 @@ class ItemAdmin(RecordAdmin[Item]):
         return display.badge("hidden", "warning") if item.hidden else display.badge("shown", "good")
 
 
+class TypeFilter(admin.SimpleListFilter):
+    """Offers the known types without reading the feedback."""
+
+    title = "type"
+    parameter_name = "type__exact"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [(name, name) for name in feedback_types.known()]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Feedback]) -> QuerySet[Feedback]:
+        if self.value() is None:
+            return queryset
+        return queryset.filter(
+            type__in=[name for name, _ in self.lookup_choices if name == self.value()]
+        )
+
+
 @admin.register(Feedback)
 class FeedbackAdmin(RecordAdmin[Feedback]):
     table = tables.FEEDBACK
     menu = Menu(120, "Data", "thumb_up")
     intro = "Every occurrence, newest first. Times are in UTC."
     list_display = ["type", "amount", "by", "on", "timestamp", "remark"]
-    list_filter = ["type"]
+    list_filter = [TypeFilter]
     fields = [
         "type",
         "amount",
@@ -96,6 +118,7 @@ class FeedbackAdmin(RecordAdmin[Feedback]):
         "on",
         "timestamp",
         "order_id",
+        "line_id",
         "quantity",
         "price",
         "comment",
@@ -118,6 +141,57 @@ class FeedbackAdmin(RecordAdmin[Feedback]):
     @admin.display(description="comment")
     def remark(self, feedback: Feedback) -> str:
         return display.excerpt(feedback.comment, 40)
+
+
+class DeleteTypeForm(forms.Form):
+    with_feedback = forms.BooleanField(label="Delete all feedback of this type too", required=False)
+
+
+class DeleteType(Delete):
+    form_class = DeleteTypeForm
+
+    @classmethod
+    def permissions(cls, model: type[Model]) -> list[str]:
+        return [*super().permissions(model), *super().permissions(Feedback)]
+
+    def explain(self) -> str:
+        return (
+            "This cannot be undone. To keep the feedback and stop it counting, set the weight to 0."
+        )
+
+    def perform(self, **values: Any) -> str:
+        try:
+            deleting_types.delete(self.row.name, with_feedback=values["with_feedback"])
+        except deleting_types.HasFeedback as refusal:
+            raise ValidationError(f"{refusal} Tick the box to delete that too.") from None
+        except deleting_types.InUse as refusal:
+            raise ValidationError(str(refusal)) from None
+        return "The feedback type was deleted."
+
+
+@admin.register(FeedbackType)
+class FeedbackTypeAdmin(RecordAdmin[FeedbackType]):
+    table = tables.FEEDBACK_TYPES
+    menu = Menu(125, "Data", "label")
+    intro = "Your own types of feedback, such as wishlist or skip, beside the built-in ones."
+    list_display = fields = ("type", "amount", "counts_as", "feedback")
+    row_operations = [Edit, DeleteType]
+    type = column("type", "name")
+
+    @admin.display(description="weight")
+    def amount(self, declared: FeedbackType) -> str:
+        return f"{declared.weight:g}"
+
+    def counts_as(self, declared: FeedbackType) -> str:
+        if declared.weight >= LIKE_FROM_WEIGHT:
+            return "a like"
+        if declared.weight < 0:
+            return "a dislike"
+        return "interest" if declared.weight else "seen only"
+
+    def feedback(self, declared: FeedbackType) -> str:
+        query = urlencode({TypeFilter.parameter_name: declared.name})
+        return display.link("See the rows", f"{display.url_of(Feedback, 'changelist')}?{query}")
 
 
 @admin.register(Fact)

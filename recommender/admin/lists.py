@@ -119,7 +119,7 @@ def _user(user: User, status: SocialStatus) -> Card:
 
 
 def _history(user: User) -> Card:
-    latest = Feedback.objects.filter(user=user).order_by("-timestamp")[:10]
+    latest = Feedback.objects.without_impressions().filter(user=user).order_by("-timestamp")[:10]
     values = latest.values_list("item", "item__title", "item__external_id", "type", "value")
     rows = [[item_link(key, title or name), *rest] for key, title, name, *rest in values]
     table = display.table(["Item", "Type", "Value"], rows, empty="This user has given none.")

@@ -9,13 +9,12 @@ from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.utils.html import format_html
 
-from ppsr.feedback import TYPES
 from ppsr_party.console import display, editing
 from ppsr_party.console.display import Card, Menu
 from ppsr_party.console.lists import ConsoleAdmin
 from ppsr_party.console.pages import Operation
 from ppsr_party.console.records import LinesField
-from recommender import sources
+from recommender import feedback_types, sources
 from recommender.admin.lists import PERMISSIONS, table_of, whom
 from recommender.scenarios import services
 from recommender.scenarios.models import Scenario
@@ -75,7 +74,6 @@ class ScenarioForm(forms.Form):
     exclude = _lines("Never these items", "One id on each line.")
     seen_types = forms.MultipleChoiceField(
         label="Leave out what the user has given",
-        choices=[(name, name) for name in TYPES],
         widget=forms.CheckboxSelectMultiple,
         required=False,
     )
@@ -86,7 +84,9 @@ class ScenarioForm(forms.Form):
     def __init__(self, scenario: Scenario | None, **options: Any) -> None:
         super().__init__(**options)
         self.stored = rules = scenario.rules if scenario else {}
-        self.initial = {"name": scenario and scenario.name, "seen_types": TYPES} | rules
+        self.types = feedback_types.that_can_be_seen()
+        self.initial = {"name": scenario and scenario.name, "seen_types": self.types} | rules
+        self.fields["seen_types"].choices = [(name, name) for name in self.types]  # type: ignore[attr-defined]
         self.fields["name"].disabled = bool(scenario)
         names = [(name, name) for name in sources.names()]
         self.fields["source"].choices = [("", "all sources, blended"), *names]  # type: ignore[attr-defined]
@@ -124,7 +124,7 @@ class ScenarioForm(forms.Form):
         values = self.cleaned_data
         document = {name: values.get(name) for name in Rules.__struct_fields__ if values.get(name)}
         document["seen_types"] = (
-            None if {*values["seen_types"]} == {*TYPES} else values["seen_types"]
+            None if {*values["seen_types"]} == {*self.types} else values["seen_types"]
         )
         for kind, rows in self.rows.items():
             given = (

@@ -2,7 +2,7 @@ from django.urls import path
 
 from ppsr_party.api.records import records_route
 from recommender import tables
-from recommender.api import lists, scenarios, users
+from recommender.api import feedback_types, lists, scenarios, users
 
 urlpatterns = [
     path("recommendations", lists.RecommendationsView.as_view()),
@@ -16,6 +16,7 @@ urlpatterns = [
     path("users/export", users.ExportView.as_view()),
     path("users/merge", users.MergeView.as_view()),
     records_route(tables.ITEMS),
+    records_route(tables.FEEDBACK_TYPES, feedback_types.FeedbackTypesView),
     records_route(tables.FEEDBACK),
     records_route(tables.FACTS),
     path("scenarios", scenarios.ScenariosView.as_view()),

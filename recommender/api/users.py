@@ -79,4 +79,8 @@ class MergeView(APIView):
         given = MergeParameters.read(read_json(request, 2**16))
         if given["from"] == given["into"]:
             raise Problem(400, "bad_parameters", "`from` and `into` are the same user.")
-        return Response({"moved": giving_way(lambda: users.merge(given["from"], given["into"]))})
+        try:
+            return Response({"moved": users.merge(given["from"], given["into"])})
+        except users.HeirGone:
+            detail = "Another request has just merged or erased `into`. Nothing was moved."
+            raise Problem(409, "user_gone", detail) from None

@@ -8,8 +8,9 @@ from django.db.models import Exists, OuterRef
 from ppsr.exchange.groups import FEWEST_USERS, NO_GROUPS, Groups
 from ppsr.exchange.shares import Grouped, group
 from ppsr.exchange.terms import Method
-from ppsr.feedback import LIKING_TYPES, Opinions
+from ppsr.feedback import Opinions
 from ppsr_party.records import queries
+from recommender import feedback_types
 from recommender.exchange.models import TasteGroup
 from recommender.models import Feedback, User
 from recommender.selectors import read_opinions
@@ -46,7 +47,7 @@ def _read() -> Groups:
 
 def why_no_epoch() -> str:
     """A sentence for the operator, or nothing if an epoch can be formed."""
-    if not Feedback.objects.exclude(user__social_id="").exists():
+    if not Feedback.objects.without_impressions().exclude(user__social_id="").exists():
         return "No linked user has given feedback yet."
     if settings.PPSR_EXCHANGE_METHOD == Method.DIRECT or TasteGroup.objects.exists():
         return ""
@@ -59,7 +60,7 @@ def why_no_epoch() -> str:
 
 
 def _count_likers(enough: int) -> int:
-    may_like = Feedback.objects.filter(user=OuterRef("pk"), type__in=LIKING_TYPES)
+    may_like = Feedback.objects.filter(user=OuterRef("pk"), type__in=feedback_types.that_can_like())
     users = User.objects.filter(Exists(may_like)).order_by("pk").values_list("pk", flat=True)
     likers, last = 0, 0
     while likers < enough:

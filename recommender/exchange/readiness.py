@@ -88,7 +88,7 @@ def _replace(epoch: Epoch, outlook: Outlook) -> None:
 
 
 def _panel_size() -> int:
-    has_feedback = Exists(Feedback.objects.filter(user=OuterRef("pk")))
+    has_feedback = Exists(Feedback.objects.without_impressions().filter(user=OuterRef("pk")))
     return User.objects.exclude(social_id="").filter(has_feedback).count()
 
 

@@ -8,9 +8,8 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import Meta
 
-from ppsr.feedback import TYPES
 from ppsr_party.records import kinds
-from recommender import sources
+from recommender import feedback_types, sources
 from recommender.serving.conditions import Condition, contradiction
 
 Name = Annotated[str, Meta(pattern=r"^[a-z0-9][a-z0-9_-]*(?!\n)$", max_length=50)]
@@ -137,8 +136,9 @@ def _faults(rules: Rules) -> Iterator[str]:
     for selection in selections:
         if clash := contradiction(conditions_of(selection)):
             yield f"No item can meet both {clash[0]} and {clash[1]}."
-    for unknown in sorted(set(rules.seen_types or ()) - set(TYPES)):
-        yield f"{unknown!r} is not a type of feedback. They are {', '.join(TYPES)}."
+    types = feedback_types.that_can_be_seen()
+    for unknown in sorted(set(rules.seen_types or ()) - set(types)):
+        yield f"{unknown!r} is not a type of feedback that makes an item seen: {', '.join(types)}."
     named = {*rules.without_sources, *filter(None, [rules.source])}
     for unknown in sorted(named - set(sources.names())):
         yield f"{unknown!r} is not a source. They are {', '.join(sources.names())}."

@@ -13,6 +13,7 @@ from ppsr.arrays import Floats, Integers, Mask, Positions
 from ppsr.feedback import TYPES, Taste
 from ppsr.ranking.scores import top
 from ppsr_party.records.queries import fetch, unless_locked
+from recommender import feedback_types
 from recommender.scenarios import assignments
 from recommender.scenarios.rules import Boost, Rotation, Rules, conditions_of, parse
 from recommender.serving.conditions import matching
@@ -24,8 +25,9 @@ from recommender.serving.visitors import Visitor, item_keys
 PINNED, BOOSTED = "pinned", "boosted"
 # Far more than any two scores differ by.
 BURIAL = 1e4
-# Rotation looks at no more of a user's answers than this.
+# Rotation looks at no more of a user's answers, or of their impressions, than this.
 LATEST_ANSWERS = 200
+LATEST_IMPRESSIONS = 2000
 
 _SCENARIO = """
     SELECT scenario.id, rules::text, experiment.id, variants::text, sealed_key
@@ -42,7 +44,19 @@ _ASSIGN = """
     ON CONFLICT (experiment_id, person) DO UPDATE SET variant = recommender_assignment.variant
     RETURNING id
 """
-_SHOWN = """
+# Each item that was on the user's screen, and how often in this scenario or in no known list.
+# As for any other type, a row's value is a running total.
+_IMPRESSIONS = """
+    SELECT item_id, GREATEST(count(*) FILTER (WHERE counts), max(value) FILTER (WHERE counts))
+    FROM (
+        SELECT item_id, value, value > 0 AND COALESCE((
+            SELECT scenario_id IS NOT DISTINCT FROM %s FROM recommender_answer WHERE id = answer_id
+        ), true) AS counts FROM recommender_feedback
+        WHERE user_id = %s AND type = 'impression' AND timestamp > now() - %s * interval '1 day'
+        ORDER BY timestamp DESC LIMIT %s
+    ) AS latest GROUP BY item_id
+"""
+_SERVED = """
     SELECT items FROM recommender_answer
     WHERE user_id = %s AND scenario_id = %s AND created_at > now() - %s * interval '1 day'
     ORDER BY created_at DESC LIMIT %s
@@ -106,7 +120,11 @@ def selected(live: LiveModel, selection: Rules | Boost) -> Mask:
 
 def seen(live: LiveModel, rules: Rules, visitor: Visitor, taste: Taste) -> Positions:
     """The recent items, the disliked ones, and those with feedback that counts as seen."""
-    types = [TYPES.index(name) for name in rules.seen_types or ()]
+    names = rules.seen_types or ()
+    if all(name in TYPES for name in names):
+        types = [TYPES.index(name) for name in names]
+    else:
+        types = [code for name, code in feedback_types.codes().items() if name in names]
     pks = visitor.events["item"][np.isin(visitor.events["type"], types)]
     parts = live.items.known_positions(pks), taste.recent, taste.items[taste.strengths < 0]
     return np.unique(np.concatenate(parts))
@@ -170,7 +188,11 @@ def adjust(
 
 
 def _ignored(live: LiveModel, placement: Placement, rule: Rotation, visitor: Visitor) -> Positions:
-    answers = fetch(_SHOWN, visitor.user_pk, placement.scenario_pk, rule.days, LATEST_ANSWERS)
-    shown = Counter(item for (items,) in answers for item in items)
+    """Shown often and never acted on. Served lists count only for a user with no impressions."""
+    user, scenario = visitor.user_pk, placement.scenario_pk
+    shown = dict(fetch(_IMPRESSIONS, scenario, user, rule.days, LATEST_IMPRESSIONS))
+    if not shown:
+        answers = fetch(_SERVED, user, scenario, rule.days, LATEST_ANSWERS)
+        shown = Counter(item for (items,) in answers for item in items)
     often = {item for item, times in shown.items() if times >= rule.shown}
     return live.items.known_positions(list(often.difference(visitor.events["item"].tolist())))

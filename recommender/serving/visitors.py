@@ -26,7 +26,7 @@ from workers.models import Priority
 _USERS = f"""
     SELECT ({revisions.SUM}), person.id, social_id, features::text, (
         SELECT string_agg({PACKED_EVENT}, '' ORDER BY id) FROM recommender_feedback
-        WHERE user_id = person.id
+        WHERE user_id = person.id AND type <> 'impression'
     ), (
         SELECT array_send(items) FROM recommender_exchange
         WHERE user_id = person.id AND social_id = person.social_id AND expires_at > now()

@@ -125,7 +125,7 @@ class Snapshot:
 def take_snapshot() -> Snapshot:
     with revisions.snapshot() as revision:
         items, contents = read_contents(Item.objects.all(), comments={})
-        commented = Feedback.objects.exclude(comment="").order_by("pk")
+        commented = Feedback.objects.without_impressions().exclude(comment="").order_by("pk")
         comments = list(commented.values_list("user", "item", "comment").iterator())
         events = read_events(Feedback.objects.all())
         return Snapshot(

@@ -52,7 +52,7 @@ _NEWCOMERS = f"""
     SELECT user_id, bool_or(source = '{SOCIAL}') FROM recommender_answer AS answer {SHOWN}
     WHERE {_IN_STEP} AND route = 'recommendations' AND user_id IS NOT NULL AND NOT EXISTS (
         SELECT FROM recommender_feedback
-        WHERE user_id = answer.user_id AND timestamp < answer.created_at
+        WHERE user_id = answer.user_id AND timestamp < answer.created_at AND type <> 'impression'
     )
     GROUP BY user_id
 """
@@ -61,7 +61,7 @@ _NEWCOMERS = f"""
 _CREDIT = f"""
     WITH cited AS MATERIALIZED (
         SELECT {_KEY}, source, deed.id, deed.answer_id, deed.user_id, deed.item_id, deed.timestamp,
-            value > 0 AND type NOT IN ('dislike', 'return')
+            value > 0 AND type NOT IN ('dislike', 'return', 'impression')
                 AND (type <> 'rating' OR value > %(low)s) AS is_click
         FROM recommender_feedback AS deed
         JOIN recommender_answer AS answer ON answer.id = deed.answer_id {SHOWN}

@@ -50,6 +50,7 @@ def busy(world, api, train):
     api.post("items", [item])
     api.post("users", [{"user_id": MARKUP, MARKUP: MARKUP}])
     api.post("feedback", [{"user_id": MARKUP, "item_id": "jazz-album-0", "comment": MARKUP}])
+    api.post("feedback-types", [{"type": "wishlist", "weight": 1.5}])
     api.post("facts", [{"head": MARKUP, "relation": MARKUP, "tail": MARKUP}])
     post = {"post_id": MARKUP, "account_id": MARKUP, "text": MARKUP}
     store.write_records(social.POSTS, [post])

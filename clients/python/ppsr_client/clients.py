@@ -118,7 +118,7 @@ class Client(_Lists[Answer]):
             yield from page["results"]
             cursor = page["next_cursor"]
 
-    def delete(self, table: str, **ids: str) -> None:
+    def delete(self, table: str, **ids: str | bool) -> None:
         self.call("DELETE", table, **ids)
 
     def merge_users(self, guest: str, into: str) -> None:
@@ -177,7 +177,7 @@ class AsyncClient(_Lists[Awaitable[Answer]]):
                 yield record
             cursor = page["next_cursor"]
 
-    async def delete(self, table: str, **ids: str) -> None:
+    async def delete(self, table: str, **ids: str | bool) -> None:
         await self.call("DELETE", table, **ids)
 
     async def merge_users(self, guest: str, into: str) -> None:

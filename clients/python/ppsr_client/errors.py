@@ -6,6 +6,8 @@ from typing import Any
 import httpx
 
 PASSING_STATUSES = {409, 429, 502, 503, 504}
+# These conflicts do not pass. Sending such a merge again would bring back a user who is gone.
+LASTING_CODES = {"in_use", "user_gone"}
 
 
 class PpsrError(Exception):
@@ -47,6 +49,8 @@ def pause_or_raise(
         return pause
     asked = outcome.headers.get("Retry-After", "")
     pause = int(asked) if asked.isdigit() else pause
-    if outcome.status_code not in PASSING_STATUSES or attempt >= retries or pause > longest:
-        raise ApiError(outcome)
+    error = ApiError(outcome)
+    is_passing = error.status in PASSING_STATUSES and error.code not in LASTING_CODES
+    if not is_passing or attempt >= retries or pause > longest:
+        raise error
     return pause

@@ -120,9 +120,10 @@ def read_folder(
     for source in sources_of([folder], tables, options or Options())[0]:
         table, rows = source.table, found[source.table.name]
         holders: dict[str, Hashable] = {}
+        clean = table.cleaner(lambda choices: list(map(str, found[choices.declared_in.name])))
         for line, record in source.records():
             try:
-                row = table.clean(record)
+                row = clean(record)
                 _check_references(row, table, found)
                 key = table.key_of(row)
                 if table.unique and holders.setdefault(row[table.unique], key) != key:

@@ -85,7 +85,7 @@ def without_title(record: Record | BadField) -> Record | BadField:
 
 def _named_items(source: Source, field: str, items: Table, progress: Progress) -> Records:
     """The items that good rows name and that are not stored, each with its first title."""
-    key = items.keys[0]
+    key, clean = items.keys[0], source.table.cleaner()
     with scratch_database() as scratch:
         scratch.execute("CREATE TABLE named (id PRIMARY KEY, line, title)")
         insert = """
@@ -95,7 +95,7 @@ def _named_items(source: Source, field: str, items: Table, progress: Progress) -
         for number, record in _watched(source, progress, f"Items in {source.path.name}"):
             # A bad row is reported when it is read again, as feedback.
             with suppress(BadField):
-                name = source.table.clean(without_title(record))[field]
+                name = clean(without_title(record))[field]
                 assert isinstance(record, dict)
                 title = items.clean({key.name: name, "title": record.get("title")})["title"]
                 scratch.execute(insert, [name, number, title])

@@ -29,11 +29,12 @@ class Column:
         # Spreadsheets separate by semicolons where the comma is the decimal mark.
         self.semicolons = semicolons
         readers: dict[Kind, Callable[[str], object]] = {
-            kinds.NUMBER: self._number,
             kinds.TIME: lambda text: spellings.time(text, options.dates),
             kinds.TEXT_LIST: self._list,
             kinds.ANY: self._attribute if has_cells else str,
         }
+        if kind.is_number:
+            readers[kind] = self._number
         self._read_text = readers.get(kind, self.cell.read if has_cells else str)
 
     def read(self, value: object) -> object:
@@ -45,7 +46,7 @@ class Column:
         if isinstance(value, str):
             return (text := value.strip()) and self._read_text(text)
         # A workbook holds a number wherever someone typed digits.
-        is_text = self.has_cells and self.kind not in (kinds.NUMBER, kinds.ANY)
+        is_text = self.has_cells and not (self.kind.is_number or self.kind is kinds.ANY)
         return self._read_text(str(value)) if is_text else value
 
     def notes(self) -> list[str]:

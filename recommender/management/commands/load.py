@@ -21,7 +21,7 @@ FEW_LINKS = 10
 class Command(LoadCommand):
     tables = TABLES
     reports = ("clusters.csv",)
-    tables_without_people = ("items",)
+    tables_without_people = ("items", "feedback-types")
     links_ended = 0
 
     def add_arguments(self, parser: CommandParser) -> None:

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.slow
 
 
 def data_of(lines):
-    events = [(user, item, PURCHASE, 1, time, 1, order) for user, item, time, order in lines]
+    events = [(user, item, PURCHASE, 1, time, 1, order, 0) for user, item, time, order in lines]
     items = Vocabulary(np.arange(ITEMS))
     return TrainingData.of(
         items, [ItemContent()] * ITEMS, np.array(events, EVENT), FeedbackConfig()

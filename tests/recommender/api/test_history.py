@@ -72,6 +72,42 @@ def test_equal_lines_of_an_order_add_up_within_one_batch(api, monkeypatch, chunk
         ]
 
 
+@pytest.mark.parametrize("chunk_rows", [1, 100])
+def test_lines_with_ids_are_rows_of_their_own_and_a_repeat_adds_nothing(
+    api, monkeypatch, chunk_rows
+):
+    monkeypatch.setattr(store, "CHUNK_ROWS", chunk_rows)
+    first, second = (row(order_id="o", line_id=n, quantity=n + 1) for n in (1, 2))
+    for batch in ([first], [second], [first, second, first]):
+        api.post("feedback", batch)
+    assert sorted(Feedback.objects.values_list("line_id", "quantity")) == [("1", 2), ("2", 3)]
+
+
+def test_a_mended_line_adds_up_as_the_whole_file_would_have(api, tmp_path):
+    whole, refused = tmp_path / "feedback.csv", tmp_path / "refused.csv"
+    header = "user_id,item_id,type,order_id,line_id,quantity\n"
+    whole.write_text(f"{header}ann,a,purchase,o,1,2\nann,a,purchase,o,2,three\n")
+    call_command("load", whole, "--skip-bad", refused, stdout=io.StringIO())
+    refused.write_text(refused.read_text().replace("three", "3"))
+    call_command("load", refused, "--table=feedback", stdout=io.StringIO())
+    assert sorted(Feedback.objects.values_list("quantity", flat=True)) == [2, 3]
+
+
+@pytest.mark.parametrize(
+    "field", [{"quantity": 1e-310}, {"quantity": -1e10}, {"price": 1e-200}, {"price": 1e13}]
+)
+def test_a_number_of_an_absurd_size_is_refused(api, field):
+    (error,) = api.send("POST", "feedback", [row(**field)]).json()["errors"]
+    assert error["field"] in field
+    assert "must be 0, or have a size from" in error["detail"]
+
+
+def test_a_rating_that_is_no_verdict_does_not_keep_a_like_from_reversing(api):
+    api.post("feedback", [row(type="like"), row(type="dislike")])
+    api.post("feedback", [row(type="like"), row(type="rating", value=3)])
+    assert strengths() == [1]
+
+
 def test_pages_have_one_row_for_each_pair_and_can_be_sent_back(api):
     api.post("feedback", [row(item, timestamp=ago(n)) for n in (1, 0, 2) for item in "abc"])
     api.post("feedback", [row("d")])
@@ -152,6 +188,7 @@ OCCURRENCES = st.lists(
             "type": st.sampled_from(["purchase", "return", "like", "dislike", "click"]),
             "timestamp": st.integers(0, 3).map(ago),
             "order_id": st.sampled_from(["", "007", "o|2"]),
+            "line_id": st.sampled_from(["", "1", "01"]),
             "answer_id": st.sampled_from([None, str(UUID(int=1))]),
             "quantity": st.sampled_from([1, 2.5]),
             "price": st.sampled_from([None, 0, 9.99]),

@@ -10,6 +10,7 @@ from django.db import connection
 
 from ppsr_party.records import queries, revisions, store
 from ppsr_tools.stack.program import comes_true
+from recommender import users
 from recommender.exchange.epochs import FREEZE_JOB
 from recommender.models import Answer, Exchange, Feedback, Provider, User
 from recommender.scenarios.models import Assignment
@@ -173,6 +174,35 @@ def test_the_upkeep_adds_new_rows_to_a_count_without_passing_a_loads(
         assert kept_up() == before + 1
     assert kept_up() == before + 2
     assert tally._count.last_key == Feedback.objects.latest("pk").pk
+
+
+def merge_during(api, beside, first, second):
+    """The answer to a second merge, which has to wait for the first one."""
+    api.post("items", [{"item_id": name} for name in "abd"])
+    api.post("feedback", [{"user_id": name, "item_id": name} for name in "abd"])
+    blocked = "SELECT FROM pg_locks WHERE pg_backend_pid() = ANY(pg_blocking_pids(pid))"
+    with queries.writing():
+        users.merge(*first)
+        body = {"from": second[0], "into": second[1]}
+        waiting = beside(lambda: api.send("POST", "users/merge", body))
+        assert comes_true(lambda: bool(queries.fetch(blocked)), 30)
+    return waiting.result()
+
+
+def owners():
+    return dict(Feedback.objects.values_list("item__external_id", "user__external_id"))
+
+
+def test_a_merge_into_a_user_who_is_being_merged_away_is_refused(api, beside):
+    answer = merge_during(api, beside, "bd", "ab")
+    assert (answer.status_code, answer.json()["code"]) == (409, "user_gone")
+    assert owners() == {"a": "a", "b": "d", "d": "d"}
+    assert not User.objects.filter(external_id="b").exists()
+
+
+def test_a_merge_takes_along_what_its_user_is_being_given(api, beside):
+    assert merge_during(api, beside, "ab", "bd").json() == {"moved": 2}
+    assert owners() == dict.fromkeys("abd", "d")
 
 
 @pytest.mark.parametrize("analysed", [False, True])

@@ -1,0 +1,42 @@
+"""Deleting a declared type of feedback, unless something still needs it."""
+
+from django.db import transaction
+from django.db.models import Q
+
+from ppsr_party.records import store
+from recommender.models import Feedback, FeedbackType
+from recommender.scenarios.models import Experiment, Scenario
+from recommender.tables import FEEDBACK_TYPES
+
+
+class InUse(Exception):
+    """Its message is a sentence that says what needs the type."""
+
+
+class HasFeedback(InUse):
+    """Nothing needs the type but its own rows."""
+
+
+@transaction.atomic
+def delete(name: str, *, with_feedback: bool) -> None:
+    """Raises InUse. Its rows of feedback are deleted only if that is asked for."""
+    declared = FeedbackType.objects.filter(name=name)
+    # This waits for the batches that are storing feedback of declared types.
+    if not declared.select_for_update():
+        return
+    _refuse_if_named(name)
+    feedback = Feedback.objects.filter(type=name)
+    if with_feedback:
+        feedback.delete()
+    elif feedback.exists():
+        raise HasFeedback(f"There is feedback of the type {name!r}.")
+    store.delete(FEEDBACK_TYPES, declared)
+
+
+def _refuse_if_named(name: str) -> None:
+    rule = {"seen_types": [name]}
+    if scenario := Scenario.objects.filter(rules__contains=rule).first():
+        raise InUse(f"The scenario {scenario.name!r} has {name!r} in its seen_types.")
+    naming = Q(metric=name) | Q(variants__contains=[{"rules": rule}])
+    if experiment := Experiment.objects.filter(naming, ended_at=None).first():
+        raise InUse(f"The running experiment {experiment.name!r} uses the type {name!r}.")
