@@ -141,11 +141,11 @@ def interpret(events: Records, config: FeedbackConfig) -> tuple[Opinions, Record
 
     Of a pair's events the latest of each type counts, and every purchase that was not returned.
     The strongest of those decides, unless the latest of their `verdicts` is against the item.
-    Impressions are left out.
+    Impressions are left out, and an order's lines for one item are one purchase.
     """
     rows = np.lexsort((events["time"], events["item"], events["user"]))
     rows = rows[events["type"][rows] != IMPRESSION]
-    events = events.take(rows)
+    events, rows = _with_lines_joined(events.take(rows), rows)
     user, item, kind, value = events["user"], events["item"], events["type"], events["value"]
     is_first = np.ones(len(events), bool)
     is_first[1:] = (user[1:] != user[:-1]) | (item[1:] != item[:-1])
@@ -184,6 +184,23 @@ def interpret(events: Records, config: FeedbackConfig) -> tuple[Opinions, Record
     # Orders that share a time, as in a file of dates, keep their own lines together.
     ranked = np.lexsort((rows, events["order"], events["time"], user))
     return found, actions.take(ranked[((strength > 0) & (strengths > 0)[pair])[ranked]])
+
+
+def _with_lines_joined(events: Records, rows: Positions) -> tuple[Records, Positions]:
+    """The events are sorted. Two lines of an order must not look like buying again at once."""
+    if not events["order"].any():
+        return events, rows
+    is_line = (events["type"] == PURCHASE) & (events["order"] != 0) & (events["value"] > 0)
+    # Lines that come without a time arrive microseconds apart.
+    goes_on = is_line[1:] & is_line[:-1] & (np.diff(events["time"]) < 1)
+    for name in ("user", "item", "order"):
+        goes_on &= events[name][1:] == events[name][:-1]
+    if not goes_on.any():
+        return events, rows
+    firsts = np.flatnonzero(np.append(True, ~goes_on))
+    joined = events.take(firsts)
+    joined["quantity"] = np.add.reduceat(events["quantity"], firsts)
+    return joined, rows[firsts]
 
 
 def _share_kept(events: Records) -> Floats | float:

@@ -91,7 +91,7 @@ class TypeFilter(admin.SimpleListFilter):
     """Offers the known types without reading the feedback."""
 
     title = "type"
-    parameter_name = "type__exact"
+    parameter_name = "type"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
         return [(name, name) for name in feedback_types.known()]

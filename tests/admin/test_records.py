@@ -6,7 +6,7 @@ from django.contrib.admin.models import LogEntry
 from osn_provider import tables as social
 from osn_provider.models import Account, Follow, Reaction
 from ppsr_party.records import revisions, store
-from recommender.models import Erasure, Feedback, Item, User
+from recommender.models import Erasure, Feedback, FeedbackType, Item, User
 from recommender.tables import CATALOGUE
 from tests.admin.conftest import page_of, resend
 from tests.admin.forms import Form
@@ -41,6 +41,25 @@ def test_saving_an_untouched_form_changes_nothing(console, shop):
     assert edit(console, dune()).status_code == 302
     assert edit(console, Feedback.objects.first()).status_code == 302
     assert (shop.records("items"), shop.records("feedback"), revisions.current()) == before
+
+
+def test_a_type_is_declared_used_reweighed_and_deleted(console, shop):
+    Form(console, "/admin/recommender/feedbacktype/add/").send(type="Wishlist", weight="1.5")
+    Form(console, "/admin/recommender/feedback/add/").send(
+        user_id="cy", item_id="dune", type="wishlist"
+    )
+    assert '<option value="wishlist"' in console.get("/admin/recommender/feedback/add/").text
+    listed = console.get("/admin/recommender/feedback/?type=wishlist").context["cl"]
+    assert [row.user.external_id for row in listed.result_list] == ["cy"]
+
+    edit(console, FeedbackType.objects.get(), weight="-0.5")
+    assert shop.records("feedback-types") == [{"type": "wishlist", "weight": -0.5}]
+    assert "a dislike" in console.get("/admin/recommender/feedbacktype/").text
+
+    deleting = page_of(FeedbackType.objects.get(), "delete")
+    assert "Tick the box" in console.post(deleting).text
+    assert console.post(deleting, {"with_feedback": "on"}).status_code == 302
+    assert (FeedbackType.objects.count(), Feedback.objects.count()) == (0, 4)
 
 
 def test_an_edit_keeps_what_the_api_changed_meanwhile(console, shop):

@@ -86,6 +86,16 @@ def test_reach_counts_each_item_and_newcomer_once_a_day(shop):
     assert reach.get() == (5, 10, 2, 1)
 
 
+def test_an_impression_is_no_click_and_leaves_its_user_a_newcomer(shop):
+    answer = shop.get("recommendations", n=2)["answer_id"]
+    shown = {"user_id": "ann", "item_id": "i0", "type": "impression", "answer_id": answer}
+    shop.post("feedback", [shown])
+    shop.get("recommendations", user_id="ann", n=2)
+    counting.catch_up()
+    assert DailyReach.objects.get().newcomers == 1
+    assert set(DailyFigure.objects.values_list("clicks", flat=True)) == {0}
+
+
 def test_figures_outlive_the_log(shop, settings):
     answer = shop.get("popular-items", n=2)["answer_id"]
     shop.post("feedback", [{"user_id": "ann", "item_id": "i0", "answer_id": answer}])

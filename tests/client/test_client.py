@@ -1,6 +1,7 @@
 import asyncio
 from datetime import UTC, datetime
 from decimal import Decimal
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -23,6 +24,19 @@ def test_batches_keep_an_order_whole(ppsr):
     assert ppsr.write("feedback", iter([*lines, *likes("ann", "food-2")])) == Written(4, 2, 0)
     stored = next(ppsr.read("feedback", user_id="ann"))
     assert (stored["quantity"], stored["price"]) == (3, 1.1)
+
+
+def test_impressions_and_a_type_of_ones_own(ppsr, monkeypatch):
+    ppsr.write("feedback-types", [{"type": "wishlist", "weight": 1.5}])
+    answer = ppsr.recommend(user_id="ann", n=3)
+    ppsr.write("feedback", [*answer.impressions(), answer.feedback(answer.items[0], "wishlist")])
+    assert answer.item_ids[0] not in ppsr.recommend(user_id="ann", n=99).item_ids
+
+    monkeypatch.setattr("ppsr_client.clients.time", SimpleNamespace(sleep=pytest.fail))
+    with pytest.raises(ApiError, match="409 in_use"):
+        ppsr.delete("feedback-types", type="wishlist")
+    ppsr.delete("feedback-types", type="wishlist", with_feedback=True)
+    assert [row["type"] for row in ppsr.read("feedback", user_id="ann")] == ["impression"] * 3
 
 
 def test_an_error_names_the_row_among_all_and_what_was_stored(ppsr):

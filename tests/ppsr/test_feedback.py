@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ppsr.feedback import EVENT, TYPES, FeedbackConfig, opinions
+from ppsr.feedback import EVENT, TYPES, FeedbackConfig, interpret, opinions
 
 DEFAULTS = FeedbackConfig()
 DECLARED = {"wishlist": 1.5, "share": 0.5, "hover": 0, "skip": -0.5}
@@ -74,6 +74,19 @@ def test_each_pair_appears_once_and_in_order():
     events = [(user, item, kind + 1, 1, 0, 1, 0, 0) for kind, (user, item) in enumerate(pairs)]
     found = opinions(np.array(events, EVENT), DEFAULTS)
     assert list(zip(found.users, found.items, strict=True)) == [(1, 1), (1, 3), (2, 1)]
+
+
+def test_an_orders_lines_for_one_item_are_one_purchase():
+    def read(*rows):
+        """Rows are (type, time, quantity, order)."""
+        events = [(1, 2, CODES[kind], 1, *rest, 0) for kind, *rest in rows]
+        found, actions = interpret(np.array(events, EVENT), DEFAULTS)
+        return found.strengths.tolist(), actions["uses"].tolist()
+
+    first, returned = ("purchase", 5, 1, 7), ("return", 9, 3, 0)
+    assert read(first, ("purchase", 5, 3, 7), returned) == ([0.5], [1])
+    assert read(first, ("purchase", 5, 3, 8)) == ([2], [1, 1])
+    assert read(first, ("purchase", 6, 3, 7)) == ([2], [1, 1])
 
 
 def test_an_impression_gives_no_opinion():

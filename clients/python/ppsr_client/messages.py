@@ -82,6 +82,11 @@ class Answer:
         cited = {"item_id": item.item_id, "type": type, "answer_id": self.answer_id}
         return {"user_id": self.asked.get("user_id")} | cited | fields
 
+    def impressions(self, items: Iterable[Item] | None = None) -> list[Record]:
+        """Feedback records that say that these items, or else all, were on the user's screen."""
+        shown = self.items if items is None else items
+        return [self.feedback(item, "impression") for item in shown]
+
 
 @dataclass
 class Written:

@@ -81,13 +81,17 @@ def test_woocommerce(cook):
 """
     lines = """order_item_id,order_id,product_id,variation_id,customer_id,date_created,product_qty
 1,40,7,0,3,2024-05-11 09:55:16,2
+2,40,7,0,3,2024-05-11 09:55:16,3
 """
     cook("WooCommerce", {"wc-product-export.csv": products, "wc_order_product_lookup.csv": lines})
     assert items("categories", "tags", "hidden") == [
         ("7", ["Clothing > Scarves", "Sale"], ["wool, fine", "red"], False),
         ("8", ["Clothing"], [], True),
     ]
-    assert feedback("order_id", "quantity") == [("3", "7", "purchase", "40", 2)]
+    assert feedback("order_id", "line_id", "quantity") == [
+        ("3", "7", "purchase", "40", "1", 2),
+        ("3", "7", "purchase", "40", "2", 3),
+    ]
 
 
 def test_movielens(cook):
