@@ -21,6 +21,7 @@ from pathlib import Path
 from statistics import median
 from uuid import uuid4
 
+import heavy_account
 import httpx
 import numpy as np
 import stalls
@@ -30,6 +31,7 @@ from traffic import Call, Failed
 
 CLIENTS = 8
 LONG_HISTORY = 20_000
+HEAVY_EVENTS = 100_000
 RULES = {
     "attribute": ["price<=60"],
     "boosts": [{"category": ["category-3"], "factor": 2}],
@@ -40,6 +42,7 @@ RULES = {
 CONDITIONS = "&attribute=price<=60" + "".join(f"&attribute=price!={n}" for n in range(19))
 PAGES = ("", "recommender/user/", "recommender/item/", "recommender/feedback/")
 PARTS = ("fill", "rates", "requests", "pages", "light", "recommend", "batch", "copy", "stalls")
+PARTS += ("heavy",)
 
 
 class Run:
@@ -233,6 +236,15 @@ class Run:
         print(f"{'Lists beside, ms':<52}{'median':>10}{'p99':>10}  p99 over the idle median")
         for name, middle, tail in stalls.measure(self.stacks[0], *lists, nightly, 2 * self.seconds):
             print(f"{name:<52}{middle:10.2f}{tail:10.2f}{tail / (idle := idle or middle):8.2f}")
+
+    def heavy(self) -> None:
+        """Of this checkout alone. The others ask for three kinds of list in turn."""
+        paths = "recommendations?user_id=user-{n}", "popular-items", "trending-items"
+        lists = (call for calls in zip(*map(self.calls, paths), strict=True) for call in calls)
+        events = min(HEAVY_EVENTS, 10 * self.size)
+        print("One account that plays one item again and again")
+        for name, figure in heavy_account.measure(self.stacks[0], lists, events, self.seconds):
+            print(f"{name:<52}{figure:10.2f}")
 
 
 def main() -> None:

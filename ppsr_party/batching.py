@@ -45,16 +45,20 @@ def _repeated(requests: Sequence[None], work: Callable[..., Result], *given: Any
     return [work(*given)] * len(requests)
 
 
-def aside(work: Callable[[], Result], key: Hashable = None) -> Result:
+def aside(
+    work: Callable[[], Result], key: Hashable = None, threads: Executor | None = None
+) -> Result:
     """For work that is slow or may wait. It gets another thread, and the other requests go on.
 
-    Work with the same `key` as some that is under way takes that one's result.
+    Work with the same `key` as some that is under way takes that one's result. Work that could
+    use up the batcher's other threads brings `threads` of its own.
     """
     if (request := _pausable()) is None:
         return work()
     batcher = request.batcher
     if key is None or (done := batcher.under_way.get(key)) is None or done.done():
-        done = batcher.others.submit(contextvars.copy_context().run, _connected, work)
+        threads = threads or batcher.others
+        done = threads.submit(contextvars.copy_context().run, _connected, work)
         batcher.under_way[key] = done
     done.add_done_callback(lambda _: batcher.ready.put(request))
     request.pause()

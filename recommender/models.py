@@ -13,6 +13,7 @@ from ppsr_party.records import limits
 from ppsr_party.records.models import Named, id_field
 from recommender.evaluations import Evaluation  # noqa: F401
 from recommender.exchange import models as exchange_models  # noqa: F401
+from recommender.popularity import models as popularity_models  # noqa: F401
 from recommender.scenarios.models import Assignment, Scenario
 from recommender.trends.models import DailyFigure  # noqa: F401
 from workers.models import Job

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 from django.conf import settings
-from django.contrib.postgres.aggregates import StringAgg
 from django.db.models import BinaryField, BooleanField, QuerySet
 from django.db.models.expressions import RawSQL
 
 from ppsr.arrays import Records
 from ppsr.clustering.views import ItemContent
 from ppsr.feedback import EVENT, TYPES, Opinions, opinions
+from ppsr.ranking.fairness import comments_by_item
 from ppsr.vocabulary import Vocabulary
 from ppsr_party.records import queries, revisions
 from recommender.models import Feedback, Item
@@ -33,6 +33,12 @@ _PACKED = np.dtype(
         "formats": [">i8", ">i8", ">f8", ">f8", ">f8", ">i4", ">i4", ">f8"],
     }
 )[list(EVENT.names or ())]
+_HISTORIES = f"""
+    SELECT (
+        SELECT string_agg({PACKED_EVENT}, '' ORDER BY id) FROM recommender_feedback
+        WHERE user_id = asked.id AND type <> 'impression'
+    ) FROM unnest((SELECT %s::bigint[])) AS asked (id)
+"""
 # A query reads the rows of so many keys.
 _SPAN = 1_000_000
 
@@ -56,6 +62,12 @@ def read_events(feedback: QuerySet[Feedback]) -> Records:
     return np.concatenate(parts)
 
 
+def events_of(user_pks: list[int]) -> Records:
+    """As `read_events`, for the whole history of one user after another."""
+    histories = queries.run(_HISTORIES, [user_pks])
+    return unpack_events(b"".join(packed for (packed,) in histories if packed))
+
+
 def read_opinions(feedback: QuerySet[Feedback]) -> Opinions:
     return opinions(read_events(feedback), settings.PPSR_FEEDBACK)
 
@@ -75,8 +87,7 @@ def read_contents(
 
 def read_comments(items: QuerySet[Item]) -> dict[int, str]:
     commented = Feedback.objects.without_impressions().filter(item__in=items).exclude(comment="")
-    texts = StringAgg("comment", "\n", order_by="pk")
-    return dict(commented.values_list("item").annotate(text=texts))
+    return comments_by_item(commented.order_by("pk").values_list("user", "item", "comment"))
 
 
 def changed_items(since: revisions.Lanes) -> QuerySet[Item]:

@@ -8,6 +8,7 @@ from celery import signals
 from ppsr_party.records import transfers
 from recommender import retention
 from recommender.exchange import client, epochs, freezing, protocol, social_lists, upload
+from recommender.popularity.counting import merge_sums
 from recommender.training import job, schedule
 from recommender.trends import counting
 from workers.models import Queue
@@ -27,7 +28,7 @@ register(Queue.BATCH, transfers.HANDLERS)
 every(10, schedule.train_if_due)
 every(60, client.poll_notices)
 every(600, epochs.renew_if_due)
-every(PRUNE_SECONDS, retention.prune, retention.forget_erased, counting.prune)
+every(PRUNE_SECONDS, retention.prune, retention.forget_erased, counting.prune, merge_sums)
 every(counting.EVERY_SECONDS, counting.catch_up)
 
 

@@ -76,7 +76,6 @@ def database(transactional_db, monkeypatch):
     monkeypatch.setattr("recommender.serving.upkeep._kept", None)
     monkeypatch.setattr("federation.member.serving._kept", None)
     monkeypatch.setattr("osn_provider.network._kept", None)
-    monkeypatch.setattr("recommender.serving.tallies._tallies", {})
     monkeypatch.setattr("ppsr_party.api.redis_calls._paused_until", 0.0)
 
 

@@ -81,7 +81,7 @@ def prior_weights(question: str, further: Further) -> dict[str, Floats]:
     has_recent = question in (timing.CART, timing.SESSION)
     usual = np.array([0.8, 0.3])
     weights = {
-        POPULAR: np.array([0.1, 0.2, 0.1, 0.05, 0.1, 0.05]) * (1.6 if is_new else 1),
+        POPULAR: np.array([0.1, 0.225, 0.225, 0.05]) * (1.6 if is_new else 1),
         SOCIAL: usual * (3 if is_new else 1.5),
         **{name: usual * 3 * source.prior[not is_new] for name, source in further.items()},
     }

@@ -1,6 +1,5 @@
 """What training is given, and fitting a model's sources to it."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -14,6 +13,8 @@ from ppsr.clustering.fitting import fit_clusters
 from ppsr.clustering.views import ClusteringConfig, ItemContent
 from ppsr.feedback import ACTION, FeedbackConfig, Opinions, interpret
 from ppsr.item_models import EXTRA_CONFIDENCE, NO_FACTORS, Factors
+from ppsr.popularity import NO_VOTES, Popularity, votes_of
+from ppsr.ranking import fairness
 from ppsr.ranking.model import Model, digests_of
 from ppsr.vocabulary import Vocabulary
 
@@ -43,7 +44,7 @@ class TrainingData:
         """From feedback rows in the order in which they were stored."""
         opinions, actions = interpret(events, config)
         actions["item"] = items.positions(actions["item"])
-        return cls(items, contents, opinions, comments, actions)
+        return cls(items, contents, opinions, comments, fairness.of_usual_length(actions))
 
     def limited_to(self, actions: Records) -> Self:
         """As if only these of the actions had happened."""
@@ -71,13 +72,17 @@ class TrainingData:
 
     def described(self) -> list[ItemContent]:
         """The contents, with each item's comments."""
-        said = defaultdict(list)
-        for _, item, text in self.comments:
-            said[item].append(text)
+        said = fairness.comments_by_item(self.comments)
         return [
-            replace(content, comments="\n".join(said[item])) if item in said else content
+            replace(content, comments=said[item]) if item in said else content
             for item, content in zip(self.items.pks.tolist(), self.contents, strict=True)
         ]
+
+    def popularity(self) -> Popularity:
+        """The votes that the opinions amount to."""
+        actions = self.actions.copy()
+        actions["item"] = self.items.pks[actions["item"]]
+        return NO_VOTES.plus(votes_of(self.opinions, actions))
 
     def strengths(self) -> csr_array:
         """Users × items."""
@@ -136,9 +141,8 @@ def fit_sources(
     strengths = data.strengths()
     audience = data.audience()
     clusters = fit_clusters(data.described(), audience, config, lambda done: progress(0.8 * done))
-    popularity = strengths.sum(axis=0).astype(float)
     return Model(
-        popularity,
+        data.popularity().overall(data.items),
         clusters,
         fit_factors(strengths, config.seed),
         digests=digests_of(data.contents),

@@ -13,6 +13,7 @@ from ppsr.clustering.clusters import Clusters
 from ppsr.clustering.views import ItemContent
 from ppsr.feedback import Taste
 from ppsr.item_models import NO_FACTORS, NOTHING, Factors, Sparse, entries_among
+from ppsr.popularity import Popularity
 from ppsr.ranking import timing
 from ppsr.ranking.blends import (
     CLUSTER,
@@ -45,7 +46,7 @@ class Model:
     """It holds nothing about any one user. Before the first training it is only popularity.
 
     Attributes:
-        popularity: The sum of every user's strength for each item.
+        popularity: The sum of each item's votes.
         digests: Of the content that each item was clustered or placed by.
         rated: The positions of the items that had any feedback.
         first_new: The position from which items are new: added since the training, or in a later
@@ -247,6 +248,11 @@ class Model:
             self.timing.popular_scores(question)
         if self.clusters:
             self.clusters.prepare()
+
+    def with_popularity(self, votes: Popularity, items: Vocabulary) -> Self:
+        """A copy with these votes in the place of those that it was trained on."""
+        sources = self.timing and self.timing.with_popularity(votes, items)
+        return replace(self, popularity=votes.overall(items), timing=sources)
 
     def grown(self, size: int) -> Self:
         """A copy with room for so many items. `with_items` has to place the new ones."""

@@ -21,7 +21,7 @@ class UnknownFormat(ValueError):
 
 
 # Of a stored model. Raise it with any change that an earlier release would misread.
-FORMAT = 2
+FORMAT = 3
 
 
 def to_bytes(model: Model, items: Vocabulary) -> bytes:

@@ -12,11 +12,12 @@ import numpy as np
 from scipy.linalg import inv
 from scipy.sparse import csr_array, vstack
 
-from ppsr.arrays import Floats, Positions, Records
+from ppsr.arrays import Floats, Mask, Positions, Records
 from ppsr.clustering.matrices import scale_rows, strongest, without_own
 from ppsr.clustering.views import ClusteringConfig
 from ppsr.feedback import Taste
-from ppsr.ranking import timing
+from ppsr.popularity import HOUR
+from ppsr.ranking import fairness, timing
 from ppsr.ranking.baselines import baseline_marks
 from ppsr.ranking.blends import Further
 from ppsr.ranking.config import TrainingConfig
@@ -45,11 +46,8 @@ LONGEST_BASKET = 100
 STEPS = ((1.0, 0.5), (0.4, 0.25), (0.2, 0.15))
 
 
-def dated(actions: Records) -> Records:
-    """The actions with each bulk load made old, so that it neither leads nor makes baskets.
-
-    Rows that came without a timestamp got the time of their arrival, at most a microsecond apart.
-    """
+def _is_undated(actions: Records) -> Mask:
+    """Rows that came without a timestamp got the time of their arrival, a microsecond apart."""
     times = np.sort(actions["time"])
     is_bulk = (times[20:] - times[:-20] < 1e-3) & (times[20:] % 1 > 0)
     # An app that sends such rows in batches every day tells their times well enough.
@@ -59,6 +57,12 @@ def dated(actions: Records) -> Records:
     seconds = np.unique(np.floor(times[20:][is_bulk]))
     undated = np.isin(np.floor(actions["time"]), seconds) | (actions["time"] == 0)
     undated &= actions["order"] == 0
+    return np.asarray(undated)
+
+
+def dated(actions: Records) -> Records:
+    """The actions with each bulk load made old, so that it neither leads nor makes baskets."""
+    undated = _is_undated(actions)
     if undated.sum() > len(actions) / 2:
         return actions[:0]
     if undated.any():
@@ -69,9 +73,17 @@ def dated(actions: Records) -> Records:
     return actions
 
 
+def _backdating(actions: Records) -> Floats:
+    """`Timing.backdated`, which does to the votes what `dated` does to the actions."""
+    undated = _is_undated(actions)
+    hours = np.unique(actions["time"][undated] // HOUR)
+    return np.array([hours, np.full(len(hours), np.quantile(actions["time"][~undated], 0.25))])
+
+
 def find_cut(actions: Records) -> float | None:
     """When the latest weeks begin, or None if the times of these `dated` actions are of no use."""
-    starts = np.sort(actions["time"][timing.basket_starts(actions) & (actions["order"] >= 0)])
+    baskets = actions[timing.basket_starts(actions) & (actions["order"] >= 0)]
+    starts = np.sort(baskets["time"][fairness.few_a_day(baskets)])
     _, per_day = np.unique(starts // DAY, return_counts=True)
     if len(starts) < FEWEST_BASKETS or len(per_day) < FEWEST_DAYS:
         return None
@@ -85,10 +97,10 @@ def _newest(times: Floats) -> float:
     return float(np.quantile(times, 0.995, method="higher"))
 
 
-def fit_timing(actions: Records, size: int, half_life: float) -> Timing:
-    """The sources for `size` items, from `dated` actions. It has no weights yet."""
+def fit_timing(data: TrainingData, half_life: float) -> Timing:
+    """The sources, from data that is limited to `dated` actions. It has no weights yet."""
+    actions, size = fairness.few_of_each_item(data.actions), len(data.items)
     now = _newest(actions["time"])
-    popularity = timing.count_popularity(actions, now, size)
     # Pairs are rarer than items, so they are remembered for longer.
     weight = _faded(actions, now, 2 * half_life)
     tables = {
@@ -96,7 +108,8 @@ def fit_timing(actions: Records, size: int, half_life: float) -> Timing:
         TOGETHER: _fit_together(actions, weight, size),
         NEXT: _fit_next(actions, weight, size),
     }
-    return Timing(now, half_life, popularity, _fit_repeats(actions, size), tables)
+    sources = Timing(now, half_life, np.zeros(0), _fit_repeats(actions, size), tables)
+    return sources.with_popularity(data.popularity(), data.items)
 
 
 def _per_item(size: int) -> int:
@@ -139,8 +152,8 @@ def _fit_together(actions: Records, weight: Floats, size: int) -> csr_array:
     place = np.arange(len(actions)) - np.flatnonzero(starts)[basket]
     piece = np.cumsum(place % LONGEST_BASKET == 0) - 1
     lengths = np.sqrt(np.bincount(actions["item"], weight, size) + 1)
-    values = (np.sqrt(weight) / lengths[actions["item"]]).astype(np.float32)
-    baskets = csr_array((values, (piece, actions["item"])), shape=(piece[-1] + 1, size))
+    baskets = csr_array((weight, (piece, actions["item"])), shape=(piece[-1] + 1, size))
+    baskets.data = (np.sqrt(baskets.data) / lengths[baskets.indices]).astype(np.float32)
     by_item, blocks = baskets.T.tocsr(), []
     for block in np.array_split(np.arange(size), size // 1000 + 1):
         blocks.append(strongest(without_own(by_item[block] @ baskets, block), _per_item(size)))
@@ -149,7 +162,7 @@ def _fit_together(actions: Records, weight: Floats, size: int) -> csr_array:
 
 def fit_bought_together(actions: Records, size: int) -> csr_array:
     """Like the TOGETHER table, from purchases and plays alone. It needs orders or times."""
-    bought = actions[actions["uses"] > 0]
+    bought = fairness.few_of_each_item(actions[actions["uses"] > 0])
     if not len(baskets := dated(bought)):
         baskets = bought[bought["order"] > 0]
     if not len(baskets):
@@ -209,7 +222,10 @@ def pose_questions(
             if len(answers := np.setdiff1d(answers, recent if seen else taste.items)):
                 posed.append(Question(user, taste, answers, len(answers)))
 
-    for basket in rng.permutation(later).tolist():
+    drawn = rng.permutation(later)
+    # The weights are everyone's, so nobody poses many of the questions.
+    drawn = drawn[fairness.last_few(fairness.FEW, users[drawn]) | np.isin(drawn, list(firsts))]
+    for basket in drawn.tolist():
         user, past = int(users[basket]), actions[starts[begins[basket]] : starts[basket]]
         items = actions["item"][starts[basket] : ends[basket]]
         if basket in firsts:
@@ -247,10 +263,11 @@ class TimeValidation:
         actions = dated(data.actions)
         if (cut := find_cut(actions)) is None:
             return None
-        past, questions = actions[actions["time"] < cut], pose_questions(actions, cut, config.seed)
+        past = data.limited_to(actions[actions["time"] < cut])
+        questions = pose_questions(actions, cut, config.seed)
         clustering = ClusteringConfig(clusters=1, seed=config.seed, max_iterations=1)
-        model = fit_sources(data.limited_to(past), clustering)
-        sources = fit_timing(past, len(data.items), EASE_HALF_LIVES[0])
+        model = fit_sources(past, clustering)
+        sources = fit_timing(past, EASE_HALF_LIVES[0])
         sources = _with_best_half_life(sources, past, questions[timing.DISCOVERY])
         return cls(data, actions, replace(model, timing=sources), questions, config)
 
@@ -277,11 +294,14 @@ class TimeValidation:
             weights[kind], mark = fit_weights(self.model, kind, told, further, self.config.seed)
             figures[kind] = {"questions": len(told), "ndcg": mark}
             figures[kind] |= baseline_marks(self.model.timing.shares, told)
-        sources = fit_timing(self.actions, len(self.data.items), self.model.timing.half_life)
-        return replace(sources, weights=weights), {"validation_in_time": figures}
+        sources = fit_timing(self.data.limited_to(self.actions), self.model.timing.half_life)
+        sources = replace(sources, weights=weights, backdated=_backdating(self.data.actions))
+        return sources, {"validation_in_time": figures}
 
 
-def _with_best_half_life(sources: Timing, past: Records, questions: Sequence[Question]) -> Timing:
+def _with_best_half_life(
+    sources: Timing, past: TrainingData, questions: Sequence[Question]
+) -> Timing:
     def marks(tried: Timing) -> Floats:
         found = []
         for question in questions:
@@ -292,9 +312,10 @@ def _with_best_half_life(sources: Timing, past: Records, questions: Sequence[Que
         return np.array(found)
 
     best, best_marks = sources, marks(sources)
+    actions = fairness.few_of_each_item(past.actions)
     for days in EASE_HALF_LIVES[1:] if questions else ():
-        tables = {**sources.tables, RELATED: fit_ease(past, sources.size, days)}
+        tables = {**sources.tables, RELATED: fit_ease(actions, sources.size, days)}
         lead = marks(tried := replace(sources, half_life=days, tables=tables)) - best_marks
         if lead.sum() > 2 * lead.std() * np.sqrt(len(lead)):
             best, best_marks = tried, best_marks + lead
-    return best if best is sources else fit_timing(past, sources.size, best.half_life)
+    return best if best is sources else fit_timing(past, best.half_life)

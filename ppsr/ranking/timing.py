@@ -15,6 +15,8 @@ from scipy.sparse import csr_array
 from ppsr.arrays import Floats, Mask, Positions, Records, StoredArrays
 from ppsr.feedback import Taste
 from ppsr.item_models import Sparse, pack_table, sum_rows, unpack_table
+from ppsr.popularity import HOUR, Popularity
+from ppsr.vocabulary import Vocabulary
 
 POPULAR, REPEAT, RELATED, TOGETHER, NEXT = "popular", "repeat", "related", "together", "next"
 TIME_SOURCES = (REPEAT, RELATED, TOGETHER, NEXT)
@@ -81,18 +83,6 @@ def step_weights(count: int) -> Floats:
     return STEP_DECAY ** np.arange(count, dtype=float)[::-1]
 
 
-def count_popularity(actions: Records, now: float, items: int) -> Floats:
-    """Ways of counting × items: by age, then by share of a basket, then in first baskets only."""
-    ages, starts = (now - actions["time"]).clip(min=0) / DAY, basket_starts(actions)
-    basket = np.cumsum(starts) - 1
-    is_first = (np.diff(actions["user"][starts], prepend=-1) != 0)[basket]
-    weight = actions["strength"].clip(max=1)
-    share = weight / np.sqrt(np.bincount(basket)[basket])
-    ways = [*((weight, days) for days in POPULAR_HALF_LIVES), (share, 45), (share * is_first, 20)]
-    counts = [np.bincount(actions["item"], w * 0.5 ** (ages / days), items) for w, days in ways]
-    return np.array(counts, np.float32)
-
-
 @dataclass(frozen=True, eq=False)
 class Timing:
     """What a service's history says of its items.
@@ -100,10 +90,11 @@ class Timing:
     Attributes:
         now: The time of the newest feedback. Ages are measured from it, and not from the clock.
         half_life: In days, of the interest in an item that `related` was fitted on.
-        popularity: From `count_popularity`.
+        popularity: POPULAR_HALF_LIVES × items.
         repeats: For each item, the share of its uses that are repeats, and the days between them.
         tables: Items × items, for each of RELATED, TOGETHER and NEXT.
         weights: By question, then by the name of the signals: a source's, and maybe a dot and more.
+        backdated: The hours in which loads without timestamps arrived, and when they count as made.
     """
 
     now: float
@@ -112,17 +103,18 @@ class Timing:
     repeats: Floats
     tables: Mapping[str, csr_array]
     weights: Mapping[str, Mapping[str, Floats]] = field(default_factory=dict)
+    backdated: Floats = field(default_factory=lambda: np.zeros((2, 0)))
 
     @cached_property
     def popular(self) -> Floats:
         """Signals × items: the log of each popularity, which is 0 for an item with none."""
-        mean = self.popularity.sum(axis=1, keepdims=True) / (self.popularity[3] > 0).sum()
+        mean = self.popularity.sum(axis=1, keepdims=True) / max((self.popularity[3] > 0).sum(), 1)
         return np.asarray(np.log1p(10 * self.popularity / mean.clip(min=1e-30)), np.float32)
 
     @cached_property
     def shares(self) -> Floats:
         """Each item's share of what users have chosen lately."""
-        return np.asarray(self.popularity[2] / self.popularity[2].sum())
+        return np.asarray(self.popularity[2] / (self.popularity[2].sum() or 1))
 
     @cached_property
     def _popular_scores(self) -> dict[str, tuple[Floats, Floats]]:
@@ -205,12 +197,13 @@ class Timing:
             items, np.vstack([np.array(used) * (total > 0), total == 0, np.log1p(looked)])
         )
 
-    def with_actions(self, actions: Records) -> Self:
-        """A copy whose popularity also counts these newer actions, each as of `now`."""
-        added = count_popularity(actions, self.now, self.size)
-        # Without the users' earlier actions, it cannot tell which basket is their first.
-        added[-1] = 0
-        return replace(self, popularity=self.popularity + added)
+    def with_popularity(self, votes: Popularity, items: Vocabulary) -> Self:
+        """A copy with these votes. Those that came after `now` count as if they came just then."""
+        times = votes.hours.pks * float(HOUR)
+        moved = votes.hours.positions(self.backdated[0])
+        times[moved[moved >= 0]] = self.backdated[1, moved >= 0]
+        ages = (self.now - times) / DAY
+        return replace(self, popularity=votes.faded(items, ages, POPULAR_HALF_LIVES))
 
     def grown(self, added: int) -> Self:
         """A copy with room for so many new items, of which nothing is known yet."""
@@ -228,7 +221,7 @@ class Timing:
     def to_arrays(self) -> StoredArrays:
         """Plain numeric arrays for `np.savez`. None of them is about a user."""
         arrays: StoredArrays = {"popularity": self.popularity, "repeats": self.repeats}
-        arrays["clock"] = np.array([self.now, self.half_life])
+        arrays |= {"clock": np.array([self.now, self.half_life]), "backdated": self.backdated}
         for name, table in self.tables.items():
             arrays |= pack_table(name, table)
         for question, weights in self.weights.items():
@@ -246,7 +239,20 @@ class Timing:
             for question in QUESTIONS
         }
         now, half_life = arrays["clock"].tolist()
-        return cls(now, half_life, arrays["popularity"], arrays["repeats"], tables, weights)
+        popularity = arrays["popularity"][: len(POPULAR_HALF_LIVES)]
+        for each in weights.values():
+            each[POPULAR] = _by_half_life(each[POPULAR])
+        backdated = arrays.get("backdated", np.zeros((2, 0)))
+        return cls(now, half_life, popularity, arrays["repeats"], tables, weights, backdated)
+
+
+def _by_half_life(weights: Floats) -> Floats:
+    """Format 2 had two more counts, by basket, with half-lives of 45 and 20 days."""
+    if len(weights) == len(POPULAR_HALF_LIVES):
+        return weights
+    by_basket, by_first_basket = weights[4:]
+    added = [0, by_first_basket / 2, by_first_basket / 2 + by_basket, 0]
+    return np.asarray(weights[:4] + added)
 
 
 def _since(items: Positions, ages: Floats) -> Floats:

@@ -182,7 +182,10 @@ def _fill(file: Archive) -> None:
         for table, pieces in bars.track(file.tables(), len(saved), description="Restoring"):
             # Release 0.1.0 also saved an operator's tables, if their names were like its own.
             if table in made:
+                # What a trigger did about these rows is in the backup already.
+                run(f"ALTER TABLE {quoted(table)} DISABLE TRIGGER USER")
                 database.copy_in(table, saved[table], pieces)
+                run(f"ALTER TABLE {quoted(table)} ENABLE TRIGGER USER")
     for table, name, definition in foreign_keys:
         run(f"ALTER TABLE {table} ADD CONSTRAINT {quoted(name)} {definition}")
     _raise_sequences(file.manifest.sequences)

@@ -25,7 +25,7 @@ _lists = (
 )
 PPSR_QUICK_PATHS = [f"/api/v1/{route}" for route in _lists.split()]
 PPSR_BATCHED_PATHS = ["/api/v1/feedback", "/api/v1/items"]
-PPSR_WEB_THREADS = ["recommender.serving.upkeep.start"]
+PPSR_WEB_THREADS = ["recommender.serving.upkeep.start", "recommender.popularity.counting.start"]
 SPECTACULAR_SETTINGS = SPECTACULAR_SETTINGS | {"TITLE": "PPSR recommender"}
 UNFOLD = unfold_settings(_party.replace("-", " ").capitalize(), hue=275, symbol="recommend")
 

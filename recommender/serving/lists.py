@@ -5,6 +5,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -15,6 +16,7 @@ from ppsr.arrays import Mask
 from ppsr.feedback import Taste
 from ppsr.ranking import blends, timing
 from ppsr.ranking.scores import FALLBACK, Pick
+from ppsr_party import batching
 from recommender.scenarios.rules import NO_RULES, Rules
 from recommender.serving import answers, picking, routes, scenarios, upkeep, visitors
 from recommender.serving.live_model import LiveModel
@@ -92,6 +94,19 @@ def serve(
     visitor = visitors.identify(
         request.user_id, request.recent, request.feature, start_exchange=is_shown
     )
+    make_page = partial(_page, request, visitor, is_shown, draft, live)
+    if len(visitor.events) > visitors.LONG_HISTORY:
+        return batching.aside(make_page, threads=visitors.LONG_HISTORY_THREAD)
+    return make_page()
+
+
+def _page(
+    request: ListRequest,
+    visitor: Visitor,
+    is_shown: bool,
+    draft: Rules | None,
+    live: LiveModel | None,
+) -> Page:
     shown = answers.shown_before(request, visitor.user_pk)
     placement = _placement(request, request.user_id, draft)
     rules, live = placement.rules, live or upkeep.current(visitor.revision, placed=not is_shown)

@@ -1,14 +1,17 @@
 """The live model and the catalogue, as a process holds them. `upkeep` keeps them current."""
 
+import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ppsr.arrays import Integers, Mask, PrimaryKeys, Records
+from ppsr.arrays import Floats, Integers, Mask, PrimaryKeys, Records
+from ppsr.popularity import HOUR, NO_VOTES, Popularity
 from ppsr.ranking.blends import Further
 from ppsr.ranking.model import Model
 from ppsr.vocabulary import Vocabulary
@@ -18,6 +21,7 @@ from ppsr_party.records.revisions import Lanes, stamped_since
 from recommender import sources
 
 KEPT_COLUMNS = 128
+KEPT_WINDOWS = 16
 
 
 class Column(NamedTuple):
@@ -66,13 +70,15 @@ class LiveModel:
     # The catalogue's revision in `items` and `visible`, and that in the model.
     lanes: Lanes
     placed_lanes: Lanes
-    # Of the live model, of the feedback that its popularity has counted, and of the extensions.
+    # Of the live model, of its popularity, and of the extensions.
     revision: Counter[str]
     extensions: Sequence[sources.Loaded] = ()
     further: Further = field(default_factory=dict)
-    # The model's popularity has counted the feedback up to this row, and may count on at this time.
-    last_feedback_pk: int = 0
-    count_after: float = 0.0
+    # The model's popularity comes from these. They are not read again before that time.
+    votes: Popularity = NO_VOTES
+    read_votes_after: float = 0.0
+    # What is trending by these votes, for the days, the hour and the number of items.
+    windows: dict[tuple[int, float, int], Floats] = field(default_factory=dict)
     # A code for the content that the model has each item with, or 0 where that is not known.
     contents: Integers = field(default_factory=lambda: np.zeros(0, np.int64))
     # The last used is last.
@@ -85,6 +91,18 @@ class LiveModel:
         visible = _padded(self.visible, len(items))
         visible[items.positions(changed["pk"])] = changed["value"]
         return replace(self, items=items, visible=visible, lanes=lanes)
+
+    def trending(self, days: int) -> Floats:
+        """Each item's votes in the last so many days."""
+        now = time.time()
+        key = days, now // HOUR, len(self.items)
+        totals = self.windows.get(key)
+        if totals is None:
+            if len(self.windows) >= KEPT_WINDOWS:
+                self.windows.clear()
+            weigh = partial(self.votes.trending, self.items, days, now)
+            totals = self.windows[key] = batching.aside(weigh, key=(self.votes, self.items, key))
+        return totals
 
     def with_contents_noted(self) -> Self:
         """Of the items that have not changed since they were placed."""

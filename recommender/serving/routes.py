@@ -11,7 +11,7 @@ from ppsr.item_models import NOTHING, Sparse, sum_rows
 from ppsr.ranking.blends import CLUSTER, POPULAR, TRENDING
 from ppsr.ranking.timing import REPEAT, TOGETHER, how_due
 from ppsr_party import batching
-from recommender.serving import tallies, upkeep
+from recommender.serving import upkeep
 from recommender.serving.live_model import LiveModel
 from recommender.serving.requests import BadRequest, ListRequest, Scored
 from recommender.serving.visitors import item_pks
@@ -50,8 +50,12 @@ def buy_again(live: LiveModel, request: ListRequest, taste: Taste) -> Scored:
 
 
 def popular(live: LiveModel, request: ListRequest, taste: Taste) -> Scored:
-    totals = tallies.over(request.days).totals(live.items)
-    return Scored({TRENDING if request.days else POPULAR: totals}, fill=not request.days)
+    return Scored({POPULAR: np.pad(live.model.popularity, (0, len(live.items) - live.model.size))})
+
+
+def trending(live: LiveModel, request: ListRequest, taste: Taste) -> Scored:
+    assert request.days
+    return Scored({TRENDING: live.trending(request.days)}, fill=False)
 
 
 def main_subjects(live: LiveModel, subjects: Sequence[int], items: Positions) -> Positions:
@@ -68,5 +72,5 @@ SCORERS = {
     "bought-together": bought_together,
     "buy-again": buy_again,
     "popular-items": popular,
-    "trending-items": popular,
+    "trending-items": trending,
 }

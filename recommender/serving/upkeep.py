@@ -1,8 +1,8 @@
 """Keeps this process's `LiveModel` in step with the database.
 
 A request reads for itself which items are new or hidden, which is quick. A web process leaves the
-slow work to a thread: loading a model, finding new items' neighbours and counting feedback. Any
-other process does that too when it asks for the model.
+slow work to a thread: loading a model, finding new items' neighbours and reading new votes. Any
+other process does that too when it asks for the model, and first has those votes counted.
 """
 
 import logging
@@ -13,35 +13,26 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from django.conf import settings
 from django.db import connection
-from django.db.models import Max, Min
 
 from ppsr.clustering.views import ItemContent
-from ppsr.feedback import interpret
 from ppsr.ranking.model import Model
-from ppsr.ranking.time_fitting import dated
 from ppsr.vocabulary import Vocabulary
 from ppsr_party import batching
 from ppsr_party.records import queries, revisions
 from recommender import sources, stored_models
-from recommender.models import Feedback, Item, ModelVersion
-from recommender.selectors import read_comments, read_contents, read_events
-from recommender.serving import tallies
+from recommender.models import Item, ModelVersion
+from recommender.popularity import counting
+from recommender.popularity.counting import POPULARITY
+from recommender.selectors import read_comments, read_contents
 from recommender.serving.live_model import LiveModel, read_items
-from recommender.tables import CATALOGUE, LIVE_MODEL, PEOPLE
+from recommender.tables import CATALOGUE, LIVE_MODEL
 
 logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.25
 RETRY_SECONDS = 3
 PLACING_SECONDS = 2
-# Counting new feedback costs a pass over the catalogue. So a large one waits between two counts: a
-# second for every this many items.
-ITEMS_PER_SECOND = 10_000
-MOST_NEW_ROWS = 20_000
-# More new rows than this without timestamps are an import, and say nothing of what sells now.
-LARGEST_BATCH_OF_NEWS = 1000
 
 _kept: LiveModel | None = None
 # The first is held for a moment to replace `_kept`, and the second for all of the slow work.
@@ -56,16 +47,11 @@ def current(revision: int | None = None, *, placed: bool = False) -> LiveModel:
 
     `revision` is the catalogue's, if the caller has just read it.
     """
+    if not _shared_folder:
+        queries.unless_locked(counting.count)
     if (live := _kept) is None or placed or not _shared_folder:
-        live = batching.aside(_prepared)
-    elif revision != sum(live.lanes):
-        live = _caught_up(revisions.lanes(CATALOGUE))
-    if len(live.model.rated):
-        return live
-    # No feedback has been trained on, so popularity is counted as it comes.
-    popularity = tallies.over(None).totals(live.items)
-    size = live.model.size if live.model.clusters or live.extensions else len(live.items)
-    return replace(live, model=replace(live.model, popularity=popularity[:size]))
+        return batching.aside(_prepared)
+    return live if revision == sum(live.lanes) else _caught_up(revisions.lanes(CATALOGUE))
 
 
 def of(version_pk: int) -> LiveModel:
@@ -102,7 +88,7 @@ def without_deleted(live: LiveModel) -> LiveModel:
 def start(shared_folder: Path) -> None:
     """Gives the slow work to a thread. Only this service may write to the folder."""
     global _shared_folder
-    _shared_folder = tallies.shared_folder = shared_folder
+    _shared_folder = shared_folder
     threading.Thread(target=_keep_up, name="upkeep", daemon=True).start()
 
 
@@ -110,14 +96,10 @@ def _keep_up() -> None:
     announced = ""
     while True:
         try:
-            if not announced:
-                # A count that took every core would hold up the lists.
-                queries.run("SET max_parallel_workers_per_gather = 0", prepare=False)
             live = _prepared()
             if (name := _SERVING + str(_progress(live.revision, live.placed_lanes))) != announced:
                 queries.fetch("SELECT set_config('application_name', %s, false)", name)
                 announced = name
-            tallies.keep_up()
         except Exception:
             logger.exception("Could not bring the model up to date.")
             connection.close()
@@ -136,11 +118,12 @@ LONGEST_WAIT_SECONDS = 120
 
 
 def _progress(revision: Counter[str], catalogue: revisions.Lanes) -> int:
-    return sum(revision[topic] for topic in (LIVE_MODEL, *sources.registered)) + sum(catalogue)
+    topics = LIVE_MODEL, POPULARITY, *sources.registered
+    return sum(revision[topic] for topic in topics) + sum(catalogue)
 
 
 def wait_for_web_processes() -> None:
-    """Returns once each of them serves the present model, extensions and items."""
+    """Returns once each of them serves the present model, votes, extensions and items."""
     wanted = _progress(revisions.current(), revisions.lanes(CATALOGUE))
     deadline = time.monotonic() + LONGEST_WAIT_SECONDS
     while queries.fetch(_BEHIND, wanted) and time.monotonic() < deadline:
@@ -184,7 +167,8 @@ def _loaded(version_pk: int | None = None) -> LiveModel:
         version = (
             versions.get(pk=version_pk) if version_pk else versions.filter(is_live=True).first()
         )
-        seen = Counter({LIVE_MODEL: revision[LIVE_MODEL]})
+        # No count has the revision -1, so the votes are read even if there are none.
+        seen = Counter({LIVE_MODEL: revision[LIVE_MODEL], POPULARITY: -1})
         if version is None:
             if _shared_folder:
                 stored_models.unshare(_shared_folder)
@@ -195,10 +179,9 @@ def _loaded(version_pk: int | None = None) -> LiveModel:
             model, items = stored_models.shared(version, _shared_folder, revision[LIVE_MODEL])
         else:
             model, items = stored_models.read(version)
-    items, seen[PEOPLE] = items.extended(every), version.feedback_revision
+    items = items.extended(every)
     placed, visible = version.catalogue_lanes, items.mask(shown)
-    live = LiveModel(version.pk, model, items, visible, lanes, placed, seen)
-    return replace(live, last_feedback_pk=version.last_feedback_id)
+    return LiveModel(version.pk, model, items, visible, lanes, placed, seen)
 
 
 def _updated(old: LiveModel, revision: Counter[str]) -> LiveModel:
@@ -210,9 +193,10 @@ def _updated(old: LiveModel, revision: Counter[str]) -> LiveModel:
         loaded = sources.load(live.items, revision)
         live = replace(live, extensions=loaded, further=sources.merged(loaded))
         live = replace(live, revision=Counter({**live.revision, **topics}))
-    is_due = live.revision[PEOPLE] != revision[PEOPLE] and time.monotonic() >= live.count_after
-    if live.model.timing and is_due:
-        live = _with_new_feedback(live, revision[PEOPLE])
+    may_read = not _shared_folder or time.monotonic() >= live.read_votes_after
+    has_grown = live.model.size > old.model.size
+    if has_grown or (may_read and live.revision[POPULARITY] < revision[POPULARITY]):
+        live = _with_new_votes(live, revision[POPULARITY])
     if _shared_folder and live.model is not old.model:
         live.model.prepare()
     return live
@@ -232,19 +216,12 @@ def _with_items_placed(live: LiveModel) -> LiveModel:
     return replace(live, model=model, placed_lanes=live.lanes)
 
 
-def _with_new_feedback(live: LiveModel, revision: int) -> LiveModel:
-    """With the latest rows counted in the model's popularity. Changes wait for a training."""
-    assert live.model.timing
-    newer = Feedback.objects.filter(pk__gt=live.last_feedback_pk).order_by("-pk")[:MOST_NEW_ROWS]
-    first, last = newer.aggregate(first=Min("pk", default=0), last=Max("pk", default=0)).values()
-    events = read_events(Feedback.objects.filter(pk__range=(first, last)))
-    events["item"] = live.items.positions(events["item"])
-    _, actions = interpret(events[events["item"] >= 0], settings.PPSR_FEEDBACK)
-    actions = dated(actions) if len(actions) > LARGEST_BATCH_OF_NEWS else actions
+def _with_new_votes(live: LiveModel, revision: int) -> LiveModel:
+    started = time.monotonic()
+    votes, read_up_to = counting.read(live.votes, live.revision[POPULARITY])
+    model = live.model.with_popularity(votes, live.items)
+    seen = Counter({**live.revision, POPULARITY: max(revision, read_up_to)})
+    after = time.monotonic() + counting.rest_after(time.monotonic() - started)
     return replace(
-        live,
-        model=replace(live.model, timing=live.model.timing.with_actions(actions)),
-        revision=Counter({**live.revision, PEOPLE: revision}),
-        last_feedback_pk=max(last, live.last_feedback_pk),
-        count_after=time.monotonic() + len(live.items) // ITEMS_PER_SECOND,
+        live, model=model, revision=seen, votes=votes, read_votes_after=after, windows={}
     )

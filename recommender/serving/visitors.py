@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -18,15 +19,21 @@ from ppsr_party.records import queries, revisions
 from ppsr_party.records.queries import fetch
 from recommender.exchange import epochs, social_lists
 from recommender.models import User
-from recommender.selectors import PACKED_EVENT, unpack_events
+from recommender.selectors import PACKED_EVENT, events_of, unpack_events
 from recommender.tables import CATALOGUE
 from workers.models import Priority
+
+# A history of more rows would hold up a batch. Lists for such users queue for a thread of theirs.
+LONG_HISTORY = 2000
+LONG_HISTORY_THREAD = ThreadPoolExecutor(1, "long histories")
 
 # The planner cannot see how many ids there are, so it makes one plan and keeps it.
 _USERS = f"""
     SELECT ({revisions.SUM}), person.id, social_id, features::text, (
-        SELECT string_agg({PACKED_EVENT}, '' ORDER BY id) FROM recommender_feedback
-        WHERE user_id = person.id AND type <> 'impression'
+        SELECT string_agg({PACKED_EVENT}, '' ORDER BY id) FROM (
+            SELECT * FROM recommender_feedback
+            WHERE user_id = person.id AND type <> 'impression' LIMIT (SELECT %s::int)
+        ) AS history
     ), (
         SELECT array_send(items) FROM recommender_exchange
         WHERE user_id = person.id AND social_id = person.social_id AND expires_at > now()
@@ -132,20 +139,23 @@ def identify_all(user_ids: Sequence[str]) -> list[Visitor]:
 
 
 def _rows_of(user_ids: Sequence[str | None]) -> list[Any]:
-    return fetch(_USERS, CATALOGUE, [user_id or "" for user_id in user_ids])
+    return fetch(_USERS, CATALOGUE, LONG_HISTORY + 1, [user_id or "" for user_id in user_ids])
 
 
 def _visitor(
     row: Sequence[Any], recent: Sequence[int], features: dict[str, str], start_exchange: bool
 ) -> Visitor:
-    revision, pk, social_id, stored, events, listed = row
+    revision, pk, social_id, stored, packed, listed = row
+    events = unpack_events(packed)
+    if len(events) > LONG_HISTORY:
+        events = batching.aside(lambda: events_of([pk]), threads=LONG_HISTORY_THREAD)
     known = json.loads(stored) | features if pk else features
     social = np.frombuffer((listed or b"")[_HEADER:], _ELEMENT)["value"]
     if listed is not None:
         status = SocialStatus.READY
     else:
         status = _awaited(pk, social_id, start_exchange) if social_id else SocialStatus.NOT_LINKED
-    return Visitor(pk, unpack_events(events), recent, known, status, social, revision)
+    return Visitor(pk, events, recent, known, status, social, revision)
 
 
 def _awaited(user_pk: int, social_id: str, start_exchange: bool) -> SocialStatus:

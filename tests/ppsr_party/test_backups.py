@@ -20,6 +20,7 @@ from ppsr_party.backups import database as schema
 from ppsr_party.privacy import audit_log, keyring
 from ppsr_party.privacy.models import Key, Removal
 from recommender.models import Feedback, User
+from recommender.popularity import counting
 from tests.backups import everything, run
 from tests.shop import fill, likes
 
@@ -79,6 +80,7 @@ def user_ids():
 @pytest.mark.slow
 def test_every_row_comes_back_and_a_process_forgets_what_it_held(api, train, backup):
     train(clusters=2)
+    counting.count()
     assert {*schema.tables(), schema.MIGRATIONS} == everything().keys()
     run("backup", path := backup.with_name("trained"))
     before, listed = everything(), api.ids(user_id="food-fan-1")

@@ -116,12 +116,15 @@ def blocked_writes_leave_lists_alone(web):
 
 
 def a_model_that_is_slow_to_load_leaves_lists_alone(web, api, train, shared):
-    api.post("feedback", [{"user_id": f"u{n}", "item_id": "i50"} for n in range(30)])
+    for item in ("i50", "i51"):
+        api.post("feedback", [{"user_id": f"u{n}", "item_id": item} for n in range(30)])
+    # The web processes count these by themselves.
+    assert comes_true(lambda: set(listed(web, "popular-items", n=2)) == {"i50", "i51"}, timeout=60)
     with (shared / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         train(force=True)
         assert comes_true(lambda: all(map(waits_for_the_model, web.workers)), timeout=60)
-        assert listed(web)[0] != "i50"
+        assert "i51" not in listed(web, "similar-items", item_id="i50")
         # The catalogue is current all the same, although the new item has no neighbours yet.
         api.post(
             "items", [{"item_id": "new", "categories": "rare"}, {"item_id": "i0", "hidden": True}]
@@ -131,7 +134,7 @@ def a_model_that_is_slow_to_load_leaves_lists_alone(web, api, train, shared):
         assert listed(web, "similar-items", item_id="new") == []
         assert not {"i0", "new"} & {*listed(web, user_id="u1", n=1000)}
     upkeep.wait_for_web_processes()
-    assert listed(web)[0] == "i50"
+    assert "i51" in listed(web, "similar-items", item_id="i50")
     (model,) = shared.glob("*.model")
     assert all(str(model) in [each.path for each in worker.memory_maps()] for worker in web.workers)
     api.post("items", [{"item_id": name, "tags": "same"} for name in ("one", "other")])

@@ -6,14 +6,14 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from ppsr.arrays import Floats, Positions, Records
+from ppsr.arrays import Floats, Positions
 from ppsr.clustering.views import ClusteringConfig
 from ppsr.feedback import Taste
 from ppsr.item_models import sum_rows
 from ppsr.ranking import time_fitting
 from ppsr.ranking.blends import Further
 from ppsr.ranking.config import TrainingConfig
-from ppsr.ranking.fitting import fit_sources
+from ppsr.ranking.fitting import TrainingData, fit_sources
 from ppsr.ranking.model import Model
 from ppsr.ranking.scores import top, total
 from ppsr.ranking.softmax import ndcg
@@ -61,7 +61,7 @@ def section_in_time(
         if not posed:
             continue
         told = [question.told(past.items, social, subject.features) for question in posed]
-        marks = _marks(_methods(model, sources, past.actions, further), told)
+        marks = _marks(_methods(model, sources, past, further), told)
         details += [[kind, name, Estimate.of(each)] for name, each in marks.items()]
         ours = marks.pop(BLEND)
         rival = max(marks, key=lambda name: marks[name].mean())
@@ -81,11 +81,11 @@ def section_in_time(
 Methods = Callable[[Taste], Iterator[tuple[str, Floats]]]
 
 
-def _methods(model: Model, sources: Timing, past: Records, further: Further) -> Methods:
+def _methods(model: Model, sources: Timing, past: TrainingData, further: Further) -> Methods:
     """For a taste, the scores of the blend and of each plain baseline that applies to it."""
     size = sources.size
-    lately = past[past["time"] > sources.now - BESTSELLER_DAYS * DAY]
-    bestsellers = np.bincount(lately["item"], lately["strength"].clip(max=1), size) / len(past)
+    lately = past.actions[past.actions["time"] > sources.now - BESTSELLER_DAYS * DAY]
+    bestsellers = past.limited_to(lately).popularity().overall(past.items) / len(past.actions)
 
     def scores(taste: Taste) -> Iterator[tuple[str, Floats]]:
         def linked(table: str, items: Positions, weights: Floats) -> Floats:

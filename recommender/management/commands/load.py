@@ -10,6 +10,7 @@ from ppsr_party.records.commands import LoadCommand
 from ppsr_party.records.faults import shown
 from ppsr_party.records.files.errors import counted
 from ppsr_party.records.tables import Table
+from recommender.popularity import counting
 from recommender.serving import upkeep
 from recommender.tables import TABLES, USERS, write_users
 
@@ -44,6 +45,7 @@ class Command(LoadCommand):
             verb = "would end" if options["dry_run"] else "ended"
             self.stdout.write(f"It {verb} {counted(self.links_ended, 'link')} at both parties.")
         # The console's job runs this inside a transaction of its own.
+        transaction.on_commit(counting.count)
         transaction.on_commit(upkeep.wait_for_web_processes)
 
     def _count_ended(self, user_ids: list[str], *, is_meant: bool) -> None:

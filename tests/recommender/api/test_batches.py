@@ -13,6 +13,7 @@ from ppsr_party.api.models import ApiKey
 from ppsr_party.batching import LARGEST_BATCH, Batcher, aside, together
 from ppsr_party.records import queries, store
 from recommender.models import Answer, Feedback, Item
+from recommender.serving import visitors
 from recommender.tables import ITEMS
 from tests.api import Api
 from tests.shop import book, likes
@@ -98,6 +99,23 @@ def test_lists_in_a_batch_are_those_that_are_served_alone_and_each_is_logged(
         assert (logged.user.external_id if logged.user else "nobody") == user_id
     # The list with fields needs another query.
     assert transactions(Answer) == 2
+
+
+def test_a_list_for_a_long_history_is_whole_and_holds_up_no_other(trained, batch, monkeypatch):
+    def list_for(user):
+        return partial(Api(trained.key).ids, user_id=user, n=100)
+
+    trained.post("feedback", likes("avid", *(f"food-{number}" for number in range(10))))
+    alone = [list_for(user)() for user in ("avid", "space-fan-1")]
+    monkeypatch.setattr(visitors, "LONG_HISTORY", 6)
+    released = threading.Event()
+    visitors.LONG_HISTORY_THREAD.submit(released.wait, 60)
+    avid, other = batch(list_for("avid"), list_for("space-fan-1"))
+    assert other.result(60) == alone[1]
+    assert not avid.done()
+    released.set()
+    assert avid.result(60) == alone[0]
+    visitors.LONG_HISTORY_THREAD.submit(lambda: connection.close()).result(60)
 
 
 def test_each_request_of_a_batch_needs_a_good_key_of_its_own(shop, batch):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from django.core.management import call_command
 
-from recommender.serving import answers, tallies, upkeep
+from recommender.serving import answers, upkeep
 from recommender.training import job
 from tests.extensions import add_source
 from tests.shop import WORDS, book, ids, likes, shelves
@@ -175,20 +175,6 @@ def test_counts_follow_changed_and_deleted_feedback(trained, route):
     for fan in fans:
         trained.delete("users", user_id=fan)
     assert trained.ids(route)[0] != "food-7"
-
-
-def test_a_large_count_takes_in_new_rows_at_once_and_changed_ones_later(shop, monkeypatch):
-    def score():
-        return shop.get("popular-items", category="food", attribute="price=0")["items"][0]["score"]
-
-    monkeypatch.setattr(tallies, "ROWS_PER_SECOND", 0.1)
-    assert score() == 15
-    shop.post("feedback", likes("ann", "food-0", type="purchase"))
-    shop.delete("feedback", user_id="food-fan-0", item_id="food-0")
-    assert score() == 17
-    now = time.time()
-    monkeypatch.setattr(tallies.time, "time", lambda: now + 3600)
-    assert score() == 16
 
 
 def test_attribute_conditions(api):

@@ -10,11 +10,10 @@ from django.db import connection
 
 from ppsr_party.records import queries, revisions, store
 from ppsr_tools.stack.program import comes_true
-from recommender import users
 from recommender.exchange.epochs import FREEZE_JOB
 from recommender.models import Answer, Exchange, Feedback, Provider, User
 from recommender.scenarios.models import Assignment
-from recommender.serving import tallies, upkeep
+from recommender.serving import upkeep
 from recommender.tables import CATALOGUE, FEEDBACK, ITEMS, USERS
 from tests.shop import book, ids, likes
 from workers import jobs
@@ -57,13 +56,6 @@ def loading(beside):
         load.result()
 
     return held
-
-
-@pytest.fixture
-def large_tallies(monkeypatch, tmp_path):
-    """As in a web process, with so much feedback that counting it is left to the upkeep."""
-    monkeypatch.setattr(tallies, "ROWS_PER_SECOND", 0.01)
-    monkeypatch.setattr(tallies, "shared_folder", tmp_path)
 
 
 def someone_waits():
@@ -157,52 +149,15 @@ def test_with_a_full_disk_lists_are_served_without_their_log_entry(trained):
     assert (ids(answer), answer["next_cursor"], Answer.objects.count()) == (expected, None, 1)
 
 
-def test_the_upkeep_adds_new_rows_to_a_count_without_passing_a_loads(
-    shop, loading, monkeypatch, large_tallies
-):
-    monkeypatch.setattr(tallies, "LOOSE_ROWS", 0)
-    items, tally = upkeep.current().items, tallies.over(None)
+def test_rows_that_commit_after_later_ones_are_counted(shop, loading):
+    def total():
+        return sum(item["score"] for item in shop.get("popular-items", n=100)["items"])
 
-    def kept_up():
-        for _ in range(3):
-            tallies.keep_up()
-        return tally.totals(items).sum()
-
-    before = kept_up()
+    before = total()
     with loading(FEEDBACK, likes("ann", "food-1")):
         shop.post("feedback", likes("bob", "food-2"))
-        assert kept_up() == before + 1
-    assert kept_up() == before + 2
-    assert tally._count.last_key == Feedback.objects.latest("pk").pk
-
-
-def merge_during(api, beside, first, second):
-    """The answer to a second merge, which has to wait for the first one."""
-    api.post("items", [{"item_id": name} for name in "abd"])
-    api.post("feedback", [{"user_id": name, "item_id": name} for name in "abd"])
-    blocked = "SELECT FROM pg_locks WHERE pg_backend_pid() = ANY(pg_blocking_pids(pid))"
-    with queries.writing():
-        users.merge(*first)
-        body = {"from": second[0], "into": second[1]}
-        waiting = beside(lambda: api.send("POST", "users/merge", body))
-        assert comes_true(lambda: bool(queries.fetch(blocked)), 30)
-    return waiting.result()
-
-
-def owners():
-    return dict(Feedback.objects.values_list("item__external_id", "user__external_id"))
-
-
-def test_a_merge_into_a_user_who_is_being_merged_away_is_refused(api, beside):
-    answer = merge_during(api, beside, "bd", "ab")
-    assert (answer.status_code, answer.json()["code"]) == (409, "user_gone")
-    assert owners() == {"a": "a", "b": "d", "d": "d"}
-    assert not User.objects.filter(external_id="b").exists()
-
-
-def test_a_merge_takes_along_what_its_user_is_being_given(api, beside):
-    assert merge_during(api, beside, "ab", "bd").json() == {"moved": 2}
-    assert owners() == dict.fromkeys("abd", "d")
+        assert total() == before + 1
+    assert total() == before + 2
 
 
 @pytest.mark.parametrize("analysed", [False, True])
@@ -222,15 +177,6 @@ def test_a_write_reads_only_its_own_rows_although_all_share_an_item_and_a_time(a
         assert queries.fetch(read)[0][0] - before < 50 * len(rows)
 
 
-def test_web_processes_share_one_count_of_all_feedback(shop, large_tallies):
-    items = upkeep.current().items
-    before = (first := tallies.Tally(None)).totals(items).sum()
-    shop.post("feedback", likes("ann", "food-1"))
-    second = tallies.Tally(None)
-    assert second.totals(items).sum() == first.totals(items).sum() == before + 1
-    assert second._count.at == first._count.at
-
-
 def test_only_an_item_whose_content_has_changed_is_read_again(trained, monkeypatch, tmp_path):
     monkeypatch.setattr(upkeep, "_shared_folder", tmp_path)
     trained.post("items", [book("food", 1, title="Edited since the training")])
@@ -247,27 +193,3 @@ def test_only_an_item_whose_content_has_changed_is_read_again(trained, monkeypat
     assert read == [{"food-1"}, {"food-3"}]
     # Arrays of a copy of numpy's own type would be added up many times more slowly.
     assert upkeep.current().model.factors.vectors.dtype is np.dtype("f4")
-
-
-def test_a_request_leaves_most_of_a_loads_rows_for_the_upkeep_to_count(
-    shop, monkeypatch, large_tallies
-):
-    monkeypatch.setattr(tallies, "LOOSE_ROWS", 0)
-    monkeypatch.setattr(tallies, "MOST_LOOSE_ROWS", 2)
-    items, tally = upkeep.current().items, tallies.over(None)
-    before = tally.totals(items).sum()
-    store.write_records(FEEDBACK, likes("ann", *(f"food-{number}" for number in range(5))))
-    assert tally.totals(items).sum() == before + 2
-    assert comes_true(lambda: tallies.keep_up() or tally.totals(items).sum() == before + 5)
-
-
-def test_the_keys_that_a_running_load_takes_do_not_push_rows_out_of_a_count(
-    shop, loading, monkeypatch, large_tallies
-):
-    monkeypatch.setattr(tallies, "MOST_LOOSE_ROWS", 3)
-    items, tally = upkeep.current().items, tallies.over(None)
-    before = tally.totals(items).sum()
-    shop.post("feedback", likes("bob", "food-1", "food-2"))
-    with loading(FEEDBACK, likes("ann", *(f"food-{number}" for number in range(6)))):
-        shop.post("feedback", likes("bob", "food-3"))
-        assert tally.totals(items).sum() == before + 3

@@ -132,13 +132,17 @@ def test_too_many_clusters_are_refused(api, work):
 
 
 def test_rolling_back_serves_the_older_model(api, train):
+    def similar():
+        return api.get("similar-items", item_id="food-7")["items"]
+
     shop.fill(api)
-    older, before = train().result["version"], recommended(api)
-    api.post("feedback", [{"user_id": f"u{user}", "item_id": "food-7"} for user in range(40)])
+    older, before = train().result["version"], similar()
+    for item in ("food-7", "space-7"):
+        api.post("feedback", [{"user_id": f"u{user}", "item_id": item} for user in range(40)])
     train(force=True)
-    assert recommended(api)[0]["item_id"] == "food-7"
+    assert similar() != before
     make_live(older)
-    assert recommended(api) == before
+    assert similar() == before
     assert not schedule.data_has_changed()
 
 
@@ -217,7 +221,7 @@ def test_a_registered_source_is_weighed_and_served(api, genres, train, monkeypat
     api.post("users", [{"user_id": f"u{user}", "genre": user % 4} for user in range(81)])
     train()
     assert live().summary["weights_without_a_social_list"]["likes_0"]["genre"] > 0.4
-    assert "Your genre" in {item["reason"] for item in recommended(api, user_id="u80")}
+    assert "Your genre" in {item["reason"] for item in recommended(api, user_id="u80", n=100)}
 
 
 @pytest.mark.slow

@@ -1,0 +1,1 @@
+"""Everyone's votes, counted once in the database for all processes to read."""

@@ -1,0 +1,132 @@
+"""Counts the votes of the users whose feedback has changed, and reads what the counts add up to."""
+
+import hashlib
+import logging
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+from django.conf import settings
+from django.db import connection
+
+from ppsr.arrays import Records
+from ppsr.feedback import interpret, verdicts
+from ppsr.popularity import NO_VOTES, VOTES, Popularity, summed, votes_of
+from ppsr_party.records import queries, revisions
+from recommender.models import User
+from recommender.popularity.models import Recount, VoteSums
+from recommender.selectors import events_of
+
+logger = logging.getLogger(__name__)
+
+POPULARITY = "popularity"
+USERS_AT_ONCE = 500
+SUMS_IN_A_ROW = 250_000
+
+_DECLARED_WEIGHTS = "SELECT name, weight FROM recommender_feedbacktype ORDER BY name"
+_IS_DUE = """
+    SELECT EXISTS (SELECT FROM recommender_recount),
+        (SELECT weights <> %s FROM recommender_votesums ORDER BY revision DESC LIMIT 1)
+"""
+_TAKE_USERS = """
+    WITH taken AS (DELETE FROM recommender_recount RETURNING users)
+    SELECT DISTINCT unnest(users) FROM taken ORDER BY 1
+"""
+_TAKE_BALLOTS = 'DELETE FROM recommender_ballot WHERE "user" = ANY(%s::bigint[]) RETURNING votes'
+_PUT_BALLOTS = """
+    INSERT INTO recommender_ballot ("user", votes) SELECT * FROM unnest(%s::bigint[], %b::bytea[])
+"""
+_PUT_SUMS = """
+    INSERT INTO recommender_votesums (revision, sums, is_merged, weights) VALUES (%s, %b, %s, %s)
+"""
+_SUMS_AFTER = """
+    SELECT revision, sums, is_merged, weights FROM recommender_votesums
+    WHERE revision > %s ORDER BY revision
+"""
+
+
+def count() -> None:
+    """Takes in all the feedback that is committed by now. New weights have everyone recounted."""
+    if not any(queries.fetch(_IS_DUE, _weights())[0]):
+        return
+    with queries.writing():
+        queries.lock(POPULARITY)
+        weights = _weights()
+        if queries.fetch(_IS_DUE, weights)[0][1]:
+            Recount.objects.create(users=list(User.objects.values_list("pk", flat=True)))
+        users = [user for (user,) in queries.run(_TAKE_USERS)]
+        revision = revisions.current()[POPULARITY] + 1
+        for start in range(0, len(users), USERS_AT_ONCE):
+            change = _replace_ballots(users[start : start + USERS_AT_ONCE])
+            queries.run(_PUT_SUMS, (revision, change.tobytes(), False, weights))
+        if users:
+            revisions.advance(POPULARITY)
+
+
+def _weights() -> str:
+    """A digest of what each type of feedback weighs."""
+    weights = settings.PPSR_FEEDBACK, queries.fetch(_DECLARED_WEIGHTS)
+    return hashlib.sha256(repr(weights).encode()).hexdigest()
+
+
+def _replace_ballots(users: list[int]) -> Records:
+    """Returns what that changes in the sums."""
+    events, config = events_of(users), settings.PPSR_FEEDBACK
+    held, actions = interpret(events, config)
+    votes = votes_of(held, actions, events[verdicts(events, config) < 0])
+    taken_back = _unpacked([old for (old,) in queries.run(_TAKE_BALLOTS, [users])])
+    taken_back["weight"] *= -1
+    voters, starts = np.unique(held.users, return_index=True)
+    ballots = [ballot.tobytes() for ballot in np.split(votes, starts)[1:]]
+    queries.run(_PUT_BALLOTS, (voters.tolist(), ballots))
+    return summed(np.append(votes, taken_back))
+
+
+def _unpacked(stored: list[bytes]) -> Records:
+    return np.frombuffer(bytearray().join(stored), VOTES)
+
+
+def merge_sums() -> None:
+    """Keeps the rows few, and leaves no trace of the votes that were taken back."""
+    count()
+    with queries.writing():
+        queries.lock("merging sums")
+        if not VoteSums.objects.filter(is_merged=False).exists():
+            return
+        rows = queries.run(_SUMS_AFTER, [0]).fetchall()
+        sums, (revision, _, _, weights) = summed(_unpacked([row[1] for row in rows])), rows[-1]
+        VoteSums.objects.filter(revision__lte=revision).delete()
+        for part in np.array_split(sums, len(sums) // SUMS_IN_A_ROW + 1):
+            queries.run(_PUT_SUMS, (revision, part.tobytes(), True, weights))
+
+
+def read(known: Popularity, revision: int) -> tuple[Popularity, int]:
+    """What was `known` at that revision with every later count, and the revision that it is at."""
+    rows = queries.run(_SUMS_AFTER, [revision]).fetchall()
+    if not rows:
+        return known, revision
+    base = NO_VOTES if rows[0][2] else known
+    return base.plus(_unpacked([row[1] for row in rows])), rows[-1][0]
+
+
+def rest_after(seconds: float) -> float:
+    """How long to leave the cores to the lists after so much work on the counts."""
+    return min(max(10 * seconds, 0.5), 3)
+
+
+def start(shared_folder: Path) -> None:
+    """Web processes count in a thread, since the workers may be busy for hours."""
+    threading.Thread(target=_keep_counting, name="counting", daemon=True).start()
+
+
+def _keep_counting() -> None:
+    while True:
+        started = time.monotonic()
+        try:
+            count()
+        except Exception:
+            logger.exception("Could not count the new feedback.")
+            connection.close()
+            time.sleep(3)
+        time.sleep(rest_after(time.monotonic() - started))

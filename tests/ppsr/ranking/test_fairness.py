@@ -1,0 +1,62 @@
+"""What one tireless account can teach a model, against what five ordinary people can."""
+
+import numpy as np
+import pytest
+
+from ppsr.ranking import fairness
+from ppsr.ranking.time_fitting import (
+    dated,
+    find_cut,
+    fit_bought_together,
+    fit_timing,
+    pose_questions,
+)
+from ppsr.ranking.timing import DAY, NEXT, RELATED, TOGETHER
+from tests.orders import DAYS, ITEMS, START, orders
+from tests.ppsr.ranking.test_timing import DATA, data_of
+
+LAST_DAY = START + DAYS * DAY
+# Nobody else has these two in one order.
+FIRST, SECOND = 40, 77
+ACCOUNT = 5000
+
+
+def with_pairs(users, order_of):
+    """The shop's orders, and then both items once for each of these users."""
+    lines = [
+        (user, item, LAST_DAY + 2 * n + place, order_of(n))
+        for n, user in enumerate(users)
+        for place, item in enumerate((FIRST, SECOND))
+    ]
+    return data_of(orders() + lines)
+
+
+def taught(data):
+    sources = fit_timing(data, 45)
+    tables = [sources.tables[name] for name in (RELATED, TOGETHER, NEXT)]
+    tables.append(fit_bought_together(data.actions, ITEMS))
+    return [*(table[FIRST, SECOND] for table in tables), *sources.popularity[:, SECOND]], sources
+
+
+@pytest.mark.parametrize("order_of", [lambda n: 1000 + n, lambda n: 1000, lambda n: 0])
+def test_one_account_teaches_less_than_five_people(order_of):
+    by_one, sources = taught(with_pairs([ACCOUNT] * 5000, order_of))
+    by_five, usual = taught(with_pairs(range(ACCOUNT, ACCOUNT + 5), lambda n: 1000 + n))
+    assert (np.array(by_one) < by_five).all()
+    uses = (DATA.actions["item"] == SECOND).sum()
+    assert sources.repeats[0, SECOND] < usual.repeats[0, SECOND] + 5 / uses
+
+
+def test_one_account_neither_moves_the_test_nor_poses_many_of_its_questions():
+    lines = [(ACCOUNT, n % ITEMS, LAST_DAY + n, 1000 + n // 2) for n in range(20_000)]
+    actions = dated(data_of(orders() + lines).actions)
+    cut = find_cut(actions)
+    assert cut == pytest.approx(find_cut(DATA.actions), abs=2 * DAY)
+    usual = pose_questions(DATA.actions, cut, seed=0)
+    for kind, posed in pose_questions(actions, cut, seed=0).items():
+        assert len(posed) <= len(usual[kind]) + 2 * fairness.FEW
+
+
+def test_only_the_start_of_each_users_last_comment_counts():
+    comments = [(1, 7, "first"), (2, 7, "x" * 5000), (1, 7, "second"), (1, 8, "other")]
+    assert fairness.comments_by_item(comments) == {7: "second\n" + "x" * 1000, 8: "other"}
