@@ -37,6 +37,6 @@ def _refuse_if_named(name: str) -> None:
     rule = {"seen_types": [name]}
     if scenario := Scenario.objects.filter(rules__contains=rule).first():
         raise InUse(f"The scenario {scenario.name!r} has {name!r} in its seen_types.")
-    naming = Q(metric=name) | Q(variants__contains=[{"rules": rule}])
+    naming = Q(metric=name) | Q(rules__contains=rule) | Q(variants__contains=[{"rules": rule}])
     if experiment := Experiment.objects.filter(naming, ended_at=None).first():
         raise InUse(f"The running experiment {experiment.name!r} uses the type {name!r}.")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from django.conf import settings
 
-from ppsr.feedback import EVENT, TYPES, opinions
+from ppsr.feedback import EVENT, TYPES, Opinions, opinions
 from ppsr_party.records import queries
 from ppsr_party.records.faults import BadValue, shown
 from ppsr_party.records.kinds import Kind
@@ -50,13 +50,23 @@ def that_can_be_seen() -> list[str]:
 
 def that_can_like() -> list[str]:
     """The types of which a row can say that a user likes an item."""
+    names, found = _at_their_best()
+    return [names[item] for item in found.items[found.likings > 0]]
+
+
+def that_show_interest() -> list[str]:
+    """The types of which a row can say something for an item."""
+    names, found = _at_their_best()
+    return [names[item] for item in found.items[found.strengths > 0]]
+
+
+def _at_their_best() -> tuple[list[str], Opinions]:
+    """The types' names, and what a row of each says with the best value. Each is about an item."""
     types, config = known(), settings.PPSR_FEEDBACK
-    # One user gives each item a row of another type, with the best value.
     events = np.zeros(len(types), EVENT)
     events["item"], events["value"] = np.arange(len(types)), config.rating_scale
     events["type"], events["weight"] = zip(*types.values(), strict=True)
-    found, names = opinions(events, config), list(types)
-    return [names[item] for item in found.items[found.likings > 0]]
+    return list(types), opinions(events, config)
 
 
 def _parse_name(value: object) -> str:

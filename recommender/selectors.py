@@ -15,8 +15,8 @@ from ppsr.vocabulary import Vocabulary
 from ppsr_party.records import queries, revisions
 from recommender.models import Feedback, Item
 
-# One row as the bytes of `_PACKED`. Reading them makes no Python object for each row. A declared
-# type's code is the one that `feedback_types.codes` gives.
+# One row as the bytes of PACKED_FIELDS. Reading them makes no Python object for each row. A
+# declared type's code is the one that `feedback_types.codes` gives.
 PACKED_EVENT = f"""
     int8send(user_id) || int8send(item_id)
     || float8send(value) || float8send(date_part('epoch', timestamp)) || float8send(quantity)
@@ -26,13 +26,12 @@ PACKED_EVENT = f"""
         FROM recommender_feedbacktype AS declared WHERE declared.name = type
     ))
 """
+PACKED_FIELDS = [
+    *(("user", ">i8"), ("item", ">i8"), ("value", ">f8"), ("time", ">f8"), ("quantity", ">f8")),
+    *(("order", ">i4"), ("type", ">i4"), ("weight", ">f8")),
+]
 # Indexing puts the fields in the order of EVENT, and leaves each where it is in the bytes.
-_PACKED = np.dtype(
-    {
-        "names": ["user", "item", "value", "time", "quantity", "order", "type", "weight"],
-        "formats": [">i8", ">i8", ">f8", ">f8", ">f8", ">i4", ">i4", ">f8"],
-    }
-)[list(EVENT.names or ())]
+_PACKED = np.dtype(PACKED_FIELDS)[list(EVENT.names or ())]
 _HISTORIES = f"""
     SELECT (
         SELECT string_agg({PACKED_EVENT}, '' ORDER BY id) FROM recommender_feedback

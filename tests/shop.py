@@ -2,6 +2,11 @@
 
 import random
 
+from django.db.models.functions import Now
+
+from recommender.scenarios import counting
+from recommender.scenarios.models import Experiment
+
 WORDS = {
     "space": ["rocket", "orbit", "alien", "planet", "galaxy", "comet"],
     "food": ["bread", "oven", "soup", "garlic", "butter", "noodle"],
@@ -24,6 +29,13 @@ def book(shelf, number, **fields):
 
 def likes(user, *items, **fields):
     return [{"user_id": user, "item_id": item} | fields for item in items]
+
+
+def experiment_result(api):
+    """Of the first experiment, once it has been counted as a worker would."""
+    Experiment.objects.update(count_after=Now())
+    counting.count_running()
+    return api.records("experiments")[0]
 
 
 def fill(api):

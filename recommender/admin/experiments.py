@@ -1,27 +1,44 @@
 """Experiments, and what their results say."""
 
-from typing import Any, cast
+from collections.abc import Callable
+from typing import Any
 
 from django import forms
 from django.contrib import admin
 from django.core.exceptions import ValidationError
 from django.http import HttpRequest
-from django.utils.html import format_html
+from django.utils.html import format_html, format_html_join
 
-from ppsr.experiments import Estimate, Mean
+from ppsr.experiments.comparison import Estimate, Mean
+from ppsr.experiments.outcomes import MEASURES, REVENUE
 from ppsr_party.console import display
 from ppsr_party.console.display import Card, Menu, column
 from ppsr_party.console.lists import ConsoleAdmin
 from ppsr_party.console.pages import Operation
-from recommender.scenarios import results, services
+from recommender.scenarios import results, sentences, services
 from recommender.scenarios.models import Experiment, Scenario
 from recommender.scenarios.rules import BadRules, Plan, Rules, parse
 
-READY_MADE = {
-    "without-social": ("Without the social source", {"without_sources": ["social"]}),
-    "bestsellers": ("Bestsellers alone", {"source": "popular"}),
+READY_MADE: dict[str, tuple[str, dict[str, Any]]] = {
+    "no-list": ("No list at all", {"holdout": True}),
+    "without-social": ("Without the social source", {"rules": {"without_sources": ["social"]}}),
+    "bestsellers": ("Bestsellers alone", {"rules": {"source": "popular"}}),
 }
 _OTHER = "scenario:"
+OVERALL = "All that each user did after their first list here, whether or not a list led to it."
+NEWCOMERS = "Those who had no feedback at their first list. They are the ones whom a partner helps."
+CREDITED = (
+    "Only what followed from a click on one of the variant's lists. Users might have bought it "
+    "anyway, so these figures decide nothing."
+)
+
+
+def _metrics() -> list[tuple[str, str]]:
+    shares = [name for name in services.metrics() if name != REVENUE]
+    return [
+        (REVENUE, "Revenue per user"),
+        *((name, f"The share of users with any “{name}”") for name in shares),
+    ]
 
 
 class StartForm(forms.Form):
@@ -34,9 +51,7 @@ class StartForm(forms.Form):
         widget=forms.CheckboxSelectMultiple,
         help_text="To try other rules, save them as a scenario of their own first.",
     )
-    metric = forms.ChoiceField(
-        label="Judge by the share of users with a", choices=[(m, m) for m in results.METRICS]
-    )
+    metric = forms.ChoiceField(label="Judge by", initial=REVENUE, choices=_metrics)
     lift = forms.IntegerField(
         label="Smallest change worth finding, in percent", min_value=1, max_value=1000, initial=10
     )
@@ -52,17 +67,10 @@ class StartForm(forms.Form):
 
 def _variant(choice: str) -> dict[str, Any]:
     if choice in READY_MADE:
-        return {"name": choice, "rules": READY_MADE[choice][1]}
+        return {"name": choice} | READY_MADE[choice][1]
     other = Scenario.objects.get(name=choice.removeprefix(_OTHER))
     defaults = {name: getattr(Rules(), name) for name in Rules.__struct_fields__}
     return {"name": other.name, "rules": defaults | other.rules}
-
-
-def _result(row: Any) -> results.Result:
-    """Counted once for each request, whose buttons and cards share one instance of the row."""
-    if not hasattr(row, "result"):
-        row.result = results.result_of(row)
-    return cast(results.Result, row.result)
 
 
 class Start(Operation):
@@ -109,23 +117,108 @@ class Adopt(End):
 
     @classmethod
     def applies_to(cls, row: Experiment) -> bool:
-        return row.ended_at is None and _result(row).winner is not None
+        return row.ended_at is None and bool(_adoptable(row))
 
     @classmethod
     def permissions(cls, model: Any) -> list[str]:
         return [*super().permissions(model), "recommender.change_scenario"]
 
     def adopted(self) -> str:
-        return _result(self.row).winner or ""
+        return _adoptable(self.row)
 
 
-def _interval(estimate: Estimate | Mean, form: str) -> str:
+def _adoptable(experiment: Experiment) -> str:
+    """The winner, unless there is none or it shows no list."""
+    result = results.result_of(experiment)
+    winners = (each for each in result.variants if each.name == result.winner)
+    return next((each.name for each in winners if not each.holdout), "")
+
+
+def _interval(estimate: Estimate | Mean | None, form: Callable[[float], str]) -> str:
+    if estimate is None:
+        return display.NOTHING
     if estimate.low is None:
-        return format(estimate.value, form)
-    value, low, high = (format(each, form) for each in vars(estimate).values())
+        return form(estimate.value)
+    value, low, high = map(form, vars(estimate).values())
     return format_html(
         '{} <span class="console-note">({}&nbsp;to&nbsp;{})</span>', value, low, high
     )
+
+
+_percent = "{:.1%}".format
+_FIGURES = ["Clicked", "Added to cart", "Bought", "Revenue per user"]
+
+
+def _figures(figures: results.Figures) -> list[str]:
+    rates = (figures.click, figures.cart, figures.purchase)
+    return [
+        *(_interval(rate, _percent) for rate in rates),
+        _interval(figures.revenue_per_user, sentences.money),
+    ]
+
+
+def _gains(experiment: Experiment, findings: results.Findings) -> str:
+    """Each variant beside the control."""
+    control, *others = findings.variants
+    headers = [f"Compared with {control.name}", "Gain in revenue per user"]
+    rows = [
+        [display.badge(each.name), _interval(each.revenue_gain, sentences.money)] for each in others
+    ]
+    if experiment.metric != REVENUE:
+        headers.append(f"Gain in {sentences.measure_of(experiment)}, in percentage points")
+        for row, each in zip(rows, others, strict=True):
+            row.append(_interval(each.metric_gain, lambda share: f"{100 * share:.2f}"))
+    has_any = any(each.revenue_gain or each.metric_gain for each in others)
+    return display.table(headers, rows) if has_any else ""
+
+
+def _overall(experiment: Experiment, findings: results.Findings, winner: str | None = None) -> str:
+    has_own_metric = experiment.metric not in MEASURES
+    rows = [
+        [
+            display.badge(each.name, "good" if each.name == winner else "plain"),
+            each.users,
+            *([_interval(each.metric, _percent)] if has_own_metric else []),
+            *_figures(each),
+        ]
+        for each in findings.variants
+    ]
+    own = [f"Any “{experiment.metric}”"] if has_own_metric else []
+    return display.table(["Variant", "Users", *own, *_FIGURES], rows)
+
+
+def _paragraphs(*texts: str) -> str:
+    return format_html_join("", '<p class="console-paragraph">{}</p>', zip(texts))
+
+
+def _result_card(experiment: Experiment, result: results.Result) -> Card:
+    body = _paragraphs(result.earnings, result.advice, *result.warnings)
+    gains = _gains(experiment, result)
+    footnote = "The 95% intervals hold however often you look."
+    if result.revenue_cap is not None:
+        footnote += (
+            " Gains allow for what each user did before the experiment, and count nobody's "
+            f"revenue above {sentences.money(result.revenue_cap)}."
+        )
+    return Card(
+        "Result", display.joined(body, gains), footnote=footnote if gains else "", wide=True
+    )
+
+
+def _changes(experiment: Experiment) -> dict[str, object]:
+    def changed(rules: dict[str, Any]) -> dict[str, Any]:
+        return {
+            name: rule
+            for name, rule in rules.items()
+            if rule != experiment.rules.get(name) and (rule or name in experiment.rules)
+        }
+
+    return {
+        each["name"]: "Shows no list"
+        if each.get("holdout")
+        else changed(each["rules"]) or "Nothing"
+        for each in experiment.variants
+    }
 
 
 @admin.register(Experiment)
@@ -137,9 +230,12 @@ class ExperimentAdmin(ConsoleAdmin[Experiment]):
     row_operations = [Adopt, End]
     list_display = ["name", "on", "status", "started"]
     list_select_related = ("scenario",)
-    fields = ["on", "status", "started"]
+    fields = ["on", "status", "started", "last_counted"]
     on = column("scenario", "scenario", display.link_to)
     started = column("started", "started_at", display.relative)
+
+    def last_counted(self, experiment: Experiment) -> str:
+        return display.relative(experiment.counted_at) if experiment.counted_at else "not yet"
 
     def status(self, experiment: Experiment) -> str:
         if not experiment.ended_at:
@@ -147,32 +243,28 @@ class ExperimentAdmin(ConsoleAdmin[Experiment]):
         return display.badge(f"adopted {experiment.adopted}" if experiment.adopted else "ended")
 
     def cards(self, request: HttpRequest, row: Experiment) -> list[Card]:
-        result = _result(row)
-        rows = [
-            [
-                display.badge(each.name, "good" if each.name == result.winner else "plain"),
-                each.users,
-                *(_interval(getattr(each, metric), ".1%") for metric in results.METRICS),
-                _interval(each.revenue_per_user, ",.2f"),
-            ]
-            for each in result.variants
+        result = results.result_of(row)
+        credited = [
+            [display.badge(each.name), *_figures(each.credited)] for each in result.variants
         ]
-        headers = ["Variant", "Users", "Clicked", "Added to cart", "Bought", "Revenue per user"]
-        changes = {
-            each["name"]: {
-                name: rule
-                for name, rule in each["rules"].items()
-                if rule != row.scenario.rules.get(name) and (rule or name in row.scenario.rules)
-            }
-            or "Nothing"
-            for each in row.variants
-        }
-        footnote = (
-            "Each user counts once, however many lists they saw. The 95% intervals in brackets "
-            "hold however often you look. Only feedback that follows from a cited answer counts."
-        )
+        cards = [_result_card(row, result)]
+        if newcomers := result.newcomers:
+            alone = (
+                _paragraphs(newcomers.earnings),
+                _overall(row, newcomers),
+                _gains(row, newcomers),
+            )
+            cards += [
+                Card("All users", _overall(row, result, result.winner), "", OVERALL, wide=True),
+                Card("Newcomers alone", display.joined(*alone), footnote=NEWCOMERS, wide=True),
+            ]
         return [
-            Card("Result", format_html("<p>{}</p>", result.advice), wide=True),
-            Card("Variants", display.table(headers, rows), footnote=footnote, wide=True),
-            Card("What each variant changes in the scenario", display.facts(changes), wide=True),
+            *cards,
+            Card(
+                "Credited to the lists",
+                display.table(["Variant", *_FIGURES], credited),
+                footnote=CREDITED,
+                wide=True,
+            ),
+            Card("What each variant changes", display.facts(_changes(row)), wide=True),
         ]

@@ -192,6 +192,11 @@ class Edit(Operation):
             self.row = services.save(name, self.form.rules())
         except BadRules as error:
             raise ValidationError(str(error)) from None
+        if running := self.row.experiment_set.filter(ended_at=None).defer("sealed_key").first():
+            return (
+                f"The scenario was saved. Users in the experiment {running} keep the earlier "
+                "rules until you end it."
+            )
         return "The scenario was saved. It applies from the next request."
 
 

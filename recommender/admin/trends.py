@@ -7,19 +7,19 @@ from typing import Any, NamedTuple
 
 from django.db.models import QuerySet, Sum
 
+from ppsr.credit import CREDIT_DAYS
 from ppsr_party.console import charts, dashboard, display
 from ppsr_party.console.charts import Period
 from ppsr_party.console.display import Card
 from recommender.scenarios.models import Scenario
-from recommender.scenarios.results import CREDIT_DAYS
 from recommender.trends.models import DailyFigure, DailyReach
 
 SOURCE, SCENARIO = "source", "scenario"
 MEASURES = ("lists", "shown", "clicks", "purchases", "revenue")
 CREDIT = (
     "A click is feedback that cites its list's answer_id and does not count against the item. A "
-    f"purchase cites it too, or follows within {CREDIT_DAYS} days. Revenue is less returns. All "
-    "count on the day of their list."
+    f"purchase of any variant cites it too, or follows within {CREDIT_DAYS} days. Revenue is less "
+    "refunds. All count on the day of their list."
 )
 
 dashboard.splits += [SOURCE, SCENARIO]

@@ -57,16 +57,21 @@ def erase(assigned: QuerySet[Assignment]) -> None:
 
 @transaction.atomic
 def merge(from_id: str, into_id: str) -> None:
-    """In each experiment, the second person keeps their variant, or else takes the first one's."""
+    """In each experiment, the second person keeps their variant, or else takes the first one's.
+
+    Nothing here looks at which variants they have. That would favour the largest.
+    """
     guests = held_by([from_id]).select_related("experiment").select_for_update(of=["self"])
     for guest in guests.order_by("pk"):
-        kept, _ = Assignment.objects.get_or_create(
+        entry = {name: getattr(guest, name) for name in ("assigned_at", "is_newcomer", "before")}
+        kept, is_inherited = Assignment.objects.get_or_create(
             experiment=guest.experiment,
             person=digest(guest.experiment.sealed_key, into_id),
-            defaults={"variant": guest.variant},
+            defaults={"variant": guest.variant, **entry},
         )
-        # What the guest did counts on only if they were served the variant that the user keeps.
-        answers = Answer.objects.filter(assignment=guest)
-        answers.update(assignment=kept if kept.variant == guest.variant else None)
+        # The person has been in the experiment since the earlier of their two first lists.
+        Assignment.objects.filter(pk=kept.pk, assigned_at__gt=guest.assigned_at).update(**entry)
+        # The guest's lists may have been another variant's, so they earn this one no credit.
+        Answer.objects.filter(assignment=guest).update(assignment=kept if is_inherited else None)
         removals.note("assignment", [[guest.person.hex()]], heir=[kept.person.hex()])
         guest.delete()

@@ -1,3 +1,4 @@
+from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
@@ -17,15 +18,19 @@ class Experiment(models.Model):
     scenario = models.ForeignKey(Scenario, models.CASCADE)
     # A list of `rules.Variant`, as JSON. The first is the control.
     variants = models.JSONField()
-    metric = models.CharField(max_length=10)
+    # The scenario's rules at the start, which the variants go on changing whatever it becomes.
+    rules = models.JSONField(default=dict)
+    metric = models.CharField(max_length=50)
     lift = models.FloatField()
     # The key of its assignments' digests, encrypted under PPSR_KEY_SECRET.
     sealed_key = models.BinaryField()
     started_at = models.DateTimeField(db_default=Now())
     ended_at = models.DateTimeField(null=True)
     adopted = models.CharField(max_length=50, blank=True)
-    # Each variant's counts, kept from the end on. They name no user.
-    final_counts = models.JSONField(null=True)
+    # A `counting.Counts`, as JSON. It names no user, and is kept as it is from the end on.
+    counts = models.JSONField(null=True)
+    counted_at = models.DateTimeField(null=True)
+    count_after = models.DateTimeField(db_default=Now())
 
     class Meta:
         constraints = [
@@ -37,6 +42,12 @@ class Experiment(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    @property
+    def shares(self) -> list[float]:
+        """Of the users, that each variant is meant to get."""
+        weights = [variant["weight"] for variant in self.variants]
+        return [weight / sum(weights) for weight in weights]
+
 
 class Assignment(models.Model):
     """The variant that a person was first served in an experiment."""
@@ -45,6 +56,11 @@ class Assignment(models.Model):
     # A keyed digest of their id. See `assignments`.
     person = models.BinaryField()
     variant = models.CharField(max_length=50)
+    assigned_at = models.DateTimeField(db_default=Now())
+    # They had no feedback then.
+    is_newcomer = models.BooleanField(db_default=False)
+    # What they had done by then, as in `ppsr.experiments.outcomes.BEFORE`. None for nothing.
+    before = ArrayField(models.FloatField(), null=True)
 
     class Meta:
         constraints = [

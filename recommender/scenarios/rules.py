@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import combinations
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Meta
@@ -97,6 +97,8 @@ class Variant(Data, frozen=True):
     # Each of these takes the place of the scenario's rule of the same name.
     rules: dict[str, Any] = {}
     weight: Annotated[float, Meta(ge=0.01, le=1000)] = 1
+    # Its users get an empty list.
+    holdout: bool = False
 
 
 class Plan(Data, frozen=True):
@@ -105,7 +107,8 @@ class Plan(Data, frozen=True):
     name: Name
     scenario: Name
     variants: Annotated[tuple[Variant, ...], Meta(min_length=2, max_length=10)]
-    metric: Literal["click", "cart", "purchase"] = "click"
+    # `revenue`, or the type of feedback whose share of the users is compared.
+    metric: Text = "click"
     # The smallest relative change in the metric that is worth finding.
     lift: Annotated[float, Meta(ge=0.01, le=10)] = 0.1
 

@@ -6,10 +6,12 @@ import msgspec
 from django.db import transaction
 from django.utils import timezone
 
+from ppsr.experiments.outcomes import MEASURES
+from recommender import feedback_types
 from recommender.models import Item
-from recommender.scenarios import assignments, results
+from recommender.scenarios import assignments, counting
 from recommender.scenarios.models import Experiment, Scenario
-from recommender.scenarios.rules import BadRules, Plan, Rules, check, parse
+from recommender.scenarios.rules import BadRules, Plan, Rules, Variant, check, parse
 from recommender.serving import upkeep
 from recommender.serving.conditions import matching
 
@@ -31,10 +33,9 @@ def check_against_catalogue(rules: Rules) -> None:
 
 
 def save(name: str, rules: Rules) -> Scenario:
+    """A running experiment keeps the rules that it started with."""
     check_against_catalogue(rules)
     stored = msgspec.to_builtins(rules)
-    for running in Experiment.objects.filter(scenario__name=name, ended_at=None):
-        _check_variants(stored, running.variants)
     return Scenario.objects.update_or_create(name=name, defaults={"rules": stored})[0]
 
 
@@ -45,51 +46,76 @@ def delete(scenario: Scenario) -> None:
     scenario.delete()
 
 
-def _check_variants(base: dict[str, Any], variants: list[dict[str, Any]]) -> None:
-    for variant in variants:
-        try:
-            check_against_catalogue(parse(base | variant["rules"], Rules))
-        except BadRules as error:
-            raise BadRules(f"In the variant {variant['name']}: {error}") from None
+def metrics() -> list[str]:
+    """What an experiment can be judged by: things that are the better the more there are."""
+    return list(dict.fromkeys([*MEASURES, *feedback_types.that_show_interest()]))
+
+
+def _rules_of(variant: dict[str, Any], base: dict[str, Any]) -> Rules:
+    try:
+        rules = parse(base | variant["rules"], Rules)
+        check_against_catalogue(rules)
+    except BadRules as error:
+        raise BadRules(f"In the variant {variant['name']}: {error}") from None
+    return rules
+
+
+def _stored(variant: Variant) -> dict[str, Any]:
+    if variant.holdout and variant.rules:
+        raise BadRules(f"The holdout {variant.name} shows no list, so it can have no rules.")
+    stored = {"name": variant.name, "rules": variant.rules, "weight": variant.weight}
+    return stored | {"holdout": True} if variant.holdout else stored
 
 
 def start(plan: Plan) -> Experiment:
     """Starting the same experiment again changes nothing."""
     if (scenario := Scenario.objects.filter(name=plan.scenario).first()) is None:
         raise BadRules(f"There is no scenario named {plan.scenario!r}.")
-    variants = [msgspec.structs.asdict(variant) for variant in plan.variants]
+    if plan.metric not in metrics():
+        raise BadRules(f"{plan.metric!r} is not a metric. They are {', '.join(metrics())}.")
+    variants = [_stored(variant) for variant in plan.variants]
     if len({variant.name for variant in plan.variants}) < len(variants):
         raise BadRules("Two variants have the same name.")
-    _check_variants(scenario.rules, variants)
+    if sum(variant.holdout for variant in plan.variants) > 1:
+        raise BadRules("Only one variant can be a holdout.")
     fields = {"scenario": scenario, "variants": variants, "metric": plan.metric, "lift": plan.lift}
+    same = Experiment.objects.filter(name=plan.name, ended_at=None, **fields)
+    if not same.exists():
+        for variant in variants:
+            _rules_of(variant, scenario.rules)
     with transaction.atomic():
         Scenario.objects.select_for_update(no_key=True).get(pk=scenario.pk)
-        if same := Experiment.objects.filter(name=plan.name, ended_at=None, **fields).first():
-            return same
+        if started := same.first():
+            return started
         if Experiment.objects.filter(name=plan.name).exists():
             raise BadRules(f"There is already another experiment named {plan.name!r}.")
         if running := scenario.experiment_set.filter(ended_at=None).first():
             raise BadRules(f"The experiment {running} is running on {scenario}. End that first.")
-        return Experiment.objects.create(name=plan.name, sealed_key=assignments.new_key(), **fields)
+        return Experiment.objects.create(
+            name=plan.name, rules=scenario.rules, sealed_key=assignments.new_key(), **fields
+        )
 
 
 @transaction.atomic
 def end(experiment: Experiment, adopt: str = "") -> Experiment:
-    """Keeps its counts, and makes the rules of the variant named in `adopt` the scenario's own."""
+    """Counts it a last time. The rules that the variant `adopt` replaces become the scenario's."""
     locked = Experiment.objects.select_for_update(no_key=True).select_related("scenario")
     experiment = locked.get(pk=experiment.pk)
-    variants = {variant["name"]: variant["rules"] for variant in experiment.variants}
+    variants = {variant["name"]: variant for variant in experiment.variants}
     if adopt and adopt not in variants:
         raise BadRules(f"{adopt!r} is not a variant. They are {', '.join(variants)}.")
     if experiment.ended_at:
         if adopt != experiment.adopted:
             raise BadRules(f"The experiment {experiment} has ended already.")
         return experiment
-    experiment.final_counts = results.count(experiment)
-    experiment.ended_at, experiment.adopted = timezone.now(), adopt
-    experiment.save()
+    if adopt and variants[adopt].get("holdout"):
+        raise BadRules(f"{adopt} shows no list. To adopt that, take the list out of your app.")
     if adopt:
         scenario = experiment.scenario
-        scenario.rules = msgspec.to_builtins(parse(scenario.rules | variants[adopt], Rules))
+        scenario.rules = msgspec.to_builtins(_rules_of(variants[adopt], scenario.rules))
         scenario.save()
+    experiment.counts = msgspec.to_builtins(counting.count(experiment))
+    experiment.ended_at = experiment.counted_at = timezone.now()
+    experiment.adopted = adopt
+    experiment.save()
     return experiment

@@ -80,7 +80,7 @@ def entry(
     """For `visible_names` to store. It enters the user in the scenario's experiment."""
     assignment_pk = placement.assignment_pk
     if placement.variant and assignment_pk is None:
-        assignment_pk = scenarios.assign(placement)
+        assignment_pk = scenarios.assign(placement, visitor)
     places: dict[str, int] = {}
     placed = bytes([places.setdefault(pick.source, len(places)) for pick in picks])
     return {

@@ -83,6 +83,8 @@ def _place(page: Page, item: Item) -> int | None:
 def _filters(page: Page, request: ListRequest, item: Item, position: int) -> Iterator[str]:
     live, placement, taste, _ = page.workings
     rules = placement.rules
+    if placement.is_holdout:
+        yield "The user is in the experiment's holdout, which gets no list."
     if item.hidden:
         yield "It is hidden."
     if item.external_id in rules.exclude:

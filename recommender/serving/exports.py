@@ -4,9 +4,12 @@ from typing import Any
 
 from django.db.models import Q
 
+from ppsr.experiments.outcomes import BEFORE
 from recommender.models import Answer, Item, User
 from recommender.scenarios import assignments
 from recommender.trends.shown import sources_shown_in
+
+_NOTED = [f"{measure} in {days} days" for measure, days in BEFORE]
 
 
 def served_to(user_id: str) -> dict[str, Any]:
@@ -20,6 +23,15 @@ def served_to(user_id: str) -> dict[str, Any]:
     names = dict(Item.objects.filter(pk__in=keys).values_list("pk", "external_id"))
     return {
         "experiments": {each.experiment.name: each.variant for each in theirs},
+        "assignments": [
+            {
+                "experiment": each.experiment.name,
+                "at": each.assigned_at,
+                "newcomer": each.is_newcomer,
+                "before": dict(zip(_NOTED, each.before or (), strict=False)),
+            }
+            for each in theirs
+        ],
         "answers": [
             {
                 "answer_id": answer.pk,

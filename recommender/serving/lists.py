@@ -140,7 +140,8 @@ def _page(
         fields = _chosen(json.loads(stored), request.fields) if stored else {}
         entries.append(Entry(pk, item_id, title, round(pick.score, 6), pick.source, worded, fields))
 
-    offers = _elsewhere(live, taste, request.elsewhere) if request.elsewhere else []
+    wants_offers = request.elsewhere and not placement.is_holdout
+    offers = _elsewhere(live, taste, request.elsewhere) if wants_offers else []
     has_more = has_more and len(shown) + len(entries) < answers.DEEPEST
     workings = Workings(live, placement, taste, scored)
     return Page(entries, has_more, visitor, placement.variant, offers, answer_id, workings)

@@ -71,6 +71,8 @@ def pick(
     passing: Mask,
 ) -> tuple[list[Pick], bool]:
     """One page of the `passing` items, and whether any are left for another."""
+    if placement.is_holdout:
+        return [], False
     rules, n = placement.rules, request.n
     seen = taste.items if rules.seen_types is None else scenarios.seen(live, rules, visitor, taste)
     allowed = passing.copy()

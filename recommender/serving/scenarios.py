@@ -6,15 +6,18 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
+from django.utils import timezone
 
 from ppsr.arrays import Floats, Integers, Mask, Positions
 from ppsr.feedback import TYPES, Taste
 from ppsr.ranking.scores import top
+from ppsr_party import batching
 from ppsr_party.records.queries import fetch, unless_locked
 from recommender import feedback_types
-from recommender.scenarios import assignments
+from recommender.scenarios import assignments, counting
 from recommender.scenarios.rules import Boost, Rotation, Rules, conditions_of, parse
 from recommender.serving.conditions import matching
 from recommender.serving.live_model import LiveModel
@@ -30,7 +33,8 @@ LATEST_ANSWERS = 200
 LATEST_IMPRESSIONS = 2000
 
 _SCENARIO = """
-    SELECT scenario.id, rules::text, experiment.id, variants::text, sealed_key
+    SELECT scenario.id, scenario.rules::text, experiment.id, experiment.rules::text, variants::text,
+        metric, sealed_key
     FROM recommender_scenario AS scenario
     LEFT JOIN recommender_experiment AS experiment ON scenario_id = scenario.id AND ended_at IS NULL
     WHERE scenario.name = %s
@@ -40,7 +44,9 @@ _ASSIGNED = """
 """
 # An unknown visitor is entered too, or those who never act would be missing from the rates.
 _ASSIGN = """
-    INSERT INTO recommender_assignment (experiment_id, person, variant) VALUES (%s, %s, %s)
+    INSERT INTO recommender_assignment (
+        experiment_id, person, variant, assigned_at, is_newcomer, before
+    ) VALUES (%s, %s, %s, %s, %s, %s::float8[])
     ON CONFLICT (experiment_id, person) DO UPDATE SET variant = recommender_assignment.variant
     RETURNING id
 """
@@ -74,35 +80,43 @@ class Placement:
     variant: str | None = None
     person: bytes | None = None
     assignment_pk: int | None = None
+    metric: str = ""
+    is_holdout: bool = False
 
 
 def look_up(name: str, user_id: str | None) -> Placement:
     """The scenario with the variant that this user has, or would get. It stores nothing."""
     if not (found := fetch(_SCENARIO, name)):
         raise BadRequest("unknown_scenario", f"There is no scenario named {name!r}.")
-    pk, rules, experiment, variants, sealed_key = found[0]
+    pk, rules, experiment, frozen_rules, variants, metric, sealed_key = found[0]
     if experiment is None or not user_id:
-        return Placement(pk, _parsed(rules))
+        return Placement(pk, _parsed(rules)[0])
     person = assignments.digest(sealed_key, user_id)
     assigned = fetch(_ASSIGNED, experiment, person)
     assignment, variant = assigned[0] if assigned else (None, None)
     variant = variant or _draw_variant(experiment, variants, user_id)
-    return Placement(pk, _parsed(rules, variants, variant), experiment, variant, person, assignment)
+    own_rules, is_holdout = _parsed(frozen_rules, variants, variant)
+    return Placement(pk, own_rules, experiment, variant, person, assignment, metric, is_holdout)
 
 
-def assign(placement: Placement) -> int | None:
+def assign(placement: Placement, visitor: Visitor) -> int | None:
     """Enters the person in the experiment, and returns the assignment's primary key.
 
     If it cannot be written at once, they are served their variant and entered by a later list.
     """
+    user_pk, before = visitor.user_pk, None
+    if user_pk and len(visitor.events):
+        before = batching.aside(lambda: counting.past_of(user_pk, placement.metric))
     entered = placement.experiment_pk, placement.person, placement.variant
-    return unless_locked(lambda: int(fetch(_ASSIGN, *entered)[0][0]))
+    noted = timezone.now(), before is None, before
+    return unless_locked(lambda: int(fetch(_ASSIGN, *entered, *noted)[0][0]))
 
 
 @lru_cache(maxsize=256)
-def _parsed(rules: str, variants: str = "[]", variant: str = "") -> Rules:
-    changes = {each["name"]: each["rules"] for each in json.loads(variants)}
-    return parse(json.loads(rules) | changes.get(variant, {}), Rules)
+def _parsed(rules: str, variants: str = "[]", name: str = "") -> tuple[Rules, bool]:
+    """The rules under the variant with that name, and whether it is a holdout."""
+    variant: dict[str, Any] = next((v for v in json.loads(variants) if v["name"] == name), {})
+    return parse(json.loads(rules) | variant.get("rules", {}), Rules), variant.get("holdout", False)
 
 
 def _draw_variant(experiment: int, variants: str, user_id: str) -> str:

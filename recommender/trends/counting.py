@@ -14,10 +14,13 @@ from django.db import connection, transaction
 from django.db.models import Min
 from django.utils import timezone
 
+from ppsr import credit
+from ppsr.arrays import Records
+from ppsr.feedback import PURCHASE
 from ppsr.ranking.blends import SOCIAL
 from ppsr_party.records import revisions
+from recommender.deeds import read_deeds
 from recommender.models import Answer, Item
-from recommender.scenarios.results import CREDIT_DAYS
 from recommender.tables import PEOPLE
 from recommender.trends.models import CountingProgress, DailyFigure, DailyReach
 from recommender.trends.shown import SHOWN
@@ -56,44 +59,32 @@ _NEWCOMERS = f"""
     )
     GROUP BY user_id
 """
-# As in an experiment, a purchase that cites no answer is credited to the last one that its user
-# cited for that item. A return takes back its part of the latest earlier purchase.
-_CREDIT = f"""
-    WITH cited AS MATERIALIZED (
-        SELECT {_KEY}, source, deed.id, deed.answer_id, deed.user_id, deed.item_id, deed.timestamp,
-            value > 0 AND type NOT IN ('dislike', 'return', 'impression')
-                AND (type <> 'rating' OR value > %(low)s) AS is_click
-        FROM recommender_feedback AS deed
-        JOIN recommender_answer AS answer ON answer.id = deed.answer_id {SHOWN}
-        WHERE deed.answer_id IS NOT NULL AND answer.created_at >= %(since)s AND item = deed.item_id
-    ), bought AS (
-        SELECT DISTINCT ON (purchase.id) day, scenario, route, source, purchase.*
-        FROM cited JOIN recommender_feedback AS purchase USING (user_id, item_id)
-        WHERE type = 'purchase' AND value > 0 AND (
-            purchase.id = cited.id OR purchase.answer_id IS NULL AND purchase.timestamp
-                BETWEEN cited.timestamp AND cited.timestamp + %(days)s * interval '1 day'
-        )
-        ORDER BY purchase.id, cited.timestamp DESC
-    ), credited (day, scenario, route, source, clicks, purchases, revenue) AS (
-        SELECT day, scenario, route, source, 1, 0, 0 FROM cited WHERE is_click
-        GROUP BY day, scenario, route, source, answer_id, item_id
-        UNION ALL
-        SELECT day, scenario, route, source, 0, 1, COALESCE(price, 0) * GREATEST(0, quantity - (
-            SELECT COALESCE(sum(quantity), 0) FROM recommender_feedback AS back
-            WHERE (user_id, item_id, type) = (bought.user_id, bought.item_id, 'return')
-                AND value > 0 AND bought.id = (
-                    SELECT id FROM recommender_feedback
-                    WHERE (user_id, item_id, type) = (back.user_id, back.item_id, 'purchase')
-                        AND timestamp <= back.timestamp
-                    ORDER BY timestamp DESC, id DESC LIMIT 1
-                )
-        )) FROM bought
-    )
-    INSERT INTO recommender_dailyfigure (day, scenario, route, source, clicks, purchases, revenue)
-    SELECT day, scenario, route, source, sum(clicks), sum(purchases), sum(revenue) FROM credited
-    GROUP BY day, scenario, route, source
-    ON CONFLICT (day, scenario, route, source) DO UPDATE
-    SET (clicks, purchases, revenue) = (excluded.clicks, excluded.purchases, excluded.revenue)
+_CITING_USERS = """
+    SELECT DISTINCT deed.user_id FROM recommender_feedback AS deed
+    JOIN recommender_answer AS answer ON answer.id = deed.answer_id
+    WHERE deed.answer_id IS NOT NULL AND answer.created_at >= %(since)s
+"""
+# What a row of feedback adds, after the DEED fields of the row whose answer it is credited to.
+_CREDITED = np.dtype(
+    [
+        *(("pk", "i8"), ("answer", "i8"), ("shown", "i8")),
+        *(("clicks", "?"), ("purchases", "?"), ("revenue", "f8")),
+    ]
+)
+# Each sent row is an item that an answer showed. It names the answer by a row that cites it.
+_ADD_CREDITED = f"""
+    INSERT INTO recommender_dailyfigure AS old
+        (day, scenario, route, source, clicks, purchases, revenue)
+    SELECT {_KEY}, source, sum(clicks), sum(purchases), sum(revenue)
+    FROM unnest(
+        %(citing)s::bigint[], %(items)s::bigint[], %(clicks)s::int[], %(purchases)s::int[],
+        %(revenue)s::float8[]
+    ) AS sent (citing, shown_item, clicks, purchases, revenue)
+    JOIN recommender_feedback AS deed ON deed.id = citing
+    JOIN recommender_answer AS answer ON answer.id = deed.answer_id {SHOWN}
+    WHERE item = shown_item AND answer.created_at >= %(since)s GROUP BY 1, 2, 3, 4
+    ON CONFLICT (day, scenario, route, source) DO UPDATE SET clicks = old.clicks + excluded.clicks,
+        purchases = old.purchases + excluded.purchases, revenue = old.revenue + excluded.revenue
 """
 
 
@@ -172,12 +163,33 @@ def _credit() -> None:
     revision = revisions.current()[PEOPLE]
     if progress is None or progress.credited_revision == revision or began < progress.credit_after:
         return
-    since, low = _first_whole_day(), settings.PPSR_FEEDBACK.low_up_to
-    DailyFigure.objects.filter(day__gte=since).update(clicks=0, purchases=0, revenue=0)
-    _run(_CREDIT, {"since": since, "low": low, "days": CREDIT_DAYS})
+    window = {"since": _first_whole_day()}
+    DailyFigure.objects.filter(day__gte=window["since"]).update(clicks=0, purchases=0, revenue=0)
+    users = [user for (user,) in _run(_CITING_USERS, window)]
+    if parts := [_credited(deeds) for deeds in read_deeds(users, window["since"])]:
+        _run(_ADD_CREDITED, window | _by_shown_item(np.concatenate(parts)))
     progress.credited_revision = revision
     progress.credit_after = began + (timezone.now() - began) * REST
     progress.save()
+
+
+def _credited(deeds: Records) -> Records:
+    cited = credit.citations(deeds)
+    rows = np.zeros(len(deeds), _CREDITED)
+    for name in ("pk", "answer", "shown"):
+        rows[name] = deeds[name][cited]
+    rows["clicks"] = credit.clicks(deeds, settings.PPSR_FEEDBACK)
+    rows["purchases"], rows["revenue"] = credit.of_type(deeds, PURCHASE), credit.revenue(deeds)
+    return rows[cited >= 0]
+
+
+def _by_shown_item(rows: Records) -> dict[str, Any]:
+    """An item on a list is clicked once at most, also if several users have cited that list."""
+    _, first, shown = np.unique(rows[["answer", "shown"]], return_index=True, return_inverse=True)
+    sums = {name: np.bincount(shown, rows[name]) for name in ("clicks", "purchases", "revenue")}
+    sums["clicks"] = sums["clicks"].clip(max=1)
+    columns = {"citing": rows["pk"][first], "items": rows["shown"][first]} | sums
+    return {name: column.tolist() for name, column in columns.items()}
 
 
 def _run(statement: str, parameters: dict[str, Any]) -> list[Any]:

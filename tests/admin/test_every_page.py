@@ -85,11 +85,6 @@ def test_every_page_and_form_of_two_busy_parties(console, operator, busy, work, 
     every_action_sent_twice_acts_once(console, work)
 
 
-KEY_OF_AN_EXPERIMENT = (
-    'SELECT "recommender_experiment"."id", "recommender_experiment"."sealed_key" FROM'
-)
-
-
 def looking_changes_nothing_and_shows_text_as_text(console, monkeypatch):
     binary = [
         rf'"{each.opts.db_table}"."{field.column}"(?! IS|\))'
@@ -101,9 +96,6 @@ def looking_changes_nothing_and_shows_text_as_text(console, monkeypatch):
         text, queries = visit(console, url)
         assert MARKUP not in text, url
         assert not [sql for sql in queries if re.match(r"\s*(INSERT|UPDATE|DELETE)", sql)], url
-        if re.match(r"/admin/recommender/experiment/\d+/", url):
-            # Counting an experiment's result takes its key, which is read alone.
-            queries = [sql for sql in queries if not sql.startswith(KEY_OF_AN_EXPERIMENT)]
         if url.count("/") > 3:
             assert not re.search("|".join(binary), " ".join(queries)), url
 
@@ -243,12 +235,7 @@ def every_action_sent_twice_acts_once(console, work):
     send("recommender/modelversion/make-live", pin=[])
     for name in ("modelversion/pin", "modelversion/unpin", "experiment/end", "experiment/add"):
         send(f"recommender/{name}")
-    nothing = dict.fromkeys(("click", "cart", "purchase", "revenue", "revenue_squares"), 0)
-    counts = {
-        "control": nothing | {"users": 500},
-        "bestsellers": nothing | {"users": 500, "purchase": 400, "click": 400},
-    }
-    with mock.patch("recommender.scenarios.results.count", return_value=counts):
+    with mock.patch("recommender.admin.experiments._adoptable", return_value="bestsellers"):
         send("recommender/experiment/adopt")
     # What adds comes first, and what deletes comes last, each row before the one that it refers to.
     for name in sorted(

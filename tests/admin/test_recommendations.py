@@ -140,13 +140,14 @@ def test_why_names_the_shares_the_filter_and_the_rule(console, shop, train):
     assert "no item with that id" in console.get("/admin/why/?item_id=x").text
 
 
-def test_an_experiments_page_counts_its_results_once(console, shop):
+def test_an_experiments_page_counts_no_feedback(console, shop):
     shop.post("scenarios", {"name": "home", "rules": {}})
     variants = [{"name": "a"}, {"name": "b"}]
     shop.post("experiments", {"name": "trial", "scenario": "home", "variants": variants})
     with CaptureQueriesContext(connection) as queries:
-        console.get(page_of(Experiment.objects.get(), "change"))
-    assert sum("WITH cited" in query["sql"] for query in queries) == 1
+        page = console.get(page_of(Experiment.objects.get(), "change")).text
+    assert "to say whether one earns more" in page
+    assert not any("recommender_feedback" in query["sql"] for query in queries)
 
 
 def test_a_summary_of_any_shape_is_readable_and_escaped():

@@ -34,6 +34,7 @@ def test_a_scenario_is_made_previewed_tried_and_its_winner_adopted(
         make_a_scenario(console)
         console.open("Experiments", "Start an experiment")
         console.page.get_by_label("Bestsellers alone").check()
+        console.page.get_by_label("Judge by").select_option("click")
         console.submit(name="pin", lift="50")
         console.shows("Wait.")
         expect(console.content.get_by_role("button", name="Adopt the winner")).to_have_count(0)
@@ -44,8 +45,9 @@ def test_a_scenario_is_made_previewed_tried_and_its_winner_adopted(
             if n % 10 < (7 if answer["variant"] == "bestsellers" else 1):
                 clicks += shop.likes(f"u{n}", "food-9", type="click", answer_id=answer["answer_id"])
         api.post("feedback", clicks)
+        shop.experiment_result(api)
         console.page.reload()
-        console.shows("Decide now. The click rate of bestsellers is above that of control")
+        console.shows("Decide now. “bestsellers” has the best click rate. It is above that of")
         console.content.get_by_role("button", name="Adopt the winner").click()
         console.shows("Everyone now gets bestsellers")
     assert faults == []

@@ -86,6 +86,23 @@ def test_the_study_of_growth():
     assert_positive(shown, f"1,500 users, μ = 1: {lists}", f"1,500 users, no noise: {lists}")
 
 
+def test_experiments():
+    shown = benchmark("experiments", "--runs=1", "--days=2")
+    assert "lists that only move purchases" in shown
+
+
+def test_experiments_on_orders(tmp_path):
+    lines = [
+        f"u{n},tea,2026-{month}-01,1,{n + month}" for n in range(1, 99) for month in (10, 11, 12)
+    ]
+    (orders := tmp_path / "orders.csv").write_text(
+        "\n".join(["user_id,item_id,timestamp,quantity,price", *lines])
+    )
+    shown = benchmark("experiments_on_orders", orders, "--start=2026-11-20", "--runs=2")
+    assert "Of 98 customers, 98 ordered again." in shown
+    assert "That is 0% fewer" not in shown
+
+
 def test_grouping():
     shown = benchmark("grouping", "--scale=0.1")
     assert_positive(shown, *(f"{when}: # users, # groups, #" for when in ("At first", "later")))

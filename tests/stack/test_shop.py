@@ -61,9 +61,12 @@ def test_a_guest_browses_fills_a_cart_signs_in_buys_and_returns(stack, ppsr):
 
     def revenue():
         (result,) = ppsr.call("GET", "experiments", name="same")["results"]
-        return sum(each["revenue_per_user"]["value"] for each in result["variants"])
+        (own,) = (each for each in result["variants"] if each["name"] == front.variant)
+        return [each["revenue_per_user"]["value"] for each in (own, own["credited"])]
 
-    assert revenue() == 10, "i41 came from no answer of the experiment"
+    # No answer of the experiment led to i41.
+    stack.eventually(lambda: revenue() == [20, 10])
     returned = {"item_id": "i40", "quantity": -2, "timestamp": datetime.now(UTC)}
     ppsr.write("feedback", [line | returned])
-    assert (ppsr.buy_again(user_id="ann").item_ids, revenue()) == (["i41"], 0)
+    assert ppsr.buy_again(user_id="ann").item_ids == ["i41"]
+    stack.eventually(lambda: revenue() == [10, 0])

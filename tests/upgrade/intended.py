@@ -38,6 +38,22 @@ MOVED = {
                 ) FROM ppsr_records_transfer WHERE job_id = job.id
             ) END)).* FROM workers_job AS job
         """,
+        # An ended experiment's counts have another shape, in which they are the credited ones.
+        "recommender_experiment": """
+            SELECT *, (
+                SELECT jsonb_object_agg(variant ->> 'name', jsonb_build_object(
+                    'users', sums -> 'click' -> place -> 'users',
+                    'click', sums -> 'click' -> place -> 'acted',
+                    'cart', sums -> 'cart' -> place -> 'acted',
+                    'purchase', sums -> 'purchase' -> place -> 'acted',
+                    'revenue', sums -> 'revenue' -> place -> 'total',
+                    'revenue_squares', sums -> 'revenue' -> place -> 'squares'
+                )) FROM generate_series(0, jsonb_array_length(variants) - 1) AS place,
+                    LATERAL (SELECT variants -> place, counts -> 'everyone' -> 'credited')
+                        AS own (variant, sums)
+                WHERE ended_at IS NOT NULL AND sums -> 'click' -> place -> 'users' <> '0'
+            ) AS final_counts FROM recommender_experiment
+        """,
     },
 }
 

@@ -211,6 +211,20 @@ def test_the_sources_that_use_time_and_the_scenarios_give_the_same_lists(release
     require_same(released.answers["scenarios"], call(shop, "GET", "scenarios")["results"])
 
 
+def require_same_experiments(released, shop):
+    """What 0.2.0 showed as a variant's figures are now those that it is credited with."""
+
+    def results():
+        return call(shop, "GET", "experiments")["results"]
+
+    eventually(lambda: all(each["counted_at"] for each in results()))
+    today = [
+        each | {"variants": [variant | variant["credited"] for variant in each["variants"]]}
+        for each in results()
+    ]
+    require_same(released.answers["experiments"], today)
+
+
 @since("0.2.0")
 def test_an_experiment_keeps_its_variants_and_results_and_runs_on(released, status):
     shop, variants = status["recommender"], released.answers["variants"]
@@ -228,14 +242,14 @@ def test_an_experiment_keeps_its_variants_and_results_and_runs_on(released, stat
     assert served == variants
     exports = {user: call(shop, "GET", "users/export", user_id=user) for user in variants}
     assert {user: each["experiments"]["running"] for user, each in exports.items()} == variants
-    require_same(released.answers["experiments"], call(shop, "GET", "experiments")["results"])
+    require_same_experiments(released, shop)
 
     answer = since_0_2_0.ask_in_experiment(shop, "late-buyer")
     assert call(shop, "GET", "users", user_id="late-buyer")["results"] == []
     purchase = {"user_id": "late-buyer", "item_id": item_ids(answer)[0], "type": "purchase"}
     call(shop, "POST", "feedback", [purchase | {"answer_id": answer["answer_id"], "price": 10}])
+    eventually(lambda: total(running(), lambda each: each["revenue_per_user"]["value"]) == 100)
     assert total(running(), lambda variant: 1) == total(before, lambda variant: 1) + 1
-    assert total(running(), lambda variant: variant["revenue_per_user"]["value"]) == 6 * 15 + 10
 
 
 def test_an_old_cursor_gives_the_next_page(released, status):
@@ -440,7 +454,7 @@ def test_the_old_backups_restore_whole_and_serve(release, released, home, status
     similar = call(shop, "GET", "similar-items", key=released.app_key, item_id=filling.ITEM)
     assert item_ids(similar) == released.similar
     if release.is_at_least("0.2.0"):
-        require_same(released.answers["experiments"], call(shop, "GET", "experiments")["results"])
+        require_same_experiments(released, shop)
     require_new_epoch(released, home)
     require_new_exchange(home, status, "after-the-restore")
     # A round fails unless the hub and both members can sign with their restored keys.

@@ -12,7 +12,7 @@ from recommender import retention
 from recommender.models import Answer, User
 from recommender.scenarios.models import Assignment
 from tests.backups import run
-from tests.shop import likes
+from tests.shop import experiment_result, likes
 
 VARIANTS = [{"name": "old"}, {"name": "new", "rules": {"pins": [{"item_id": "b"}]}}]
 PLAN = {"name": "pin", "scenario": "home", "variants": VARIANTS}
@@ -41,7 +41,11 @@ def user_in(api, variant, prefix="u"):
 
 
 def results(api):
-    return {each["name"]: each for each in api.records("experiments")[0]["variants"]}
+    return {each["name"]: each for each in experiment_result(api)["variants"]}
+
+
+def credited(api, measure):
+    return results(api)["new"]["credited"][measure]["value"]
 
 
 def test_a_user_keeps_their_variant_and_counts_once(api):
@@ -63,14 +67,13 @@ def test_what_follows_from_an_answer_is_credited_to_it_and_outlives_the_log(api)
     now = time.time()
     order = {"type": "purchase", "order_id": "o", "quantity": 3, "price": 10, "timestamp": now + 9}
     api.post("feedback", likes(user, "c", type="cart", answer_id=answer_id))
-    assert results(api)["new"]["cart"]["value"] == 0, "the answer did not show that item"
+    assert credited(api, "cart") == 0, "the answer did not show that item"
     api.post("feedback", likes(user, "b", type="click", answer_id=answer_id))
     api.post("feedback", likes(user, "b", type="cart") + likes(user, "a", "b", **order))
     api.post("feedback", likes(user, "b", type="return", timestamp=now + 99))
 
     def figures():
-        new = results(api)["new"]
-        return [new[name]["value"] for name in ("click", "cart", "purchase", "revenue_per_user")]
+        return [credited(api, name) for name in ("click", "cart", "purchase", "revenue_per_user")]
 
     assert figures() == [1, 1, 1, 20]
     Answer.objects.update(created_at=Now() - timedelta(days=400))
@@ -88,14 +91,133 @@ def test_a_merged_user_keeps_their_variant_or_inherits_one(api):
     api.delete("users", user_id=would_be_old)
     api.post("users/merge", {"from": guest, "into": would_be_old})
     assert shown(api, would_be_old)["variant"] == "new"
-    assert results(api)["new"]["click"]["value"] == 1
+    assert credited(api, "click") == 1
 
     keeper, _ = user_in(api, "old", "keeper")
     api.post("users/merge", {"from": would_be_old, "into": keeper})
     assert api.get("users/export", user_id=keeper)["experiments"] == {"pin": "old"}
-    assert (results(api)["old"]["click"]["value"], results(api)["new"]["users"]) == (0, 0)
+    assert (results(api)["old"]["click"]["value"], results(api)["new"]["users"]) == (1, 0)
     api.delete("users", user_id=keeper)
     assert not Assignment.objects.exists()
+
+
+@pytest.mark.parametrize("users_variant", ["old", "new"])
+def test_a_guest_who_signs_in_counts_the_same_whichever_variant_they_had(api, users_variant):
+    guest, answer_id = user_in(api, "new", "guest")
+    api.post("feedback", likes(guest, "b", type="purchase", price=9, answer_id=answer_id))
+    user, _ = user_in(api, users_variant)
+    api.post("users/merge", {"from": guest, "into": user})
+    own = results(api)[users_variant]
+    assert (own["users"], own["revenue_per_user"]["value"]) == (1, 9)
+    assert own["credited"]["revenue_per_user"]["value"] == 0
+
+
+def test_all_that_follows_the_first_list_counts_and_nothing_before_it(api):
+    bought = {"type": "purchase", "price": 100, "quantity": 2}
+    api.post("feedback", likes("fan0", "a", **bought))
+    variant = shown(api, "fan0")["variant"]
+    api.post("feedback", likes("fan0", "c", **bought | {"price": 10}))
+    api.post(
+        "feedback", likes("fan0", "a", type="return") + likes("fan0", "c", type="return", price=8)
+    )
+    own = results(api)[variant]
+    assert (own["purchase"]["value"], own["revenue_per_user"]["value"]) == (1, 12)
+    assert own["credited"]["purchase"]["value"] == 0
+    (noted,) = api.get("users/export", user_id="fan0")["assignments"]
+    assert (noted["newcomer"], noted["before"]["revenue in 30 days"]) == (False, 200)
+
+
+def test_a_guest_stays_a_newcomer_when_signing_in_brings_a_past(api):
+    guest, _ = user_in(api, "new", "guest")
+    api.post("users/merge", {"from": guest, "into": "fan0"})
+    shown(api, "fan1")
+    api.post("feedback", likes("fan0", "b", type="cart") + likes("fan1", "b", type="purchase"))
+    old, new = experiment_result(api)["newcomers"]["variants"]
+    assert (old["users"], new["users"], new["cart"]["value"], new["purchase"]["value"]) == (
+        0,
+        1,
+        1,
+        0,
+    )
+
+
+def restart(api, **changes):
+    api.delete("experiments", name="pin")
+    return api.post("experiments", PLAN | changes)
+
+
+def test_a_holdout_gets_empty_lists_and_is_counted(api):
+    restart(api, variants=[VARIANTS[1], {"name": "none", "holdout": True}])
+    user, _ = user_in(api, "none")
+    for route in ("recommendations", "popular-items"):
+        answer = api.get(route, scenario="home", user_id=user)
+        assert (answer["items"], answer["next_cursor"], answer["variant"]) == ([], None, "none")
+    api.post("feedback", likes(user, "a", type="purchase", price=4))
+    assert results(api)["none"]["revenue_per_user"]["value"] == 4
+    refusal = api.send("POST", "experiments/end", {"name": "pin", "adopt": "none"})
+    assert "shows no list" in refusal.json()["detail"]
+
+
+def test_a_declared_type_can_be_the_metric(api):
+    api.post(
+        "feedback-types", [{"type": "wishlist", "weight": 1.5}, {"type": "skip", "weight": -1}]
+    )
+    restart(api, metric="wishlist")
+    first, _ = user_in(api, "new")
+    second, _ = user_in(api, "new", "other")
+    api.post("feedback", likes(first, "a", type="wishlist") + likes(second, "a", type="cart"))
+    assert results(api)["new"]["metric"]["value"] == 0.5
+    refusal = api.send("POST", "experiments", PLAN | {"name": "other", "metric": "skip"})
+    assert "'skip' is not a metric" in refusal.json()["detail"]
+
+
+def test_the_rules_stay_as_they_were_at_the_start(api):
+    user, _ = user_in(api, "old")
+    assert experiment_result(api)["warnings"] == []
+    api.post("scenarios", {"name": "home", "rules": {"exclude": ["b"]}})
+    assert api.ids(scenario="home", user_id=user) == ["a", "b"]
+    assert api.ids(scenario="home") == ["a", "c"]
+    assert "keep the earlier rules" in experiment_result(api)["warnings"][0]
+    refusal = api.send("POST", "experiments/end", {"name": "pin", "adopt": "new"})
+    assert "both pinned and excluded" in refusal.json()["detail"]
+    api.post("experiments/end", {"name": "pin"})
+    assert api.ids(scenario="home", user_id=user) == ["a", "c"]
+
+
+def test_equal_variants_start_with_a_warning(api):
+    started = restart(api, variants=[{"name": "a"}, {"name": "b", "rules": {"exclude": ["c"]}}])
+    assert started["warnings"] == [
+        "“a” and “b” have the same rules, so they differ only by chance."
+    ]
+
+
+@pytest.mark.slow
+def test_a_list_that_only_moves_purchases_wins_nothing_and_one_that_adds_them_wins(api):
+    restart(api, metric="revenue", variants=[VARIANTS[1], {"name": "none", "holdout": True}])
+    answers = {f"u{n}": shown(api, f"u{n}") for n in range(280)}
+    listed = {user: each["answer_id"] for user, each in answers.items() if each["items"]}
+
+    def buy(users, order):
+        rows = [
+            {"user_id": user, "item_id": "b", "type": "purchase", "order_id": order}
+            | {"price": 8 + n % 5, "answer_id": listed.get(user)}
+            for n, user in enumerate(users)
+        ]
+        api.post("feedback", rows)
+        return experiment_result(api)
+
+    moved = buy(answers, "1")
+    assert [round(each["credited"]["revenue_per_user"]["value"]) for each in moved["variants"]] == [
+        10,
+        0,
+    ]
+    assert moved["winner"] is None
+    assert moved["earnings"].startswith("It is not clear whether “new” earns more than showing no")
+    added = buy(listed, "2")
+    assert (added["winner"], added["advice"][:11]) == ("new", "Decide now.")
+    assert added["earnings"].startswith("“new” earns more than showing no list: about ")
+    gain = added["variants"][1]["revenue_gain"]
+    assert gain["low"] < -10 < gain["high"] < 0
 
 
 def stored_text():
@@ -222,7 +344,13 @@ def test_adopting_a_variant_makes_its_rules_everyones(api):
         ("experiments", PLAN | {"scenario": "cart"}, "no scenario"),
         ("experiments", PLAN | {"variants": VARIANTS[:1]}, "length >= 2"),
         ("experiments", PLAN | {"variants": VARIANTS[:1] * 2}, "same name"),
-        ("scenarios", {"name": "home", "rules": {"exclude": ["b"]}}, "In the variant new"),
+        ("experiments", PLAN | {"metric": "dislike"}, "not a metric"),
+        ("experiments", PLAN | {"variants": [v | {"holdout": True} for v in VARIANTS]}, "no rules"),
+        (
+            "experiments",
+            PLAN | {"variants": [{"name": n, "holdout": True} for n in "ab"]},
+            "Only one",
+        ),
         ("experiments/end", {"name": "pin", "adopt": "other"}, "not a variant"),
     ],
 )

@@ -1,0 +1,1 @@
+"""From what an experiment's users did to which variant is best."""

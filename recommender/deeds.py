@@ -1,0 +1,50 @@
+"""Reads feedback with its prices and the answers that it cites, as `ppsr.credit` takes it."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+import numpy as np
+
+from ppsr.arrays import Records
+from ppsr.credit import DEED
+from ppsr_party.records import queries
+from recommender.history import CLOCK_SKEW
+from recommender.selectors import PACKED_EVENT, PACKED_FIELDS
+
+USERS_AT_ONCE = 10_000
+
+_SHOWN = """CASE
+    WHEN item_id = ANY(answer.items) THEN item_id
+    WHEN item.group_id <> '' AND answer.id IS NOT NULL THEN (
+        SELECT min(id) FROM recommender_item
+        WHERE id = ANY(answer.items) AND group_id = item.group_id
+    )
+END"""
+_DEEDS = f"""
+    SELECT string_agg(
+        event || int8send(deed.id) || float8send(COALESCE(price, 'NaN'))
+        || int8send(COALESCE(hashtextextended(NULLIF(item.group_id, ''), 0), item_id))
+        || int8send(COALESCE(uuid_hash_extended(answer_id, 0) | 1, 0))
+        || int8send(COALESCE({_SHOWN}, 0)) || int8send(COALESCE(assignment_id, 0)),
+        '' ORDER BY deed.id
+    )
+    FROM (
+        SELECT *, {PACKED_EVENT} AS event FROM recommender_feedback
+        WHERE user_id = ANY(%s::bigint[]) AND timestamp >= %s AND type <> 'impression'
+    ) AS deed
+    JOIN recommender_item AS item ON item.id = item_id
+    LEFT JOIN recommender_answer AS answer ON answer.id = answer_id
+"""
+_MORE_FIELDS = [
+    *(("pk", ">i8"), ("price", ">f8"), ("product", ">i8")),
+    *(("answer", ">i8"), ("shown", ">i8"), ("assignment", ">i8")),
+]
+_PACKED = np.dtype(PACKED_FIELDS + _MORE_FIELDS)[list(DEED.names or ())]
+
+
+def read_deeds(users: Sequence[int], since: datetime) -> Iterator[Records]:
+    """Without impressions, in parts of whole users. It starts early, in case a clock is slow."""
+    for start in range(0, len(users), USERS_AT_ONCE):
+        part = list(users[start : start + USERS_AT_ONCE])
+        ((packed,),) = queries.run(_DEEDS, (part, since - CLOCK_SKEW), prepare=False)
+        yield np.frombuffer(packed or b"", _PACKED).astype(DEED)
