@@ -1,6 +1,7 @@
 """The types of feedback: the built-in ones, and those that the service has declared."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -15,8 +16,6 @@ from ppsr_party.records.tables import BadField, Numbered, Refuse, Row
 from recommender.models import LONGEST_TYPE, FeedbackType
 
 MOST_DECLARED = 100
-
-_is_name = re.compile(rf"[^\W\d_][\w .:-]{{0,{LONGEST_TYPE - 1}}}").fullmatch
 
 
 class EventType(NamedTuple):
@@ -70,16 +69,21 @@ def _at_their_best() -> tuple[list[str], Opinions]:
 
 
 def _parse_name(value: object) -> str:
-    name = value.strip().lower() if isinstance(value, str) else ""
-    if name in TYPES or _is_name(name):
+    # Nearly every row passes this quick test, and a file has millions.
+    if value in TYPES:
+        return str(value)
+    name = unicodedata.normalize("NFKC", value).strip().lower() if isinstance(value, str) else ""
+    # An identifier may have the letters and marks of any script.
+    is_plain = re.sub("[ .:-]", "_", name).isidentifier()
+    if is_plain and name[0].isalpha() and len(name) <= LONGEST_TYPE:
         return name
     raise BadValue(
-        f"is {shown(value)}, and must be a type's name: a letter, then letters, digits, spaces or "
-        f"any of _-.: up to {LONGEST_TYPE} characters in all"
+        f"is {shown(value)}, and a type's name must start with a letter and have at most "
+        f"{LONGEST_TYPE} characters, each a letter, a digit, a space or one of '_-.:'"
     )
 
 
-NAME = Kind(_parse_name, {"type": "string", "minLength": 1, "maxLength": LONGEST_TYPE})
+NAME = Kind(_parse_name, {"type": "string", "minLength": 1, "maxLength": LONGEST_TYPE}, is_id=True)
 
 
 def refuse_reserved(row: Row) -> None:

@@ -1,7 +1,6 @@
 """The recommender's records, as the API and files name them."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 
 from ppsr.feedback import TYPES
 from ppsr_party.records import kinds, store
@@ -111,8 +110,8 @@ FEEDBACK = history.HistoryTable(
         Field("item_id", kinds.ID, "A stored item.", key=True, refers_to=ITEMS),
         Field(
             "type",
-            replace(
-                feedback_types.NAME, schema={"type": "string", "examples": TYPES}, blank="like"
+            kinds.Kind(
+                feedback_types.NAME.parse, {"type": "string", "examples": TYPES}, blank="like"
             ),
             "A built-in type, or one of your feedback types. The default is like.",
             key=True,

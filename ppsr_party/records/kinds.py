@@ -23,6 +23,8 @@ class Kind:
     schema: dict[str, Any]
     # What null or "" sets the field to. None means that they count as leaving it out.
     blank: Any = None
+    # Whether it names a record. A file keeps such a value from being taken for a footer.
+    is_id: bool = False
 
     @property
     def is_number(self) -> bool:
@@ -142,8 +144,8 @@ def choice(options: Sequence[str], blank: str | None = None) -> Kind:
 
 _ID_SCHEMA = {"type": "string", "maxLength": limits.ID_CHARACTERS}
 
-ID = Kind(parse_id, _ID_SCHEMA | {"minLength": 1})
-OPTIONAL_ID = Kind(parse_id, _ID_SCHEMA, blank="")
+ID = Kind(parse_id, _ID_SCHEMA | {"minLength": 1}, is_id=True)
+OPTIONAL_ID = Kind(parse_id, _ID_SCHEMA, blank="", is_id=True)
 TEXT = Kind(_text, {"type": "string", "maxLength": limits.FIELD_CHARACTERS}, blank="")
 TEXT_LIST = Kind(_text_list, {"type": "array", "items": {"type": "string"}}, blank=())
 FLAG = Kind(_flag, {"type": "boolean"}, blank=False)

@@ -30,7 +30,7 @@ PINNED, BOOSTED = "pinned", "boosted"
 BURIAL = 1e4
 # Rotation looks at no more of a user's answers, or of their impressions, than this.
 LATEST_ANSWERS = 200
-LATEST_IMPRESSIONS = 2000
+LATEST_IMPRESSIONS = 1000
 
 _SCENARIO = """
     SELECT scenario.id, scenario.rules::text, experiment.id, experiment.rules::text, variants::text,
@@ -50,17 +50,23 @@ _ASSIGN = """
     ON CONFLICT (experiment_id, person) DO UPDATE SET variant = recommender_assignment.variant
     RETURNING id
 """
-# Each item that was on the user's screen, and how often in this scenario or in no known list.
-# As for any other type, a row's value is a running total.
+# Whether the user has any impression, and the items of which they have so many that cite this
+# scenario's answers or no known one. As for any other type, a row's value is a running total.
 _IMPRESSIONS = """
-    SELECT item_id, GREATEST(count(*) FILTER (WHERE counts), max(value) FILTER (WHERE counts))
-    FROM (
-        SELECT item_id, value, value > 0 AND COALESCE((
-            SELECT scenario_id IS NOT DISTINCT FROM %s FROM recommender_answer WHERE id = answer_id
-        ), true) AS counts FROM recommender_feedback
+    WITH latest AS MATERIALIZED (
+        SELECT item_id, value, answer_id FROM recommender_feedback
         WHERE user_id = %s AND type = 'impression' AND timestamp > now() - %s * interval '1 day'
         ORDER BY timestamp DESC LIMIT %s
-    ) AS latest GROUP BY item_id
+    ), other_lists AS (
+        SELECT id FROM recommender_answer
+        WHERE id = ANY(ARRAY(SELECT DISTINCT answer_id FROM latest))
+            AND scenario_id IS DISTINCT FROM %s
+    )
+    SELECT EXISTS (TABLE latest), ARRAY(
+        SELECT item_id FROM latest
+        WHERE value > 0 AND (answer_id IS NULL OR answer_id NOT IN (TABLE other_lists))
+        GROUP BY item_id HAVING GREATEST(count(*), max(value)) >= %s
+    )
 """
 _SERVED = """
     SELECT items FROM recommender_answer
@@ -204,9 +210,11 @@ def adjust(
 def _ignored(live: LiveModel, placement: Placement, rule: Rotation, visitor: Visitor) -> Positions:
     """Shown often and never acted on. Served lists count only for a user with no impressions."""
     user, scenario = visitor.user_pk, placement.scenario_pk
-    shown = dict(fetch(_IMPRESSIONS, scenario, user, rule.days, LATEST_IMPRESSIONS))
-    if not shown:
+    ((has_impressions, often),) = fetch(
+        _IMPRESSIONS, user, rule.days, LATEST_IMPRESSIONS, scenario, rule.shown
+    )
+    if not has_impressions:
         answers = fetch(_SERVED, user, scenario, rule.days, LATEST_ANSWERS)
         shown = Counter(item for (items,) in answers for item in items)
-    often = {item for item, times in shown.items() if times >= rule.shown}
-    return live.items.known_positions(list(often.difference(visitor.events["item"].tolist())))
+        often = [item for item, times in shown.items() if times >= rule.shown]
+    return live.items.known_positions(list(set(often).difference(visitor.events["item"].tolist())))

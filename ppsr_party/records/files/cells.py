@@ -112,11 +112,11 @@ class AnyCell(TextCell):
         return f"{text}e+0" if type(value) is int and not _is_integer(text) else text
 
 
-_CELLS = {kinds.ID: IdCell, kinds.OPTIONAL_ID: IdCell, kinds.TEXT_LIST: ListCell}
+_CELLS = {kinds.ANY: AnyCell, kinds.TEXT_LIST: ListCell}
 
 
 def cell_of(name: str, kind: Kind) -> TextCell:
-    return (AnyCell if kind is kinds.ANY else _CELLS.get(kind, TextCell))(name)
+    return (IdCell if kind.is_id else _CELLS.get(kind, TextCell))(name)
 
 
 def writer(name: str, kind: Kind) -> Callable[[object], str]:

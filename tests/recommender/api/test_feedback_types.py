@@ -45,6 +45,16 @@ def test_a_declared_type_counts_with_the_weight_that_it_has_now(api):
     assert [each["item_id"] for each in api.records("feedback", type="skip")] == ["b"]
 
 
+@pytest.mark.parametrize(
+    ("declared", "sent"),
+    [("caf\u00e9", "CAFE\u0301"), ("पसंद", "पसंद"), ("Add to list", "add to list")],
+)
+def test_a_name_may_be_in_any_script_and_case(api, declared, sent):
+    api.post("feedback-types", [{"type": declared, "weight": 3}])
+    api.post("feedback", [row(type=sent)])
+    assert strengths() == [3]
+
+
 def test_events_carry_the_codes_of_their_types(api):
     api.post("feedback", [row(type=name) for name in ("skip", "cart", "wishlist")])
     codes = feedback_types.codes()
@@ -144,6 +154,14 @@ def test_one_folder_holds_the_types_and_their_feedback(api, tmp_path, settings):
     (tmp_path / "feedback-types.csv").unlink()
     with pytest.raises(CommandError, match="added to feedback-types"):
         read_service(tmp_path)
+
+
+def test_an_exported_type_is_not_taken_for_a_footer(database, tmp_path):
+    FeedbackType.objects.create(name="total", weight=1)
+    call_command("export", tmp_path, stdout=io.StringIO())
+    summary = io.StringIO()
+    call_command("load", tmp_path, stdout=summary)
+    assert "feedback-types.csv: 1 row, 0 created, 0 updated, 1 unchanged" in summary.getvalue()
 
 
 def test_a_skipped_row_of_an_undeclared_type_creates_nothing(api, tmp_path):
