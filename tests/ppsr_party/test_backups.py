@@ -79,6 +79,8 @@ def user_ids():
 
 @pytest.mark.slow
 def test_every_row_comes_back_and_a_process_forgets_what_it_held(api, train, backup):
+    api.post("feedback-types", [{"type": "wishlist", "weight": 1.5}])
+    api.post("feedback", likes("food-fan-1", "odd", type="wishlist", line_id="1"))
     train(clusters=2)
     counting.count()
     assert {*schema.tables(), schema.MIGRATIONS} == everything().keys()

@@ -102,6 +102,15 @@ def test_a_number_of_an_absurd_size_is_refused(api, field):
     assert "must be 0, or have a size from" in error["detail"]
 
 
+def test_absurd_numbers_that_an_earlier_release_stored_are_harmless(api, train):
+    lines = [row(order_id="o", line_id=n, timestamp=ago(2)) for n in (1, 2)]
+    api.post("feedback", [*lines, row(type="return", timestamp=ago(1)), row("b")])
+    Feedback.objects.filter(type="purchase").update(quantity=1e-310, price=1e-200)
+    train()
+    for route in ("recommendations", "buy-again", "popular-items"):
+        assert "b" in api.ids(route, user_id="ann", include_seen="true")
+
+
 def test_a_rating_that_is_no_verdict_does_not_keep_a_like_from_reversing(api):
     api.post("feedback", [row(type="like"), row(type="dislike")])
     api.post("feedback", [row(type="like"), row(type="rating", value=3)])
