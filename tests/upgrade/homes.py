@@ -98,16 +98,18 @@ class Home:
         return lists
 
 
+# The servers restart, so no connection is kept.
+_client = httpx.Client(timeout=60, trust_env=False, headers={"Connection": "close"})
+
+
 def call(party, method, route, body=None, *, key=None, expect=200, **query):
     """Calls the API. `party` is an entry of `Home.status`."""
-    response = httpx.request(
+    response = _client.request(
         method,
         f"{party['url']}/api/v1/{route}",
         params=query,
         json=body,
         headers={"Authorization": f"Bearer {key or party['api_key']}"},
-        timeout=60,
-        trust_env=False,
     )
     assert response.status_code == expect, f"{method} {route}: {response.text}"
     return response.json() if response.content else None

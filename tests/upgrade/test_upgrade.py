@@ -123,6 +123,7 @@ def test_the_release_put_rows_in_every_table(released):
     assert filled == {name for _, name in released.tables} - {"osn_provider_epochstep"}
 
 
+@since("0.2.0")
 def test_the_comparison_names_each_kind_of_loss_unless_it_is_declared(home):
     before = {
         key: table for key, table in snapshot(home, ["hub"]).items() if key == ("hub", "auth_user")
@@ -320,9 +321,11 @@ def require_new_epoch(released, home):
     eventually(lambda: home.query("recommender", serving.format("recommender")))
     assert home.query("provider", serving.format("osn_provider") + " AND is_key_proved")
 
+    tables = snapshot(home, ["recommender", "provider"])
+
     def kept(party, table, column):
         old = {json.dumps(row[column]) for row in released.tables[party, table].rows}
-        rows = snapshot(home, [party])[party, table].rows
+        rows = tables[party, table].rows
         assert old
         assert rows
         return old & {json.dumps(row[column]) for row in rows}
@@ -357,6 +360,7 @@ def test_the_pair_moves_to_a_new_epoch_by_itself_and_the_old_rows_key_is_destroy
 @since("0.2.0")
 def test_a_spent_budget_stays_spent(released, home, status):
     """The release has charged that account all four of its year's units."""
+    require_new_epoch(released, home)
     [link] = call(status["provider"], "GET", "links", account_id=since_0_2_0.CHARGED_LATE)[
         "results"
     ]
@@ -382,7 +386,7 @@ def test_a_training_does_not_read_old_sketches_along_the_new_axes(released, home
     now = {row["user_id"]: row for row in rows}
     # The training asks again for the users whom it samples. The others' rows stay as they were.
     kept = [row for row in old if now[row["user_id"]]["sketch"] == row["sketch"]]
-    assert len(kept) >= len(NEWCOMERS)
+    assert len(NEWCOMERS) <= len(kept) < len(old)
     require_same(kept, [now[row["user_id"]] for row in kept])
     assert all(now[row["user_id"]]["items"] for row in old)
 
@@ -409,7 +413,14 @@ def test_a_further_round_fuses_a_new_upload_and_extends_the_ledger(
     call(status["member-b"], "POST", "users", users)
     call(status["member-b"], "POST", "feedback", likes)
 
+    def cohorts():
+        drawn = "SELECT count(*) FROM federation_member_draw WHERE cohort_id <> ''"
+        return [home.query(party, drawn)[0][0] for party in ("recommender", "member-b")]
+
+    own, others = cohorts()
     home.run("hub", "round")
+    if released.release.is_at_least("0.2.0"):
+        assert cohorts() == [own, others + 1], "those who were counted are not drawn again"
     served = "SELECT round FROM federation_member_checkedfusion WHERE is_served"
     assert home.query("recommender", served) == home.query("member-b", served) == [(2,)]
     home.run("hub", "export-ledger", tmp_path / "ledger.jsonl")
@@ -447,6 +458,14 @@ def test_the_old_backups_restore_whole_and_serve(release, released, home, status
                 arguments.append("--unauthenticated")
         elsewhere.run_together(*restores.values())
         require_whole(release, intended.after_restore(released), home, intended.AFTER_RESTORE)
+        if release.is_at_least("0.2.0"):
+            # These make the partner hear of the late withdrawal, and the old model go.
+            for party, table in (
+                ("provider", "osn_provider_withdrawal"),
+                ("recommender", "recommender_erasure"),
+            ):
+                [(rows,)] = home.query(party, f"SELECT count(*) FROM {table}")
+                assert rows > len(released.backed_up[party, table].rows)
     finally:
         home.switch_parties("start")
 
