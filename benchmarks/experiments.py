@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppsr.arrays import Floats, Records
+from ppsr.arrays import Floats, Integers, Records
 from ppsr.credit import DAY, DEED
 from ppsr.experiments import outcomes
 from ppsr.experiments.comparison import Comparison, compare
@@ -56,16 +56,26 @@ class Look:
     truth: dict[str, float]
 
 
-def invent(
-    shop: Shop, lift: float, days: int, arrivals: int, seed: int
-) -> tuple[Records, Floats, Records]:
-    """The users, each one's orders a day without the lift, and their orders."""
-    rng, count = np.random.default_rng(seed), days * arrivals
+@dataclass(frozen=True)
+class Invented:
+    users: Records
+    # Each one's orders a day, without any lift.
+    habits: Floats
+    # Until they sign in, a guest has a variant of their own. The others sign in as they arrive.
+    first_variants: Integers
+    sign_ins: Floats
+    orders: Records
+
+
+def invent(shop: Shop, lift: float, days: int, arrivals: int, seed: int) -> Invented:
+    """The last variant has the lift."""
+    rng, count, last = np.random.default_rng(seed), days * arrivals, len(shop.shares) - 1
     users = np.zeros(count, PARTICIPANT)
     users["user"] = users["assignment"] = np.arange(count) + 1
     users["time"] = np.sort(rng.uniform(0, days * DAY, count))
-    users["variant"] = rng.choice(len(shop.shares), count, p=shop.shares)
+    users["variant"], first_variants = rng.choice(len(shop.shares), (2, count), p=shop.shares)
     is_guest = rng.random(count) < shop.guests
+    sign_ins = users["time"] + is_guest * rng.exponential(2 * DAY, count)
     users["is_newcomer"] = is_guest | (rng.random(count) < 0.4)
     habits = ORDERS_A_DAY * rng.gamma(0.5, 2, count)
     for place, (measure, past_days) in enumerate(outcomes.BEFORE):
@@ -73,42 +83,50 @@ def invent(
         sizes = rng.lognormal(3, shop.spread, count) if measure == REVENUE else 1
         users["before"][:, place] = orders * sizes
 
-    is_last = users["variant"] == len(shop.shares) - 1
-    # A guest has the variant of their own draw until they sign in, and then the user's for good.
-    is_last_at_first = np.where(is_guest, rng.random(count) < shop.shares[-1], is_last)
+    # Orders are drawn for everyone as if they had the lift, and then thinned where they did not.
     days_left = days - users["time"] / DAY
-    buyers = np.repeat(np.arange(count), rng.poisson(habits * days_left * (1 + lift * is_last)))
+    buyers = np.repeat(np.arange(count), rng.poisson(habits * days_left * (1 + lift)))
     orders = np.zeros(len(buyers), DEED)
     orders["user"], orders["type"] = users["user"][buyers], PURCHASE
     orders["pk"] = orders["item"] = orders["product"] = np.arange(len(orders)) + 1
     orders["value"] = orders["quantity"] = 1
     orders["time"] = rng.uniform(users["time"][buyers], days * DAY)
     orders["price"] = rng.lognormal(3, shop.spread, len(orders))
-    is_moved = is_last_at_first[buyers] & (rng.random(len(orders)) < shop.moved)
+    as_guest = orders["time"] < sign_ins[buyers]
+    in_last = np.where(as_guest, first_variants[buyers], users["variant"][buyers]) == last
+    is_moved = in_last & (rng.random(len(orders)) < shop.moved)
     orders["answer"] = orders["shown"] = orders["item"] * is_moved
     orders["assignment"] = orders["user"] * is_moved
-    return users, habits, orders
+    is_placed = in_last | (rng.random(len(orders)) < 1 / (1 + lift))
+    return Invented(users, habits, first_variants, sign_ins, orders[is_placed])
+
+
+def true_gains(shop: Shop, lift: float, made: Invented, now: float) -> dict[str, float]:
+    """From the variant that a user is counted in. Days as a guest in another one dilute it."""
+    have_come = made.users["time"] < now
+    arrived, habits = made.users["time"][have_come], made.habits[have_come]
+    counted_from = np.where(made.sign_ins[have_come] < now, made.sign_ins[have_come], arrived)
+    own, other = habits * (now - counted_from) / DAY, habits * (counted_from - arrived) / DAY
+    none_as_guest = np.exp(-other) * (1 - shop.shares[-1] * (1 - np.exp(-lift * other)))
+    return {
+        METRIC: np.mean(none_as_guest * (np.exp(-own) - np.exp(-own * (1 + lift)))),
+        REVENUE: lift * own.mean() * np.exp(3 + shop.spread**2 / 2),
+    }
 
 
 def daily_looks(shop: Shop, lift: float, days: int, arrivals: int, seed: int) -> Iterator[Look]:
     """The metric is the share of the users who buy."""
-    users, habits, orders = invent(shop, lift, days, arrivals, seed)
+    made = invent(shop, lift, days, arrivals, seed)
     for now in np.arange(1, days + 1) * DAY:
-        have_come = users["time"] < now
-        present = users[have_come]
-        done = outcomes.after(orders[orders["time"] < now], present, "purchase", FeedbackConfig())
-        totals = add_up(present, *done, len(shop.shares))
-        expected = habits[have_come] * (now - present["time"]) / DAY
-        yield Look(
-            {
-                name: compare(sums, shop.shares, PLANNED_LIFT, is_rate=name == METRIC)
-                for name, sums in totals.compared.items()
-            },
-            {
-                METRIC: np.mean(np.exp(-expected) - np.exp(-expected * (1 + lift))),
-                REVENUE: lift * expected.mean() * np.exp(3 + shop.spread**2 / 2),
-            },
-        )
+        users = made.users.copy()
+        users["variant"] = np.where(now < made.sign_ins, made.first_variants, users["variant"])
+        users, orders = users[users["time"] < now], made.orders[made.orders["time"] < now]
+        done = outcomes.after(orders, users, "purchase", FeedbackConfig())
+        found = {
+            name: compare(sums, shop.shares, PLANNED_LIFT, is_rate=name == METRIC)
+            for name, sums in add_up(users, *done, len(shop.shares)).compared.items()
+        }
+        yield Look(found, true_gains(shop, lift, made, now))
 
 
 def is_covered(look: Look, measure: str, last: int) -> bool:

@@ -17,11 +17,11 @@ DEED = np.dtype(
         ("pk", "i8"),
         # Of one unit, or NaN.
         ("price", "f8"),
-        # Any number that all variants of the item share.
+        # Any number that all the items of one product share, such as its sizes.
         ("product", "i8"),
         # Any number that stands for the answer that the row cites, or 0.
         ("answer", "i8"),
-        # The variant of the product that this answer showed, or 0 if it showed none or is unknown.
+        # The item of that product which this answer showed, or 0 if it showed none or is unknown.
         ("shown", "i8"),
         # The assignment that this answer was served under, or 0.
         ("assignment", "i8"),
@@ -60,7 +60,7 @@ def citations(deeds: Records) -> Positions:
     """For each row, the row whose answer it is credited to, or -1 if there is none.
 
     A row that cites an answer goes by that one. Any other goes by the last that its user cited for
-    the product in the CREDIT_DAYS before. The answer must have shown a variant of the product.
+    the product in the CREDIT_DAYS before. The answer must have shown an item of the product.
     """
     user, product, time = deeds["user"], deeds["product"], deeds["time"]
     order = np.lexsort((deeds["pk"], deeds["answer"] == 0, time, product, user))

@@ -11,7 +11,7 @@ from ppsr_party.records import queries
 from recommender.history import CLOCK_SKEW
 from recommender.selectors import PACKED_EVENT, PACKED_FIELDS
 
-USERS_AT_ONCE = 10_000
+USERS_AT_ONCE = 1000
 
 _SHOWN = """CASE
     WHEN item_id = ANY(answer.items) THEN item_id
@@ -34,6 +34,7 @@ _DEEDS = f"""
     ) AS deed
     JOIN recommender_item AS item ON item.id = item_id
     LEFT JOIN recommender_answer AS answer ON answer.id = answer_id
+    GROUP BY deed.user_id ORDER BY deed.user_id
 """
 _MORE_FIELDS = [
     *(("pk", ">i8"), ("price", ">f8"), ("product", ">i8")),
@@ -46,5 +47,5 @@ def read_deeds(users: Sequence[int], since: datetime) -> Iterator[Records]:
     """Without impressions, in parts of whole users. It starts early, in case a clock is slow."""
     for start in range(0, len(users), USERS_AT_ONCE):
         part = list(users[start : start + USERS_AT_ONCE])
-        ((packed,),) = queries.run(_DEEDS, (part, since - CLOCK_SKEW), prepare=False)
-        yield np.frombuffer(packed or b"", _PACKED).astype(DEED)
+        histories = queries.run(_DEEDS, (part, since - CLOCK_SKEW), prepare=False)
+        yield np.frombuffer(b"".join(packed for (packed,) in histories), _PACKED).astype(DEED)

@@ -23,8 +23,10 @@ def prune() -> None:
     # Like the answers, they say only what was shown.
     Feedback.objects.impressions().filter(timestamp__lt=oldest_kept).delete()
     old = Answer.objects.filter(created_at__lt=oldest_kept)
-    # A running experiment counts the feedback that cites its answers, so those stay until it ends.
-    running = Assignment.objects.filter(pk=OuterRef("assignment"), experiment__ended_at=None)
+    # An experiment counts the feedback that cites its answers, so those stay until its last count.
+    running = Assignment.objects.filter(
+        pk=OuterRef("assignment"), experiment__count_after__isnull=False
+    )
     old.exclude(
         Exists(running) & Exists(Feedback.objects.filter(answer_id=OuterRef("pk")))
     ).delete()

@@ -9,7 +9,7 @@ from ppsr_party.records import transfers
 from recommender import retention
 from recommender.exchange import client, epochs, freezing, protocol, social_lists, upload
 from recommender.popularity.counting import merge_sums
-from recommender.scenarios import counting as experiments
+from recommender.scenarios import counting as experiment_counting
 from recommender.training import job, schedule
 from recommender.trends import counting
 from workers.models import Queue
@@ -31,7 +31,7 @@ every(60, client.poll_notices)
 every(600, epochs.renew_if_due)
 every(PRUNE_SECONDS, retention.prune, retention.forget_erased, counting.prune, merge_sums)
 every(counting.EVERY_SECONDS, counting.catch_up)
-every(experiments.EVERY_SECONDS, experiments.count_running)
+every(experiment_counting.EVERY_SECONDS, experiment_counting.count_due)
 
 
 @signals.worker_init.connect

@@ -2,7 +2,7 @@
 
 import random
 
-from django.db.models.functions import Now
+from django.utils import timezone
 
 from recommender.scenarios import counting
 from recommender.scenarios.models import Experiment
@@ -33,8 +33,8 @@ def likes(user, *items, **fields):
 
 def experiment_result(api):
     """Of the first experiment, once it has been counted as a worker would."""
-    Experiment.objects.update(count_after=Now())
-    counting.count_running()
+    Experiment.objects.exclude(count_after=None).update(count_after=timezone.now())
+    counting.count_due()
     return api.records("experiments")[0]
 
 

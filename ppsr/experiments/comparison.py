@@ -22,6 +22,7 @@ POWER_MARGIN = 1.28
 FEWEST_USERS, FEWEST_CONVERSIONS = 100, 30
 # A fair split is this unlikely to look as uneven as one that is reported.
 UNEVEN_BELOW = 1e-4
+ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -135,5 +136,7 @@ def _difference(one: Sums, other: Sums, effect: float, false_alarms: float) -> E
     """
     shared = (one + other).variance
     variance = sum(max(each.variance, shared) / each.users for each in (one, other))
+    # Where everyone has spent the same, rounding alone would otherwise name a winner.
+    variance = max(variance, (ROUNDING * (one + other).mean) ** 2)
     gap, half = one.mean - other.mean, margin(variance, effect, false_alarms)
     return Estimate(gap, gap - half, gap + half)

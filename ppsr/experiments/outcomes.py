@@ -12,7 +12,8 @@ CLICK, CART_NAME, PURCHASE_NAME, REVENUE = MEASURES = ("click", "cart", "purchas
 METRIC = "metric"
 
 # What is noted of a person when they are assigned: a measure, over so many days before. Revenue is
-# an amount, and the others are counts of the days on which they did it.
+# an amount, and the others are counts of the days on which they did it. Assignments store these by
+# their place, so a change here needs a migration.
 BEFORE = ((REVENUE, 30), (REVENUE, 365), (PURCHASE_NAME, 365), (CLICK, 30), (METRIC, 90))
 
 PARTICIPANT = np.dtype(
@@ -41,7 +42,8 @@ def measure(deeds: Records, metric: str | int, config: FeedbackConfig) -> dict[s
     }
     if isinstance(metric, str):
         return amounts | {METRIC: amounts[metric]}
-    return amounts | {METRIC: credit.of_type(deeds, metric).astype(float)}
+    # As a metric, a rating counts only if it is not low.
+    return amounts | {METRIC: credit.of_type(deeds, metric) * amounts[CLICK]}
 
 
 def before(deeds: Records, now: float, metric: str | int, config: FeedbackConfig) -> list[float]:
@@ -68,8 +70,8 @@ def after(
     owner = by_user[participants["user"][by_user].searchsorted(deeds["user"])]
     cited = credit.citations(deeds)
     is_credited = (cited >= 0) & (deeds["assignment"][cited] == participants["assignment"][owner])
-    # What follows from a list came after it, even if the app's clock says otherwise.
-    is_after = is_credited | (deeds["time"] >= participants["time"][owner])
+    # A credited row is no exception, or a slow clock would cost only the variants without lists.
+    is_after = _latest_meant(deeds["time"]) >= participants["time"][owner]
 
     overall, credited = np.zeros((2, len(participants)), OUTCOME)
     for name, amounts in measure(deeds, metric, config).items():
@@ -78,3 +80,8 @@ def after(
             sums = np.bincount(owner[counts], amounts[counts], len(participants))
             outcomes[name] = sums if is_amount else sums > 0
     return overall, credited
+
+
+def _latest_meant(times: Floats) -> Floats:
+    """A timestamp may have been cut to its date, or to its second."""
+    return np.asarray(times + np.select([times % DAY == 0, times % 1 == 0], [DAY, 1]))

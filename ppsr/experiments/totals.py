@@ -13,7 +13,7 @@ import numpy as np
 
 from ppsr.arrays import Floats, Records
 from ppsr.credit import DAY
-from ppsr.experiments.outcomes import MEASURES, METRIC, REVENUE
+from ppsr.experiments.outcomes import CLICK, MEASURES, METRIC, PURCHASE_NAME, REVENUE
 
 FEWEST_CAPPED = 3
 
@@ -57,6 +57,8 @@ class Totals:
     compared: dict[str, list[Sums]]
     # In the comparison, nobody's revenue counts for more than this.
     revenue_cap: float | None = None
+    # How many users have feedback that follows from a list, and yet is dated before their first.
+    dated_early: int = 0
 
 
 def add_up(participants: Records, overall: Records, credited: Records, variants: int) -> Totals:
@@ -77,6 +79,7 @@ def add_up(participants: Records, overall: Records, credited: Records, variants:
             for name in (METRIC, REVENUE)
         },
         _cap(overall[REVENUE]),
+        int(np.any([credited[name] > overall[name] for name in (CLICK, PURCHASE_NAME)], 0).sum()),
     )
 
 

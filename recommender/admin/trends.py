@@ -17,9 +17,9 @@ from recommender.trends.models import DailyFigure, DailyReach
 SOURCE, SCENARIO = "source", "scenario"
 MEASURES = ("lists", "shown", "clicks", "purchases", "revenue")
 CREDIT = (
-    "A click is feedback that cites its list's answer_id and does not count against the item. A "
-    f"purchase of any variant cites it too, or follows within {CREDIT_DAYS} days. Revenue is less "
-    "refunds. All count on the day of their list."
+    "Feedback is credited to a list if it cites its answer_id, or follows such feedback on the "
+    f"same product within {CREDIT_DAYS} days. It is a click unless it is against the item. Revenue "
+    "is less refunds. All count on the day of their list."
 )
 
 dashboard.splits += [SOURCE, SCENARIO]

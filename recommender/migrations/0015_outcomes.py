@@ -12,8 +12,10 @@ FILL = """
     SET CONSTRAINTS ALL IMMEDIATE;
     UPDATE recommender_assignment SET assigned_at = started_at
     FROM recommender_experiment AS experiment WHERE experiment.id = experiment_id;
-    UPDATE recommender_experiment SET rules = scenario.rules, counted_at = ended_at
-    FROM recommender_scenario AS scenario WHERE scenario.id = scenario_id;
+    UPDATE recommender_experiment SET rules = scenario.rules
+    FROM recommender_scenario AS scenario WHERE scenario.id = scenario_id AND ended_at IS NULL;
+    UPDATE recommender_experiment SET counted_at = ended_at, count_after = NULL
+    WHERE ended_at IS NOT NULL;
     SET CONSTRAINTS ALL DEFERRED;
 """
 
@@ -47,7 +49,10 @@ class Migration(migrations.Migration):
         migrations.AlterField("experiment", "metric", models.CharField(max_length=50)),
         migrations.AddField("experiment", "rules", models.JSONField(default=dict)),
         migrations.AddField("experiment", "counted_at", models.DateTimeField(null=True)),
-        migrations.AddField("experiment", "count_after", models.DateTimeField(db_default=Now())),
+        migrations.AddField(
+            "experiment", "count_after", models.DateTimeField(null=True, db_default=Now())
+        ),
+        migrations.AddField("experiment", "last_feedback_pk", models.BigIntegerField(null=True)),
         migrations.AddField("assignment", "assigned_at", models.DateTimeField(db_default=Now())),
         migrations.AddField("assignment", "is_newcomer", models.BooleanField(db_default=False)),
         migrations.AddField("assignment", "before", ArrayField(models.FloatField(), null=True)),

@@ -6,6 +6,7 @@ from datetime import timedelta
 import msgspec
 import numpy as np
 from django.conf import settings
+from django.db import transaction
 from django.utils import timezone
 
 from ppsr.arrays import Records
@@ -45,27 +46,37 @@ class Counts:
     newcomers: Totals | None
 
 
-def count_running() -> None:
+def count_due() -> None:
     """A periodic duty."""
-    due = Experiment.objects.filter(ended_at=None, count_after__lte=timezone.now())
+    due = Experiment.objects.filter(count_after__lte=timezone.now())
     for experiment in due.order_by("count_after"):
         # This claims it, so that other workers leave a long count alone.
-        if not due.filter(pk=experiment.pk).update(count_after=timezone.now() + LONGEST_COUNT):
-            continue
-        began = timezone.now()
-        counts = msgspec.to_builtins(count(experiment))
-        Experiment.objects.filter(pk=experiment.pk, ended_at=None).update(
-            counts=counts, counted_at=began, count_after=began + (timezone.now() - began) * REST
-        )
+        claim = due.filter(pk=experiment.pk, ended_at=experiment.ended_at)
+        if claim.update(count_after=timezone.now() + LONGEST_COUNT):
+            _count_and_store(experiment)
+
+
+def _count_and_store(experiment: Experiment) -> None:
+    began = timezone.now()
+    counts = msgspec.to_builtins(count(experiment))
+    again = None if experiment.ended_at else began + (timezone.now() - began) * REST
+    with transaction.atomic():
+        # If it has ended meanwhile, its last count is due and takes the place of this one.
+        unchanged = Experiment.objects.filter(pk=experiment.pk, ended_at=experiment.ended_at)
+        unchanged.update(counts=counts, counted_at=began, count_after=again)
+        if experiment.ended_at:
+            experiment.assignment_set.exclude(before=None).update(before=None)
 
 
 def count(experiment: Experiment) -> Counts:
     """From the data as it stands."""
     metric, participants = _metric(experiment.metric), _participants(experiment)
     overall, credited = np.zeros((2, len(participants)), OUTCOME)
-    users = participants["user"]
+    users = participants["user"].copy()
     for deeds in read_deeds(users[users > 0].tolist(), experiment.started_at):
-        theirs = np.isin(users, deeds["user"])
+        if experiment.last_feedback_pk is not None:
+            deeds = deeds[deeds["pk"] <= experiment.last_feedback_pk]
+        theirs = users.searchsorted(np.unique(deeds["user"]))
         overall[theirs], credited[theirs] = outcomes.after(
             deeds, participants[theirs], metric, settings.PPSR_FEEDBACK
         )

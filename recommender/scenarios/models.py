@@ -27,10 +27,13 @@ class Experiment(models.Model):
     started_at = models.DateTimeField(db_default=Now())
     ended_at = models.DateTimeField(null=True)
     adopted = models.CharField(max_length=50, blank=True)
-    # A `counting.Counts`, as JSON. It names no user, and is kept as it is from the end on.
+    # The newest row of feedback at the end. Later ones do not count.
+    last_feedback_pk = models.BigIntegerField(null=True)
+    # A `counting.Counts`, as JSON. It names no user.
     counts = models.JSONField(null=True)
     counted_at = models.DateTimeField(null=True)
-    count_after = models.DateTimeField(db_default=Now())
+    # None once it has been counted after its end, which makes the counts final.
+    count_after = models.DateTimeField(null=True, db_default=Now())
 
     class Meta:
         constraints = [
@@ -59,7 +62,7 @@ class Assignment(models.Model):
     assigned_at = models.DateTimeField(db_default=Now())
     # They had no feedback then.
     is_newcomer = models.BooleanField(db_default=False)
-    # What they had done by then, as in `ppsr.experiments.outcomes.BEFORE`. None for nothing.
+    # What they had done by then, as in `ppsr.experiments.outcomes.BEFORE`, until the last count.
     before = ArrayField(models.FloatField(), null=True)
 
     class Meta:

@@ -1,6 +1,6 @@
 """What an experiment's counts say, as the API and the console show it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from ppsr.experiments import comparison
@@ -74,11 +74,12 @@ def result_of(experiment: Experiment) -> Result:
     winner = None if found.winner is None or is_uneven else experiment.variants[found.winner]
     everyone = _findings(experiment, counts.everyone)
     newcomers = _findings(experiment, counts.newcomers) if counts.newcomers else None
-    earnings = everyone.earnings
+    earnings, warnings = everyone.earnings, sentences.warnings(experiment, counts.everyone)
     if newcomers is None:
-        earnings = sentences.ONLY_CREDITED
+        earnings, warnings = sentences.ONLY_CREDITED, [sentences.JUDGED_BY_CREDIT]
     elif is_uneven:
         earnings = sentences.UNEVEN_EARNINGS
+        newcomers = replace(newcomers, earnings=earnings)
     return Result(
         earnings=earnings,
         variants=everyone.variants,
@@ -95,7 +96,7 @@ def result_of(experiment: Experiment) -> Result:
         users_needed=found.users_needed,
         is_uneven=is_uneven,
         advice=sentences.UNEVEN if is_uneven else sentences.advice(experiment, sums, found),
-        warnings=sentences.warnings(experiment),
+        warnings=warnings,
         newcomers=newcomers,
     )
 

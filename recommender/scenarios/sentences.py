@@ -6,8 +6,8 @@ from itertools import combinations
 from django.utils.text import get_text_list
 
 from ppsr.experiments.comparison import FEWEST_CONVERSIONS, FEWEST_USERS, Comparison
-from ppsr.experiments.outcomes import REVENUE
-from ppsr.experiments.totals import Sums
+from ppsr.experiments.outcomes import CLICK, METRIC, REVENUE
+from ppsr.experiments.totals import Sums, Totals
 from recommender.scenarios.models import Experiment
 from recommender.scenarios.rules import Rules, parse
 
@@ -20,6 +20,9 @@ ONLY_CREDITED = (
     "It cannot say which variant earned more, since the version of PPSR that ran it counted only "
     "what was credited to lists."
 )
+JUDGED_BY_CREDIT = "Its figures and any winner go by credit alone, which can mislead."
+# The share of the users above which a rate has hardly any room to rise.
+NEARLY_ALL = 0.8
 
 
 def earnings(experiment: Experiment, revenue: Sequence[Sums], found: Comparison) -> str:
@@ -84,7 +87,7 @@ def advice(experiment: Experiment, metric: Sequence[Sums], found: Comparison) ->
     )
 
 
-def warnings(experiment: Experiment) -> list[str]:
+def warnings(experiment: Experiment, totals: Totals) -> list[str]:
     """What may not be as its owner meant it."""
     served = {
         each["name"]: None
@@ -101,6 +104,20 @@ def warnings(experiment: Experiment) -> list[str]:
         found.append(
             "The scenario has been changed since the start. Users in the experiment keep the "
             "earlier rules until it ends."
+        )
+    metric, clicks = (
+        sum(each, Sums()) for each in (totals.overall[METRIC], totals.credited[CLICK])
+    )
+    is_rate = experiment.metric != REVENUE
+    if is_rate and metric.users >= FEWEST_USERS and metric.mean > NEARLY_ALL:
+        found.append(
+            f"The {measure_of(experiment)} is {metric.mean:.0%}, so it can hardly show a gain. "
+            "Judge by revenue, or by something that fewer users do."
+        )
+    if totals.dated_early > clicks.acted / 20:
+        found.append(
+            "Feedback that follows from a list is often dated before the user's first list, and "
+            "is left out. Check the clock and the time zone of your timestamps."
         )
     return found
 

@@ -4,12 +4,13 @@ from typing import Any
 
 import msgspec
 from django.db import transaction
+from django.db.models import Max
 from django.utils import timezone
 
 from ppsr.experiments.outcomes import MEASURES
 from recommender import feedback_types
-from recommender.models import Item
-from recommender.scenarios import assignments, counting
+from recommender.models import Feedback, Item
+from recommender.scenarios import assignments
 from recommender.scenarios.models import Experiment, Scenario
 from recommender.scenarios.rules import BadRules, Plan, Rules, Variant, check, parse
 from recommender.serving import upkeep
@@ -98,7 +99,7 @@ def start(plan: Plan) -> Experiment:
 
 @transaction.atomic
 def end(experiment: Experiment, adopt: str = "") -> Experiment:
-    """Counts it a last time. The rules that the variant `adopt` replaces become the scenario's."""
+    """A worker then counts it once more. The rules that the variant `adopt` replaces are kept."""
     locked = Experiment.objects.select_for_update(no_key=True).select_related("scenario")
     experiment = locked.get(pk=experiment.pk)
     variants = {variant["name"]: variant for variant in experiment.variants}
@@ -114,8 +115,8 @@ def end(experiment: Experiment, adopt: str = "") -> Experiment:
         scenario = experiment.scenario
         scenario.rules = msgspec.to_builtins(_rules_of(variants[adopt], scenario.rules))
         scenario.save()
-    experiment.counts = msgspec.to_builtins(counting.count(experiment))
-    experiment.ended_at = experiment.counted_at = timezone.now()
+    experiment.last_feedback_pk = Feedback.objects.aggregate(pk=Max("pk", default=0))["pk"]
+    experiment.ended_at = experiment.count_after = timezone.now()
     experiment.adopted = adopt
     experiment.save()
     return experiment

@@ -4,12 +4,15 @@ from typing import Any
 
 from django.db.models import Q
 
-from ppsr.experiments.outcomes import BEFORE
+from ppsr.experiments.outcomes import BEFORE, REVENUE
 from recommender.models import Answer, Item, User
 from recommender.scenarios import assignments
 from recommender.trends.shown import sources_shown_in
 
-_NOTED = [f"{measure} in {days} days" for measure, days in BEFORE]
+_NOTED = [
+    f"revenue in {days} days" if measure == REVENUE else f"{measure}: days of the last {days}"
+    for measure, days in BEFORE
+]
 
 
 def served_to(user_id: str) -> dict[str, Any]:

@@ -1,9 +1,7 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from django.db import connection
 from django.db.models import F
-from django.test.utils import CaptureQueriesContext
 
 from ppsr_party.console import display
 from recommender import retention
@@ -140,14 +138,14 @@ def test_why_names_the_shares_the_filter_and_the_rule(console, shop, train):
     assert "no item with that id" in console.get("/admin/why/?item_id=x").text
 
 
-def test_an_experiments_page_counts_no_feedback(console, shop):
+def test_an_experiments_page_counts_no_feedback(console, shop, monkeypatch):
     shop.post("scenarios", {"name": "home", "rules": {}})
     variants = [{"name": "a"}, {"name": "b"}]
     shop.post("experiments", {"name": "trial", "scenario": "home", "variants": variants})
-    with CaptureQueriesContext(connection) as queries:
-        page = console.get(page_of(Experiment.objects.get(), "change")).text
+    monkeypatch.delattr("recommender.scenarios.counting.count")
+    page = console.get(page_of(Experiment.objects.get(), "change")).text
     assert "to say whether one earns more" in page
-    assert not any("recommender_feedback" in query["sql"] for query in queries)
+    assert shop.post("experiments/end", {"name": "trial"})["counted_at"] is None
 
 
 def test_a_summary_of_any_shape_is_readable_and_escaped():

@@ -100,7 +100,8 @@ def test_experiments_on_orders(tmp_path):
     )
     shown = benchmark("experiments_on_orders", orders, "--start=2026-11-20", "--runs=2")
     assert "Of 98 customers, 98 ordered again." in shown
-    assert "That is 0% fewer" not in shown
+    adjusted, plain = figures(shown, "by # users, or by # without")
+    assert adjusted < plain
 
 
 def test_grouping():

@@ -111,6 +111,14 @@ def test_one_huge_order_neither_decides_the_result_nor_hides_it():
     assert 0 < gain(revenue).low == pytest.approx(usual.low, abs=0.1)
 
 
+@pytest.mark.parametrize("price", [9.99, 10, 19.9])
+def test_rounding_names_no_winner_where_everyone_spends_the_same(price):
+    rng = np.random.default_rng(0)
+    for users in range(400, 420):
+        found = gain(np.full(users, price), past=rng.exponential(5, users))
+        assert found.low < 0 < found.high
+
+
 def test_a_users_past_narrows_the_interval_and_takes_out_an_unlucky_split():
     rng = np.random.default_rng(0)
     habit = rng.exponential(10, 4000) + np.tile([0, 3], 2000)

@@ -101,7 +101,7 @@ class Reference:
         for user, variant in self.variants.items():
             own = [row for row in rows if row["user_id"] == user]
             credited = [row for row in own if (row.get("answer") or {}).get("assigned") == user]
-            overall = [row for row in own if row["timestamp"] > self.start or row in credited]
+            overall = [row for row in own if row["timestamp"] > self.start]
             totals[variant, "users"] += 1
             for kind, counted in (("overall", overall), ("credited", credited)):
                 totals[variant, kind, "click"] += any(row["is_click"] for row in counted)

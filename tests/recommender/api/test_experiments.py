@@ -1,5 +1,5 @@
 import time
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from django.apps import apps
@@ -80,6 +80,9 @@ def test_what_follows_from_an_answer_is_credited_to_it_and_outlives_the_log(api)
     retention.prune()
     assert (Answer.objects.count(), figures()) == (1, [1, 1, 1, 20])
     api.post("experiments/end", {"name": "pin"})
+    api.post("feedback", likes(user, "b", **order | {"order_id": "after the end"}))
+    retention.prune()
+    assert (Answer.objects.count(), figures()) == (1, [1, 1, 1, 20])
     retention.prune()
     assert (Answer.objects.count(), figures()) == (0, [1, 1, 1, 20])
 
@@ -125,6 +128,21 @@ def test_all_that_follows_the_first_list_counts_and_nothing_before_it(api):
     assert own["credited"]["purchase"]["value"] == 0
     (noted,) = api.get("users/export", user_id="fan0")["assignments"]
     assert (noted["newcomer"], noted["before"]["revenue in 30 days"]) == (False, 200)
+    api.post("experiments/end", {"name": "pin"})
+    assert results(api)[variant]["revenue_per_user"]["value"] == 12
+    assert api.get("users/export", user_id="fan0")["assignments"][0]["before"] == {}
+
+
+@pytest.mark.parametrize(("stamp", "counted"), [("date", 1), ("second", 1), ("hours early", 0)])
+def test_a_purchases_time_is_judged_the_same_with_a_list_and_without(api, stamp, counted):
+    (listed, answer_id), (other, _) = user_in(api, "new"), user_in(api, "old", "other")
+    now = datetime.now(UTC)
+    stamps = {"date": now.date(), "second": now.replace(microsecond=0)}
+    at = stamps.get(stamp, now - timedelta(hours=5)).isoformat()
+    rows = likes(listed, "b", answer_id=answer_id) + likes(other, "b")
+    api.post("feedback", [row | {"type": "purchase", "timestamp": at} for row in rows])
+    assert [each["purchase"]["value"] for each in results(api).values()] == [counted] * 2
+    assert ("time zone" in str(experiment_result(api)["warnings"])) == (not counted)
 
 
 def test_a_guest_stays_a_newcomer_when_signing_in_brings_a_past(api):
