@@ -101,11 +101,14 @@ _LINES = """
         user_id bigint, item_id bigint, type varchar, occurrence text COLLATE "C", quantity float8
     )
 """
+# The feedback may seem empty to the planner, which would then add the lines up anew for each row.
 _ADD_UP = f"""
-    UPDATE recommender_feedback AS old SET quantity = sent.quantity FROM (
+    WITH sent AS MATERIALIZED (
         SELECT user_id, item_id, type, occurrence, sum(quantity) AS quantity FROM order_lines
         GROUP BY user_id, item_id, type, occurrence HAVING count(*) > 1
-    ) AS sent WHERE {_SAME} AND old.occurrence = sent.occurrence;
+    )
+    UPDATE recommender_feedback AS old SET quantity = sent.quantity FROM sent
+    WHERE {_SAME} AND old.occurrence = sent.occurrence;
     DROP TABLE order_lines
 """
 
