@@ -20,7 +20,7 @@ from ppsr_tools.stack.processes import running_table
 # Nine users in ten get a stored social list, as they would have from earlier exchanges. The
 # rows go through JSON, which leaves out the columns that another checkout lacks.
 _LINK = """
-    UPDATE recommender_user SET social_id = 'social-' || id WHERE id % 10 > 0 AND social_id = '';
+    UPDATE recommender_user SET social_id = 'linked-' || id WHERE id % 10 > 0 AND social_id = '';
     INSERT INTO recommender_exchange
     SELECT exchange.* FROM recommender_user AS person, jsonb_populate_record(
         NULL::recommender_exchange, jsonb_build_object(

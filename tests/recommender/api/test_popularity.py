@@ -140,6 +140,7 @@ def test_returning_all_that_was_bought_leaves_no_popularity(stocked, returned):
     assert scores(stocked) == scores(stocked, "trending-items") == {}
 
 
+@pytest.mark.filterwarnings("ignore:overflow encountered in cast")
 @pytest.mark.parametrize("quantity", [1e-310, 1e-40, 1e300])
 def test_an_odd_quantity_that_an_earlier_release_stored_spoils_no_count(stocked, quantity):
     for hours, kind in ((2, "purchase"), (1, "return")):
