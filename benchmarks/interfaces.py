@@ -204,8 +204,9 @@ class Run:
         """The whole command, against COPY of rows that already hold primary keys."""
         stack, table = replace(self.stacks[0], home=self.work / "copy"), "recommender_feedback"
         with stack.running(), stack.connect() as database, database.cursor() as cursor:
-            cursor.execute("TRUNCATE recommender_user CASCADE")
-            stack.run("load", *(self.data() / name for name in ("users.csv", "items.csv")))
+            files = (self.data() / name for name in ("users.csv", "items.csv"))
+            stack.run("load", "--end-links", *files)
+            cursor.execute(f"TRUNCATE {table}")
             loaded, rows = stack.seconds("load", self.data() / "feedback.csv"), io.BytesIO()
             with cursor.copy(f"COPY (SELECT * FROM {table} ORDER BY id) TO STDOUT") as stream:
                 rows.writelines(stream)
