@@ -25,6 +25,7 @@ USERS_AT_ONCE = 500
 SUMS_IN_A_ROW = 250_000
 
 _DECLARED_WEIGHTS = "SELECT name, weight FROM recommender_feedbacktype ORDER BY name"
+# Whether any user awaits a count, and whether the last count went by other weights.
 _IS_DUE = """
     SELECT EXISTS (SELECT FROM recommender_recount),
         (SELECT weights <> %s FROM recommender_votesums ORDER BY revision DESC LIMIT 1)
@@ -106,6 +107,7 @@ def read(known: Popularity, revision: int) -> tuple[Popularity, int]:
     rows = queries.run(_SUMS_AFTER, [revision]).fetchall()
     if not rows:
         return known, revision
+    # Merged rows stand for all earlier counts, so they replace what was known.
     base = NO_VOTES if rows[0][2] else known
     return base.plus(_unpacked([row[1] for row in rows])), rows[-1][0]
 
