@@ -46,7 +46,7 @@ _SAME = "old.user_id = sent.user_id AND old.item_id = sent.item_id AND old.type 
 # Times are compared and sorted in ways that no index serves. The planner may take the index of the
 # times for the quickest way to a row, although a whole file can share one date.
 _TWIN = f"""
-    SELECT old.occurrence FROM recommender_feedback AS old
+    SELECT id FROM recommender_feedback AS old
     WHERE {_SAME} AND old.occurrence = sent.twin AND (old.timestamp = sent.timestamp) IS TRUE
 """
 # Rows are numbered in the order sent, which settles equal times. They are written in the order of
@@ -67,15 +67,19 @@ _INSERT = f"""
     ON CONFLICT (user_id, item_id, type, occurrence) DO NOTHING
 """
 _EVENTS_OF_PAIRS = f"""
-    SELECT string_agg({PACKED_EVENT}, '' ORDER BY timestamp, id)
-    FROM unnest(%s::bigint[], %s::bigint[]) AS pairs (user_id, item_id)
-    JOIN recommender_feedback USING (user_id, item_id) WHERE type <> 'impression'
+    SELECT string_agg((
+        SELECT string_agg({PACKED_EVENT}, '' ORDER BY (timestamp, id)) FROM recommender_feedback
+        WHERE user_id = pair.user_id AND item_id = pair.item_id AND type <> 'impression'
+    ), '') FROM unnest(%s::bigint[], %s::bigint[]) AS pair (user_id, item_id)
 """
+_STORED = f"""
+    SELECT id FROM recommender_feedback AS old WHERE {_SAME} AND old.occurrence = sent.occurrence
+"""
+_TWIN_OR_STORED = f"SELECT COALESCE(({_TWIN}), ({_STORED}))"
 _UPDATE = f"""
     WITH changed AS (
         SELECT old.id, new.* FROM {_SENT}
-        JOIN recommender_feedback AS old
-            ON {_SAME} AND old.occurrence = COALESCE(({_TWIN}), sent.occurrence)
+        JOIN recommender_feedback AS old ON {queries.looked_up("old", _TWIN_OR_STORED)}
         CROSS JOIN LATERAL (
             SELECT COALESCE(sent.value, old.value), COALESCE(sent.comment, old.comment),
                 COALESCE(sent.quantity, old.quantity), COALESCE(sent.price, old.price), CASE
@@ -88,27 +92,24 @@ _UPDATE = f"""
         ) AS new (value, comment, quantity, price, timestamp)
         WHERE (new.value, new.comment, new.quantity, new.price, new.timestamp)
             IS DISTINCT FROM (old.value, old.comment, old.quantity, old.price, old.timestamp)
-        ORDER BY old.user_id, old.item_id, old.type, old.occurrence
+        ORDER BY sent.user_id, sent.item_id, sent.type, old.occurrence
         FOR NO KEY UPDATE OF old
     )
     UPDATE recommender_feedback AS target
     SET (value, comment, quantity, price, timestamp)
         = (changed.value, changed.comment, changed.quantity, changed.price, changed.timestamp)
-    FROM changed WHERE target.id = changed.id
+    FROM changed WHERE {queries.looked_up("target", "SELECT changed.id")}
 """
 _LINES = """
     CREATE TEMPORARY TABLE order_lines (
         user_id bigint, item_id bigint, type varchar, occurrence text COLLATE "C", quantity float8
     )
 """
-# The feedback may seem empty to the planner, which would then add the lines up anew for each row.
 _ADD_UP = f"""
-    WITH sent AS MATERIALIZED (
+    UPDATE recommender_feedback AS target SET quantity = sent.quantity FROM (
         SELECT user_id, item_id, type, occurrence, sum(quantity) AS quantity FROM order_lines
         GROUP BY user_id, item_id, type, occurrence HAVING count(*) > 1
-    )
-    UPDATE recommender_feedback AS old SET quantity = sent.quantity FROM sent
-    WHERE {_SAME} AND old.occurrence = sent.occurrence;
+    ) AS sent WHERE {queries.looked_up("target", _STORED)};
     DROP TABLE order_lines
 """
 

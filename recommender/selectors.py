@@ -32,9 +32,10 @@ PACKED_FIELDS = [
 ]
 # Indexing puts the fields in the order of EVENT, and leaves each where it is in the bytes.
 _PACKED = np.dtype(PACKED_FIELDS)[list(EVENT.names or ())]
+# No index serves `id + 0`. If the table seemed empty, all of it would be read in the order of `id`.
 _HISTORIES = f"""
     SELECT (
-        SELECT string_agg({PACKED_EVENT}, '' ORDER BY id) FROM recommender_feedback
+        SELECT string_agg({PACKED_EVENT}, '' ORDER BY id + 0) FROM recommender_feedback
         WHERE user_id = asked.id AND type <> 'impression'
     ) FROM unnest((SELECT %s::bigint[])) AS asked (id)
 """

@@ -65,16 +65,24 @@ def erase(users: QuerySet[User], *, merged_into: str = "") -> int:
     return count
 
 
+# The heir's row with the same key as the guest's row `twin`.
+_HEIRS_ROW = """
+    SELECT id FROM recommender_feedback WHERE user_id = %(into)s
+        AND (item_id, type, occurrence) = (twin.item_id, twin.type, twin.occurrence)
+"""
 # Where both users have a row with one key, the later one stays, with the greater running total.
-_MERGE_FEEDBACK = """
+_MERGE_FEEDBACK = f"""
     UPDATE recommender_feedback AS kept SET timestamp = GREATEST(kept.timestamp, twin.timestamp),
         value = CASE WHEN kept.type IN ('rating', 'like', 'dislike')
             THEN CASE WHEN twin.timestamp > kept.timestamp THEN twin.value ELSE kept.value END
             ELSE GREATEST(kept.value, twin.value) END,
         comment = COALESCE(NULLIF(kept.comment, ''), twin.comment)
     FROM recommender_feedback AS twin
-    WHERE kept.user_id = %(into)s AND twin.user_id = %(from)s
-        AND (kept.item_id, kept.type, kept.occurrence) = (twin.item_id, twin.type, twin.occurrence)
+    WHERE twin.user_id = %(from)s AND {queries.looked_up("kept", _HEIRS_ROW)}
+"""
+_MOVE_FEEDBACK = f"""
+    UPDATE recommender_feedback AS twin SET user_id = %(into)s
+    WHERE user_id = %(from)s AND ({_HEIRS_ROW}) IS NULL
 """
 
 
@@ -109,9 +117,8 @@ def _merge(from_id: str, into_id: str, heir_pk: int | None) -> int:
     guest, user = locked[from_id], locked[into_id]
     moved = guest.feedback_set.count()
     with connection.cursor() as cursor:
-        cursor.execute(_MERGE_FEEDBACK, {"from": guest.pk, "into": user.pk})
-    key = {name: OuterRef(name) for name in ("item", "type", "occurrence")}
-    guest.feedback_set.exclude(Exists(user.feedback_set.filter(**key))).update(user=user)
+        for statement in (_MERGE_FEEDBACK, _MOVE_FEEDBACK):
+            cursor.execute(statement, {"from": guest.pk, "into": user.pk})
     guest.answer_set.update(user=user)
     user.features = guest.features | user.features
     user.save(update_fields=["features"])

@@ -125,6 +125,15 @@ def writing(patience: str = "0") -> Iterator[None]:
             _is_writing.reset(token)
 
 
+def looked_up(alias: str, pk_query: str) -> str:
+    """A join's condition inside `writing`: `alias` is the row whose primary key the query gives.
+
+    After a vacuum during a load, a table seems empty. With a plain `=`, PostgreSQL would then read
+    all of it, and compare each row with each one sent. With this, it can only look each one up.
+    """
+    return f"{alias}.id = ANY(ARRAY({pk_query}))"
+
+
 def unless_locked(write: Callable[[], Result]) -> Result | None:
     """For a write that a read can do without. It is skipped if another writer has its rows.
 

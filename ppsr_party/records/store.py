@@ -295,17 +295,19 @@ class _Statements:
     def update(self) -> str:
         merged = ", ".join(map(self._merged, self.values))
         stamp = ", revision = %(revision)s" if self.table.stamped else ""
+        sent_key = _quoted(self.keys, "sent.")
+        stored = f"SELECT id FROM {self.name} WHERE ({_quoted(self.keys)}) = ({sent_key})"
         return f"""
             WITH changed (id, {_quoted(self.values)}) AS (
                 SELECT old.id, {merged}
-                FROM {self.sent} JOIN {self.name} AS old USING ({_quoted(self.keys)})
+                FROM {self.sent} JOIN {self.name} AS old ON {queries.looked_up("old", stored)}
                 WHERE ({merged}) IS DISTINCT FROM ({_quoted(self.values, "old.")})
-                ORDER BY {_quoted(self.keys, "old.")}
+                ORDER BY {sent_key}
                 FOR NO KEY UPDATE OF old
             )
             UPDATE {self.name} AS target
             SET ({_quoted(self.values)}) = ROW({_quoted(self.values, "changed.")}){stamp}
-            FROM changed WHERE target.id = changed.id
+            FROM changed WHERE {queries.looked_up("target", "SELECT changed.id")}
         """
 
 
