@@ -15,6 +15,8 @@ DEED = np.dtype(
     [
         *((name, "f8" if name == "quantity" else EVENT[name]) for name in EVENT.names or ()),
         ("pk", "i8"),
+        # Any number that stands for its line of its order, or 0.
+        ("line", "i8"),
         # Of one unit, or NaN.
         ("price", "f8"),
         # Any number that all the items of one product share, such as its sizes.
@@ -43,14 +45,16 @@ def clicks(deeds: Records, config: FeedbackConfig) -> Mask:
 def revenue(deeds: Records) -> Floats:
     """For each purchase, what was paid less what was refunded. Every other row has 0.
 
-    A refund is at the return's price, or else at the purchase's. It belongs to the purchase,
-    however late it comes.
+    A refund is at the return's price, whatever its sign, or else at the purchase's. It belongs to
+    the purchase, however late it comes.
     """
     price, quantity = deeds["price"], deeds["quantity"]
     cancelled = cancellations(deeds)
     paid, refunded = price[cancelled["purchase"]], price[cancelled["return"]]
     with np.errstate(over="ignore", invalid="ignore"):
-        refunds = np.where(np.isnan(refunded), paid, refunded) * cancelled["quantity"]
+        refunds = (
+            np.where(np.isnan(refunded), paid, np.copysign(refunded, paid)) * cancelled["quantity"]
+        )
         amounts = price * quantity - np.bincount(cancelled["purchase"], refunds, len(deeds))
     amounts = np.nan_to_num(amounts).clip(-LARGEST_AMOUNT, LARGEST_AMOUNT)
     return np.where(of_type(deeds, PURCHASE), amounts, 0)

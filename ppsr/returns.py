@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ppsr.arrays import Floats, Mask, Records
+from ppsr.arrays import Floats, Integers, Mask, Positions, Records
 
 # A return's row has cancelled this much of a purchase's row.
 CANCELLATION = np.dtype([("purchase", np.intp), ("return", np.intp), ("quantity", "f8")])
@@ -11,38 +11,55 @@ ROUNDING = 1e-6
 
 
 def cancellations(events: Records, is_purchase: Mask, is_return: Mask) -> Records:
-    """A return cancels its user's latest earlier purchase of the item, and then those before it.
+    """A return cancels its user's purchases of the item in the line or the order that it names.
 
-    What it finds no purchase for cancels nothing. A purchase at the very same time counts as
-    earlier, as it must in a file of dates.
+    Whatever is left of it cancels the latest earlier purchase, and then those before it. A purchase
+    at the very same time counts as earlier, as it must in a file of dates.
     """
     if not is_return.any():
         return np.zeros(0, CANCELLATION)
     may_be_returned = is_purchase & np.isin(events["user"], events["user"][is_return])
     may_be_returned &= np.isin(events["item"], events["item"][is_return])
     rows = np.flatnonzero((may_be_returned | is_return) & (events["quantity"] > 0))
-    users, items, times = (events[name][rows] for name in ("user", "item", "time"))
-    rows = rows[np.lexsort((is_return[rows], times, items, users))]
-
+    users, items, times = (events[name] for name in ("user", "item", "time"))
+    left = dict(zip(rows.tolist(), events["quantity"][rows].tolist(), strict=True))
     found = []
-    # The purchases of the present user and item that are not used up, the latest last.
-    open_purchases: list[tuple[int, float]] = []
-    pair = None
-    columns = (events[name][rows].tolist() for name in ("user", "item", "quantity"))
-    for row, user, item, quantity in zip(rows.tolist(), *columns, strict=True):
-        if (user, item) != pair:
-            pair, open_purchases = (user, item), []
-        if not is_return[row]:
-            open_purchases.append((row, quantity))
-            continue
-        while open_purchases and quantity > 0:
-            purchase, left = open_purchases.pop()
-            cancelled = min(left, quantity)
-            found.append((purchase, row, cancelled))
-            if left - cancelled > ROUNDING * left:
-                open_purchases.append((purchase, left - cancelled))
-            quantity = quantity - cancelled if quantity - cancelled > ROUNDING * quantity else 0
+    # Only prices tell an order's lines apart, so events without prices have no lines.
+    for named in (events[name] for name in ("line", "order") if name in (events.dtype.names or ())):
+        naming = rows[named[rows] != 0]
+        groups = [column[naming] for column in (named, items, users)]
+        order = np.lexsort((times[naming], is_return[naming], *groups))
+        found += _cancel(naming[order], np.transpose(groups)[order], is_return, left)
+    groups = [items[rows], users[rows]]
+    order = np.lexsort((is_return[rows], times[rows], *groups))
+    found += _cancel(rows[order], np.transpose(groups)[order], is_return, left)
     return np.array(found, CANCELLATION)
+
+
+def _cancel(
+    rows: Positions, groups: Integers, is_return: Mask, left: dict[int, float]
+) -> list[tuple[int, int, float]]:
+    """Each return uses up what is `left` of the purchases before it in its group."""
+    found = []
+    # Those of the present group, the latest last.
+    purchases: list[int] = []
+    present = None
+    for row, group in zip(rows.tolist(), groups.tolist(), strict=True):
+        if group != present:
+            present, purchases = group, []
+        if not is_return[row]:
+            purchases.append(row)
+            continue
+        while purchases and left[row]:
+            purchase = purchases[-1]
+            if cancelled := min(left[purchase], left[row]):
+                found.append((purchase, row, cancelled))
+            for each in (purchase, row):
+                rest = left[each] - cancelled
+                left[each] = rest if rest > ROUNDING * left[each] else 0
+            if not left[purchase]:
+                purchases.pop()
+    return found
 
 
 def share_kept(events: Records, cancelled: Records) -> Floats:

@@ -23,6 +23,7 @@ END"""
 _DEEDS = f"""
     SELECT string_agg(
         event || int8send(deed.id) || float8send(COALESCE(price, 'NaN'))
+        || int8send(COALESCE(hashtextextended(order_id || E'\\n' || NULLIF(line_id, ''), 0), 0))
         || int8send(COALESCE(hashtextextended(NULLIF(item.group_id, ''), 0), item_id))
         || int8send(COALESCE(uuid_hash_extended(answer_id, 0) | 1, 0))
         || int8send(COALESCE({_SHOWN}, 0)) || int8send(COALESCE(assignment_id, 0)),
@@ -30,21 +31,25 @@ _DEEDS = f"""
     )
     FROM (
         SELECT *, {PACKED_EVENT} AS event FROM recommender_feedback
-        WHERE user_id = ANY(%s::bigint[]) AND timestamp >= %s AND type <> 'impression'
+        WHERE user_id = ANY(%s::bigint[]) AND type <> 'impression'
+            AND (timestamp >= %s OR type IN ('purchase', 'return'))
     ) AS deed
     JOIN recommender_item AS item ON item.id = item_id
     LEFT JOIN recommender_answer AS answer ON answer.id = answer_id
     GROUP BY deed.user_id ORDER BY deed.user_id
 """
 _MORE_FIELDS = [
-    *(("pk", ">i8"), ("price", ">f8"), ("product", ">i8")),
+    *(("pk", ">i8"), ("price", ">f8"), ("line", ">i8"), ("product", ">i8")),
     *(("answer", ">i8"), ("shown", ">i8"), ("assignment", ">i8")),
 ]
 _PACKED = np.dtype(PACKED_FIELDS + _MORE_FIELDS)[list(DEED.names or ())]
 
 
 def read_deeds(users: Sequence[int], since: datetime) -> Iterator[Records]:
-    """Without impressions, in parts of whole users. It starts early, in case a clock is slow."""
+    """In parts of whole users, without impressions.
+
+    It starts early, in case a clock is slow. A return may name any order, so it has them all.
+    """
     for start in range(0, len(users), USERS_AT_ONCE):
         part = list(users[start : start + USERS_AT_ONCE])
         histories = queries.run(_DEEDS, (part, since - CLOCK_SKEW), prepare=False)

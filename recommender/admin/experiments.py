@@ -43,7 +43,10 @@ def _metrics() -> list[tuple[str, str]]:
 
 class StartForm(forms.Form):
     name = forms.RegexField(
-        r"^[a-z0-9][a-z0-9_-]*$", max_length=50, help_text="Small letters, digits, - and _."
+        r"^[a-z0-9][a-z0-9_-]*$",
+        max_length=50,
+        help_text="Small letters, digits, - and _.",
+        error_messages={"invalid": "Use only small letters, digits, - and _, such as spring-sale."},
     )
     scenario = forms.ModelChoiceField(Scenario.objects.order_by("name"), empty_label=None)
     against = forms.MultipleChoiceField(
@@ -146,7 +149,7 @@ def _interval(estimate: Estimate | Mean | None, form: Callable[[float], str]) ->
 
 
 _percent = "{:.1%}".format
-_FIGURES = ["Clicked", "Added to cart", "Bought", "Revenue per user"]
+_FIGURES = ["Clicked or did more", "Added to cart", "Bought", "Revenue per user"]
 
 
 def _figures(figures: results.Figures) -> list[str]:
@@ -230,9 +233,12 @@ class ExperimentAdmin(ConsoleAdmin[Experiment]):
     row_operations = [Adopt, End]
     list_display = ["name", "on", "status", "started"]
     list_select_related = ("scenario",)
-    fields = ["on", "status", "started", "last_counted"]
+    fields = ["on", "status", "judged_by", "started", "last_counted"]
     on = column("scenario", "scenario", display.link_to)
     started = column("started", "started_at", display.relative)
+
+    def judged_by(self, experiment: Experiment) -> str:
+        return f"A change of {experiment.lift:.0%} in the {sentences.measure_of(experiment)}"
 
     def last_counted(self, experiment: Experiment) -> str:
         return display.relative(experiment.counted_at) if experiment.counted_at else "not yet"
@@ -248,6 +254,10 @@ class ExperimentAdmin(ConsoleAdmin[Experiment]):
             [display.badge(each.name), *_figures(each.credited)] for each in result.variants
         ]
         cards = [_result_card(row, result)]
+        changes = Card("What each variant changes", display.facts(_changes(row)), wide=True)
+        if not any(each.users for each in result.variants):
+            hint = f"Users enter when a request has their user_id and scenario={row.scenario}."
+            return [*cards, Card("Nobody has entered", display.note(hint), wide=True), changes]
         if newcomers := result.newcomers:
             alone = (
                 _paragraphs(newcomers.earnings),
@@ -266,5 +276,5 @@ class ExperimentAdmin(ConsoleAdmin[Experiment]):
                 footnote=CREDITED,
                 wide=True,
             ),
-            Card("What each variant changes", display.facts(_changes(row)), wide=True),
+            changes,
         ]

@@ -67,6 +67,8 @@ class Lists(pages.Page):
         empty = (
             "This source has nothing to offer." if source else "There are no items to recommend."
         )
+        if page.workings.placement.is_holdout:
+            empty = "This user is in the holdout of a running experiment, and gets no list."
         ranked = Card(
             whom(user_id, page), table_of(page, empty, None if source else request), wide=True
         )

@@ -47,10 +47,10 @@ def earnings(experiment: Experiment, revenue: Sequence[Sums], found: Comparison)
         )
     direction = "more" if gain.value > 0 else "less"
     least, most = sorted([abs(gain.low), abs(gain.high)])
-    share = f", or {abs(gain.value) / usual:.1%}" if usual > 0 else ""
+    share = f"{abs(gain.value) / usual:.1%} " if usual > 0 else ""
     return (
-        f"{name} earns {direction} than {rival}: about {money(abs(gain.value))} for each user"
-        f"{share}, and between {money(least)} and {money(most)}."
+        f"{name} earns {share}{direction} than {rival}: about {money(abs(gain.value))} for each "
+        f"user, and between {money(least)} and {money(most)}."
     )
 
 
@@ -67,9 +67,13 @@ def advice(experiment: Experiment, metric: Sequence[Sums], found: Comparison) ->
             size = f"{money(lead.low)} to {money(lead.high)}"
         else:
             size = f"{100 * lead.low:.2f} to {100 * lead.high:.2f} percentage points"
+        is_holdout = experiment.variants[found.winner].get("holdout")
+        step = (
+            " Users do better without this list, so take it out of your app." if is_holdout else ""
+        )
         return (
             f"{decide}{names[found.winner]} has the best {measure}. It is above that of "
-            f"{names[second]} by {size}."
+            f"{names[second]} by {size}.{step}"
         )
     if len(found.tied) == len(names):
         return f"{decide}No variant changes the {measure} by as much as {lift}, so keep any."
@@ -128,5 +132,5 @@ def measure_of(experiment: Experiment) -> str:
 
 
 def money(amount: float) -> str:
-    """PPSR knows no currency. A small amount keeps two digits that are not 0."""
-    return f"{amount:,.2f}" if abs(amount) >= 0.1 or not amount else f"{amount:.2g}"
+    """PPSR knows no currency. Less than a hundredth is not shown as 0."""
+    return f"{amount:,.2f}" if abs(amount) >= 0.01 or not amount else f"{amount:.2g}"

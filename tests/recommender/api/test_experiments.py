@@ -1,3 +1,4 @@
+import re
 import time
 from datetime import UTC, datetime, timedelta
 
@@ -145,6 +146,28 @@ def test_a_purchases_time_is_judged_the_same_with_a_list_and_without(api, stamp,
     assert ("time zone" in str(experiment_result(api)["warnings"])) == (not counted)
 
 
+@pytest.mark.parametrize(
+    ("refund", "revenue"),
+    [
+        ({}, 40),
+        ({"price": -15}, 45),
+        ({"order_id": "old", "price": 100}, 60),
+        ({"order_id": "new", "line_id": "1"}, 20),
+        ({"order_id": "new", "timestamp": datetime.now(UTC).date().isoformat()}, 40),
+        ({"order_id": "a credit note", "quantity": 2}, 0),
+    ],
+)
+def test_a_return_refunds_what_it_names_or_else_the_latest_purchase(api, refund, revenue):
+    bought = {"user_id": "fan0", "item_id": "b", "type": "purchase"}
+    old = {"order_id": "old", "price": 100, "timestamp": time.time() - 5 * 86_400}
+    api.post("feedback", [bought | old])
+    variant = shown(api, "fan0")["variant"]
+    lines = [{"line_id": "1", "price": 40}, {"line_id": "2", "price": 20}]
+    api.post("feedback", [bought | {"order_id": "new"} | line for line in lines])
+    api.post("feedback", [bought | {"type": "return"} | refund])
+    assert results(api)[variant]["revenue_per_user"]["value"] == revenue
+
+
 def test_a_guest_stays_a_newcomer_when_signing_in_brings_a_past(api):
     guest, _ = user_in(api, "new", "guest")
     api.post("users/merge", {"from": guest, "into": "fan0"})
@@ -233,7 +256,7 @@ def test_a_list_that_only_moves_purchases_wins_nothing_and_one_that_adds_them_wi
     assert moved["earnings"].startswith("It is not clear whether “new” earns more than showing no")
     added = buy(listed, "2")
     assert (added["winner"], added["advice"][:11]) == ("new", "Decide now.")
-    assert added["earnings"].startswith("“new” earns more than showing no list: about ")
+    assert re.match(r"“new” earns \d+\.\d% more than showing no list: about ", added["earnings"])
     gain = added["variants"][1]["revenue_gain"]
     assert gain["low"] < -10 < gain["high"] < 0
 
