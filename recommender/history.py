@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
-from operator import itemgetter
+from operator import itemgetter, mul
 from typing import Any
 
 import msgspec
@@ -102,12 +102,17 @@ _UPDATE = f"""
 """
 _LINES = """
     CREATE TEMPORARY TABLE order_lines (
-        user_id bigint, item_id bigint, type varchar, occurrence text COLLATE "C", quantity float8
+        user_id bigint, item_id bigint, type varchar, occurrence text COLLATE "C", quantity float8,
+        price float8
     )
 """
 _ADD_UP = f"""
-    UPDATE recommender_feedback AS target SET quantity = sent.quantity FROM (
-        SELECT user_id, item_id, type, occurrence, sum(quantity) AS quantity FROM order_lines
+    UPDATE recommender_feedback AS target
+    SET quantity = sent.quantity, price = COALESCE(sent.price, target.price) FROM (
+        SELECT user_id, item_id, type, occurrence, sum(quantity) AS quantity, CASE
+            WHEN min(price) <> max(price)
+            THEN sum(price * quantity) / NULLIF(sum(quantity) FILTER (WHERE price IS NOT NULL), 0)
+        END AS price FROM order_lines
         GROUP BY user_id, item_id, type, occurrence HAVING count(*) > 1
     ) AS sent WHERE {queries.looked_up("target", _STORED)};
     DROP TABLE order_lines
@@ -192,7 +197,11 @@ class _OrderLines:
         self._has_table = False
 
     def note(self, rows: list[Row]) -> None:
-        lines = [(*itemgetter(*_KEY)(r), r.get("quantity", 1)) for r in rows if _adds_up(r)]
+        lines = [
+            (*itemgetter(*_KEY)(row), row.get("quantity", 1), row.get("price"))
+            for row in rows
+            if _adds_up(row)
+        ]
         if not self._first:
             self._first = lines
         elif lines:
@@ -273,7 +282,13 @@ class HistoryTable(Table):
     def merged(self, earlier: Row, later: Row) -> Row:
         if not _adds_up(later):
             return earlier | later
-        return earlier | later | {"quantity": earlier.get("quantity", 1) + later.get("quantity", 1)}
+        quantities = earlier.get("quantity", 1), later.get("quantity", 1)
+        prices = earlier.get("price"), later.get("price")
+        added = earlier | later | {"quantity": sum(quantities)}
+        # The mean price keeps what was paid, as when the second of two is free.
+        if None not in prices and prices[0] != prices[1] and added["quantity"]:
+            added["price"] = sum(map(mul, prices, quantities)) / added["quantity"]
+        return added
 
     def stored(self, row: Row) -> Rows:
         return super().stored(row).filter(occurrence=row["occurrence"])

@@ -72,6 +72,15 @@ def test_equal_lines_of_an_order_add_up_within_one_batch(api, monkeypatch, chunk
         ]
 
 
+@pytest.mark.parametrize("chunk_rows", [1, 2, 100])
+def test_lines_that_add_up_keep_what_was_paid(api, monkeypatch, chunk_rows):
+    monkeypatch.setattr(store, "CHUNK_ROWS", chunk_rows)
+    lines = [row(price=40), row(price=0), row(price=10, quantity=2)]
+    for _ in range(2):
+        api.post("feedback", [line | {"order_id": "o"} for line in lines])
+        assert Feedback.objects.values_list("quantity", "price").get() == (4, 15)
+
+
 @pytest.mark.parametrize("chunk_rows", [1, 100])
 def test_lines_with_ids_are_rows_of_their_own_and_a_repeat_adds_nothing(
     api, monkeypatch, chunk_rows
