@@ -29,13 +29,14 @@ def last_few(most: int, *keys: Integers) -> Mask:
 
 def of_usual_length(actions: Records) -> Records:
     """Without the older part of any history so long that it would sway what is usual."""
-    actions = actions[last_few(MOST_OF_ONE_ITEM, actions["item"], actions["user"])]
+    actions = few_of_each_item(actions, MOST_OF_ONE_ITEM)
     return actions[last_few(MOST_ACTIONS, actions["user"])]
 
 
-def few_of_each_item(actions: Records) -> Records:
-    """Each user's latest actions on each item, for the tables that relate items to each other."""
-    return actions[last_few(FEW, actions["item"], actions["user"])]
+def few_of_each_item(actions: Records, most: int = FEW) -> Records:
+    """Each user's latest uses of each item, and as many other actions, so no view ousts a sale."""
+    is_use = (actions["uses"] > 0).astype(np.int8)
+    return actions[last_few(most, is_use, actions["item"], actions["user"])]
 
 
 def few_a_day(actions: Records) -> Mask:

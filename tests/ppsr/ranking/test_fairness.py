@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from ppsr.feedback import ACTION
 from ppsr.ranking import fairness
 from ppsr.ranking.time_fitting import (
     dated,
@@ -55,6 +56,13 @@ def test_one_account_neither_moves_the_test_nor_poses_many_of_its_questions():
     usual = pose_questions(DATA.actions, cut, seed=0)
     for kind, posed in pose_questions(actions, cut, seed=0).items():
         assert len(posed) <= len(usual[kind]) + 2 * fairness.FEW
+
+
+def test_looking_at_an_item_hides_none_of_its_purchases():
+    actions = np.zeros(204, ACTION)
+    actions["time"], actions["uses"][:4] = np.arange(204), 1
+    assert fairness.few_of_each_item(actions)["time"].tolist() == [1, 2, 3, 201, 202, 203]
+    assert fairness.of_usual_length(actions)["uses"].sum() == 4
 
 
 def test_only_the_start_of_each_users_last_comment_counts():
