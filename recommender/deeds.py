@@ -13,6 +13,8 @@ from recommender.selectors import PACKED_EVENT, PACKED_FIELDS
 
 USERS_AT_ONCE = 1000
 
+# Null unless the row names both, since every order may have a line "1".
+_LINE = "NULLIF(order_id, '') || E'\\n' || NULLIF(line_id, '')"
 _SHOWN = """CASE
     WHEN item_id = ANY(answer.items) THEN item_id
     WHEN item.group_id <> '' AND answer.id IS NOT NULL THEN (
@@ -23,7 +25,7 @@ END"""
 _DEEDS = f"""
     SELECT string_agg(
         event || int8send(deed.id) || float8send(COALESCE(price, 'NaN'))
-        || int8send(COALESCE(hashtextextended(order_id || E'\\n' || NULLIF(line_id, ''), 0), 0))
+        || int8send(COALESCE(hashtextextended({_LINE}, 0), 0))
         || int8send(COALESCE(hashtextextended(NULLIF(item.group_id, ''), 0), item_id))
         || int8send(COALESCE(uuid_hash_extended(answer_id, 0) | 1, 0))
         || int8send(COALESCE({_SHOWN}, 0)) || int8send(COALESCE(assignment_id, 0)),

@@ -28,6 +28,8 @@ from recommender.selectors import PACKED_EVENT, unpack_events
 
 CLOCK_SKEW = timedelta(days=1)
 OVERLAP_FROM_ROWS = 1000
+# A mean price is rounded, so that it is the same in whatever order its lines were added up.
+PRICE_DIGITS = 9
 MICROSECOND = timedelta(microseconds=1)
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _KEY = ("user_id", "item_id", "type", "occurrence")
@@ -110,8 +112,8 @@ _ADD_UP = f"""
     UPDATE recommender_feedback AS target
     SET quantity = sent.quantity, price = COALESCE(sent.price, target.price) FROM (
         SELECT user_id, item_id, type, occurrence, sum(quantity) AS quantity, CASE
-            WHEN min(price) <> max(price)
-            THEN sum(price * quantity) / NULLIF(sum(quantity) FILTER (WHERE price IS NOT NULL), 0)
+            WHEN min(COALESCE(price, 0)) <> max(COALESCE(price, 0))
+            THEN round((sum(price * quantity) / NULLIF(sum(quantity), 0))::numeric, {PRICE_DIGITS})
         END AS price FROM order_lines
         GROUP BY user_id, item_id, type, occurrence HAVING count(*) > 1
     ) AS sent WHERE {queries.looked_up("target", _STORED)};
@@ -283,11 +285,12 @@ class HistoryTable(Table):
         if not _adds_up(later):
             return earlier | later
         quantities = earlier.get("quantity", 1), later.get("quantity", 1)
-        prices = earlier.get("price"), later.get("price")
+        prices = earlier.get("price") or 0, later.get("price") or 0
         added = earlier | later | {"quantity": sum(quantities)}
-        # The mean price keeps what was paid, as when the second of two is free.
-        if None not in prices and prices[0] != prices[1] and added["quantity"]:
-            added["price"] = sum(map(mul, prices, quantities)) / added["quantity"]
+        # The mean price keeps what was paid, as when the second of two is free or has no price.
+        if prices[0] != prices[1] and added["quantity"]:
+            paid = sum(map(mul, prices, quantities))
+            added["price"] = round(paid / added["quantity"], PRICE_DIGITS)
         return added
 
     def stored(self, row: Row) -> Rows:

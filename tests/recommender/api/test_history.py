@@ -73,12 +73,13 @@ def test_equal_lines_of_an_order_add_up_within_one_batch(api, monkeypatch, chunk
 
 
 @pytest.mark.parametrize("chunk_rows", [1, 2, 100])
-def test_lines_that_add_up_keep_what_was_paid(api, monkeypatch, chunk_rows):
+@pytest.mark.parametrize("second", [{"price": 0}, {}])
+def test_lines_that_add_up_keep_what_was_paid(api, monkeypatch, chunk_rows, second):
     monkeypatch.setattr(store, "CHUNK_ROWS", chunk_rows)
-    lines = [row(price=40), row(price=0), row(price=10, quantity=2)]
+    lines = [row(price=0.4), row(**second), row(price=0.1, quantity=2)]
     for _ in range(2):
         api.post("feedback", [line | {"order_id": "o"} for line in lines])
-        assert Feedback.objects.values_list("quantity", "price").get() == (4, 15)
+        assert Feedback.objects.values_list("quantity", "price").get() == (4, 0.15)
 
 
 @pytest.mark.parametrize("chunk_rows", [1, 100])
