@@ -99,6 +99,11 @@ class Opinions:
         """Only the entries that `kept` marks."""
         return Opinions(*(column[kept] for column in vars(self).values()))
 
+    def places(self, users: PrimaryKeys, items: PrimaryKeys) -> Positions:
+        """Where each of these pairs has its entry."""
+        width = self.items.max(initial=0) + 1
+        return np.asarray((self.users * width + self.items).searchsorted(users * width + items))
+
     def preferences(self, largest: int) -> Integers:
         """The paper's Rank, from 0 to `largest`."""
         return np.where(self.likings > 0, np.maximum(np.rint(self.likings * largest), 1), 0).astype(
@@ -115,6 +120,12 @@ def verdicts(events: Records, config: FeedbackConfig) -> Integers:
     is_like = (events["type"] == LIKE) | (events["weight"] >= LIKE_FROM_WEIGHT)
     is_for = (is_like & (events["value"] > 0)) | _is_high_rating(events, config)
     return np.where(_weights(events, config) < 0, -1, is_for)
+
+
+def objections(events: Records, held: Opinions, config: FeedbackConfig) -> Records:
+    """The verdicts against items, where that is still the opinion which the events amount to."""
+    against = events[verdicts(events, config) < 0]
+    return against[held.strengths[held.places(against["user"], against["item"])] < 0]
 
 
 def _is_high_rating(events: Records, config: FeedbackConfig) -> Mask:

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from ppsr.arrays import Floats, Positions, Records
-from ppsr.feedback import EVENT, Opinions
+from ppsr.arrays import Floats, Records
+from ppsr.feedback import Opinions
 from ppsr.vocabulary import Vocabulary
 
 HOUR = 3600
@@ -19,25 +19,16 @@ HOUR = 3600
 UNIT = 1e6
 # One vote, or the sum of several. The database stores these bytes.
 VOTES = np.dtype([("item", "<i8"), ("hour", "<i4"), ("weight", "<f8")])
-_NO_EVENTS = np.zeros(0, EVENT)
 
 
-def votes_of(held: Opinions, actions: Records, against: Records = _NO_EVENTS) -> Records:
-    """A vote for each opinion. `against` are the events that are verdicts against their items."""
-    width = held.items.max(initial=0) + 1
-    pairs = held.users * width + held.items
-    votes = np.zeros(len(pairs), VOTES)
+def votes_of(held: Opinions, actions: Records, objections: Records) -> Records:
+    """A vote for each opinion, dated by the actions and the objections behind them."""
+    votes = np.zeros(len(held.items), VOTES)
     votes["item"], votes["weight"] = held.items, np.rint(held.strengths * UNIT)
-
-    def places(rows: Records) -> Positions:
-        return np.asarray(pairs.searchsorted(rows["user"] * width + rows["item"]))
-
-    deciding = (
-        actions[actions["strength"] >= held.strengths[places(actions)].astype(np.float32)],
-        against[held.strengths[places(against)] < 0],
-    )
-    for rows in deciding:
-        np.maximum.at(votes["hour"], places(rows), (rows["time"] // HOUR).astype(np.int32))
+    strongest = held.strengths[held.places(actions["user"], actions["item"])].astype(np.float32)
+    for rows in (actions[actions["strength"] >= strongest], objections):
+        hours = (rows["time"] // HOUR).astype(np.int32)
+        np.maximum.at(votes["hour"], held.places(rows["user"], rows["item"]), hours)
     return votes
 
 

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from ppsr.arrays import Floats, Mask, Records
 from ppsr.clustering.fitting import fit_clusters
 from ppsr.clustering.views import ClusteringConfig, ItemContent
-from ppsr.feedback import ACTION, FeedbackConfig, Opinions, interpret
+from ppsr.feedback import ACTION, EVENT, FeedbackConfig, Opinions, interpret, objections
 from ppsr.item_models import EXTRA_CONFIDENCE, NO_FACTORS, Factors
 from ppsr.popularity import NO_VOTES, Popularity, votes_of
 from ppsr.ranking import fairness
@@ -31,6 +31,8 @@ class TrainingData:
     comments: Sequence[tuple[int, int, str]] = ()
     # Those behind the opinions, by user and then time. Here alone, an item is its position.
     actions: Records = field(default_factory=lambda: np.zeros(0, ACTION))
+    # The events behind the opinions that are against their items.
+    against: Records = field(default_factory=lambda: np.zeros(0, EVENT))
 
     @classmethod
     def of(
@@ -44,21 +46,25 @@ class TrainingData:
         """From feedback rows in the order in which they were stored."""
         opinions, actions = interpret(events, config)
         actions["item"] = items.positions(actions["item"])
-        return cls(items, contents, opinions, comments, fairness.of_usual_length(actions))
+        against = objections(events, opinions, config)
+        return cls(items, contents, opinions, comments, fairness.of_usual_length(actions), against)
 
     def limited_to(self, actions: Records) -> Self:
-        """As if only these of the actions had happened."""
-        size, held = len(self.items), self.opinions
-        pairs = held.users * size + self.items.positions(held.items)
-        found = np.searchsorted(pairs, actions["user"] * size + actions["item"])
-        strengths = np.zeros(len(pairs))
-        np.maximum.at(strengths, found, actions["strength"])
+        """As if only these of the actions had happened, and the objections of their time."""
+        held, times = self.opinions, self.against["time"]
+        first, last = actions["time"].min(initial=np.inf), actions["time"].max(initial=0)
+        against = self.against[(times >= first) & (times <= last)]
+        strengths = np.zeros(len(held.users))
+        acted_on = held.places(actions["user"], self.items.pks[actions["item"]])
+        np.maximum.at(strengths, acted_on, actions["strength"])
+        objected_to = held.places(against["user"], against["item"])
+        strengths[objected_to] = held.strengths[objected_to]
         earlier = replace(held, strengths=strengths, likings=held.likings * (strengths >= 1))
-        kept = set(pairs[strengths > 0].tolist()) if self.comments else set()
-        comments = [c for c in self.comments if c[0] * size + self.items.positions(c[1]) in kept]
-        return replace(
-            self, opinions=earlier.where(strengths > 0), comments=comments, actions=actions
-        )
+        earlier = earlier.where(strengths != 0)
+        pairs = zip(earlier.users.tolist(), earlier.items.tolist(), strict=True)
+        kept = set(pairs) if self.comments else set()
+        comments = [comment for comment in self.comments if comment[:2] in kept]
+        return replace(self, opinions=earlier, comments=comments, actions=actions, against=against)
 
     def without(self, users: Sequence[int]) -> Self:
         """As if these users had never come."""
@@ -67,6 +73,7 @@ class TrainingData:
             self,
             opinions=self.opinions.where(~np.isin(self.opinions.users, users)),
             actions=self.actions[~np.isin(self.actions["user"], users)],
+            against=self.against[~np.isin(self.against["user"], users)],
             comments=[comment for comment in self.comments if comment[0] not in gone],
         )
 
@@ -82,7 +89,7 @@ class TrainingData:
         """The votes that the opinions amount to."""
         actions = self.actions.copy()
         actions["item"] = self.items.pks[actions["item"]]
-        return NO_VOTES.plus(votes_of(self.opinions, actions))
+        return NO_VOTES.plus(votes_of(self.opinions, actions, self.against))
 
     def strengths(self) -> csr_array:
         """Users × items."""

@@ -11,7 +11,7 @@ from django.conf import settings
 from django.db import connection
 
 from ppsr.arrays import Records
-from ppsr.feedback import interpret, verdicts
+from ppsr.feedback import interpret, objections
 from ppsr.popularity import NO_VOTES, VOTES, Popularity, summed, votes_of
 from ppsr_party.records import queries, revisions
 from recommender.models import User
@@ -75,7 +75,7 @@ def _replace_ballots(users: list[int]) -> Records:
     """Returns what that changes in the sums."""
     events, config = events_of(users), settings.PPSR_FEEDBACK
     held, actions = interpret(events, config)
-    votes = votes_of(held, actions, events[verdicts(events, config) < 0])
+    votes = votes_of(held, actions, objections(events, held, config))
     taken_back = _unpacked([old for (old,) in queries.run(_TAKE_BALLOTS, [users])])
     taken_back["weight"] *= -1
     voters, starts = np.unique(held.users, return_index=True)

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 from ppsr.clustering.views import ClusteringConfig, ItemContent
-from ppsr.feedback import EVENT, PURCHASE, FeedbackConfig, Taste
+from ppsr.feedback import DISLIKE, EVENT, PURCHASE, FeedbackConfig, Taste
 from ppsr.ranking import storage
 from ppsr.ranking.config import TrainingConfig
 from ppsr.ranking.fitting import TrainingData, fit_sources
 from ppsr.ranking.scores import best
-from ppsr.ranking.time_fitting import TimeValidation, dated, find_cut, pose_questions
-from ppsr.ranking.timing import DAY
+from ppsr.ranking.time_fitting import TimeValidation, dated, find_cut, fit_timing, pose_questions
+from ppsr.ranking.timing import DAY, POPULAR, Timing
 from ppsr.vocabulary import Vocabulary
 from tests.orders import FADED, ITEMS, RISING, START, orders, partner, staple
 
@@ -82,6 +82,23 @@ def test_a_social_list_counts_though_no_validation_user_had_one(model):
 def test_a_new_item_can_be_scored_and_be_in_a_history(model):
     grown = model.with_items(np.array([ITEMS]), [ItemContent("new")])
     assert len(listed(grown, taste_of(3, [ITEMS], wants_seen=True), ITEMS + 1)) == ITEMS
+
+
+def test_the_blend_is_fitted_on_the_popularity_that_is_served():
+    rows = [(1, 0, PURCHASE, 0), (2, 0, PURCHASE, 0), (3, 0, DISLIKE, 0), (4, 0, DISLIKE, 9)]
+    events = [(user, item, kind, 1, START + day * DAY, 1, 0, 0) for user, item, kind, day in rows]
+    data = TrainingData.of(Vocabulary.of([0]), [], np.array(events, EVENT), FeedbackConfig())
+    past = data.limited_to(data.actions)
+    assert fit_timing(past, 45).popularity == pytest.approx(2 + 2 - 1, abs=0.1)
+
+
+def test_the_two_further_counts_of_an_earlier_model_pass_their_weight_on(model):
+    arrays = model.timing.to_arrays()
+    arrays["popularity"] = np.ones((6, ITEMS))
+    arrays |= {name: np.array([1.0, 2, 3, 4, 10, 20]) for name in arrays if ":popular" in name}
+    read = Timing.from_arrays(arrays)
+    assert read.popularity.shape == (4, ITEMS)
+    assert read.weights["cart"][POPULAR].tolist() == [1, 12, 23, 4]
 
 
 def test_no_question_knows_its_future():
