@@ -9,6 +9,8 @@ from django.db.models import Q
 from django.db.models.functions import Now
 from django.utils import timezone
 
+from osn_provider.connections import models as connection_models  # noqa: F401
+from osn_provider.sign_in import models as sign_in_models  # noqa: F401
 from ppsr.exchange.messages import LARGEST_PANEL, LONGEST_LIST
 from ppsr.exchange.terms import LEAST_MU, LIST_LENGTH, MOST_MU, Method
 from ppsr_party.api.models import Credential

@@ -1,0 +1,1 @@
+"""Reads what connected members do on Mastodon, so that such a network needs no feed."""

@@ -1,0 +1,1 @@
+"""Who a visitor is, as the network's own server says. The provider keeps no passwords."""
