@@ -36,6 +36,7 @@ class HourlyCount(models.Model):
         EPOCH = "epoch", "Refused epoch"
         EXCHANGE = "exchange", "Refused exchange"
         ANSWERED = "answered", "Answered exchange"
+        CONNECTING = "connecting", "Step in connecting"
 
     hour = models.DateTimeField()
     kind = models.CharField(max_length=10, choices=Kind)

@@ -62,7 +62,7 @@ class RefusalAdmin(ConsoleAdmin[HourlyCount]):
     in_hour = column("in the hour from", "hour", lambda hour: f"{hour:%Y-%m-%d %H:%M}")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[HourlyCount]:
-        return super().get_queryset(request).exclude(kind=Kind.ANSWERED)
+        return super().get_queryset(request).exclude(kind__in=[Kind.ANSWERED, Kind.CONNECTING])
 
 
 def unseen(kind: str) -> Iterator[tuple[str, int, str]]:
