@@ -2,6 +2,7 @@
 
 import ssl
 import time
+from collections.abc import Mapping
 from functools import cache
 
 import httpx
@@ -50,18 +51,38 @@ def call(
     seconds: float,
     too_long: type[Exception],
 ) -> tuple[int, bytes]:
-    """Sends JSON with a bearer token, and returns the reply's status and body.
+    """Sends JSON with a bearer token. See `send`."""
+    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+    return send(
+        party, method, url, content, headers, limit=limit, seconds=seconds, too_long=too_long
+    )
+
+
+def send(
+    party: str,
+    method: str,
+    url: str,
+    content: bytes | None,
+    headers: Mapping[str, str],
+    *,
+    limit: int,
+    seconds: float,
+    too_long: type[Exception],
+    timeout: httpx.Timeout = TIMEOUT,
+) -> tuple[int, bytes]:
+    """Returns the reply's status and body. A redirect is not followed.
 
     Reading stops after `limit` bytes: a longer error page is cut short, and a longer success
-    raises `too_long`. No whole reply within `seconds` raises Unavailable. `party` is what the
-    errors call the other side.
+    raises `too_long`. No whole reply within `seconds` raises Unavailable, and so does a silence
+    of `timeout`. `party` is what the errors call the other side.
     """
-    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
     deadline, body = time.monotonic() + seconds, bytearray()
     # Loopback may be plain HTTP, in which a proxy would read the token.
     http = _http(not is_loopback(httpx.URL(url).host))
     try:
-        with http.stream(method, url, content=content, headers=headers) as response:
+        with http.stream(
+            method, url, content=content, headers=headers, timeout=timeout
+        ) as response:
             for chunk in response.iter_raw():
                 body += chunk
                 if len(body) > limit:

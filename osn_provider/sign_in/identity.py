@@ -21,3 +21,10 @@ class SignInFailed(Exception):
     def __init__(self, error: str, message: str) -> None:
         super().__init__(message)
         self.error = error
+
+
+def not_begun_here() -> SignInFailed:
+    """For a reply that does not belong to the sign-in that this browser began."""
+    return SignInFailed(
+        "invalid_request", "This sign-in has expired, or was begun elsewhere. Please start again."
+    )

@@ -1,5 +1,10 @@
 from django.db import models
 
+from osn_provider.sign_in.identity import CALLBACK_PATH
+from ppsr_party.api import sealing
+
+_SECRET_LABEL = "client secret at the sign-in server"
+
 
 class SignInServer(models.Model):
     """Where the network's members sign in. There is one row at most."""
@@ -16,6 +21,27 @@ class SignInServer(models.Model):
     own_url = models.URLField(max_length=500)
     client_id = models.CharField(max_length=500)
     sealed_secret = models.BinaryField()
+    # The claim that is the account's id. Empty for Mastodon.
+    claim = models.CharField(max_length=200, blank=True, default="")
+    # The scopes that are asked for, with spaces between them.
+    scope = models.CharField(max_length=500, blank=True, default="")
+    # While it is off nobody signs in, and the connections that exist go on.
+    is_on = models.BooleanField(default=True)
+    # The last fault that is the operator's to mend. A sign-in that succeeds clears it.
+    last_error = models.TextField(blank=True, default="")
+    failed_at = models.DateTimeField(null=True)
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def secret(self) -> str:
+        return sealing.unseal(self.sealed_secret, _SECRET_LABEL).decode()
+
+    @secret.setter
+    def secret(self, secret: str) -> None:
+        self.sealed_secret = sealing.seal(secret.encode(), _SECRET_LABEL)
+
+    @property
+    def redirect_uri(self) -> str:
+        return self.own_url + CALLBACK_PATH
