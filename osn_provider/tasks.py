@@ -1,6 +1,8 @@
 """The provider's jobs and periodic duties."""
 
-from osn_provider import retention
+from celery import signals
+
+from osn_provider import network, retention
 from osn_provider.exchange import direct, intake, panels, sketches, uploads
 from ppsr_party.records import transfers
 from workers.models import Queue
@@ -18,3 +20,9 @@ register(
 )
 register(Queue.EXCHANGE, transfers.HANDLERS)
 every(PRUNE_SECONDS, retention.prune)
+
+
+@signals.worker_process_init.connect
+def keep_network(**_: object) -> None:
+    """So that the matrices are there before an exchange needs them."""
+    network.start()

@@ -22,6 +22,11 @@ class Vocabulary:
         """The vocabulary of these primary keys, which may repeat and come in any order."""
         return cls(np.unique(np.asarray(pks, dtype=np.int64)))
 
+    @classmethod
+    def in_order(cls, pks: PrimaryKeys) -> "Vocabulary":
+        """The vocabulary in which each of these has the position that it has here."""
+        return cls(pks, pks.argsort(kind="stable"))
+
     def __len__(self) -> int:
         return len(self.pks)
 
@@ -57,4 +62,4 @@ class Vocabulary:
         extended = np.concatenate([self.pks, new])
         if self._order is None and new[0] > self.pks[-1:].max(initial=-1):
             return Vocabulary(extended)
-        return Vocabulary(extended, extended.argsort(kind="stable"))
+        return Vocabulary.in_order(extended)

@@ -23,7 +23,7 @@ def weigh_panel(lease: Lease, exchange_id: int) -> None:
     """Step 2: a ciphertext of each panel member's weight."""
     with _answering(exchange_id) as (exchange, target):
         epoch = panels.serving(exchange.partner, exchange.epoch_reference, Method.DIRECT)
-        graph = network.current([target], exchange.partner)
+        graph = network.current(exchange.partner)
         (weights,) = panels.weights_for([target], epoch, graph)
         key = keyring.current(Key.Purpose.WEIGHTS)
         reply = messages.Weights(

@@ -73,7 +73,7 @@ def _neighbours(
     Consent and rows come from one snapshot. Otherwise a member who left in between would cause an
     error only if they were a neighbour, and so tell the partner that they were.
     """
-    graph = network.current(accounts, partner)
+    graph = network.current(partner)
     with revisions.snapshot():
         epoch = panels.serving(partner, exchange.epoch_reference, Method.STORED_ROWS)
         circles = []

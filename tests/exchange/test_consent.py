@@ -35,7 +35,7 @@ def weight_of(position):
     (weights,) = panels.weights_for(
         [target],
         provider.Epoch.objects.get(),
-        social.current([target], provider.Partner.objects.get()),
+        social.current(provider.Partner.objects.get()),
     )
     return weights[position]
 

@@ -2,6 +2,7 @@
 
 import csv
 import math
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -30,7 +31,7 @@ def shop(database):
 
 def similarity(partner, target="ann", other="bob"):
     pks = dict(Account.objects.values_list("external_id", "pk"))
-    graph = network.current([pks[target]], partner)
+    graph = network.current(partner)
     (row,) = graph.similarities([pks[target]], np.array([pks[other]]))
     return row[0]
 
@@ -39,7 +40,7 @@ def similarity(partner, target="ann", other="bob"):
 def never_rebuilt(shop, monkeypatch):
     """As a large network is, for minutes after it was read."""
     similarity(shop)
-    monkeypatch.setattr(network, "_kept", replace(network._kept, good_until=math.inf))
+    monkeypatch.setattr(network, "_kept", replace(network._kept, took=math.inf))
     monkeypatch.setattr(network, "_read", None)
 
 
@@ -91,3 +92,64 @@ def test_the_provider_and_a_study_of_its_files_agree(
     studied = files.graph.similarities(files.links["ann"])[files.links["bob"]]
     assert similarity(shop) == pytest.approx(studied)
     assert (studied > 0) == is_counted
+
+
+@pytest.mark.parametrize("target", ["bob", "newcomer"])
+def test_a_targets_own_activity_counts_at_once_as_it_will_after_a_rebuild(
+    shop, monkeypatch, target
+):
+    """Bob was only somebody's followee when the matrices were built, and the newcomer nobody."""
+    consent.grant(partner=shop, account_id="cat")
+    write_records(tables.POSTS, [{"post_id": "p", "account_id": "ann"}])
+    reactions = [{"post_id": "p", "type": kind} for kind in ("like", "comment", "repost")]
+    reactions[1]["text"] = "I love this"
+    write_records(tables.REACTIONS, [each | {"account_id": "cat"} for each in reactions])
+    similarity(shop)
+    monkeypatch.setattr(network, "_kept", old := replace(network._kept, took=math.inf))
+
+    consent.grant(partner=shop, account_id=target)
+    before = similarity(shop, target, "cat")
+    followees = ["ann", "cat", "stranger", target]
+    write_records(tables.FOLLOWS, [{"follower_id": target, "followee_id": f} for f in followees])
+    reactions[1]["text"] = "I hate this"
+    write_records(tables.REACTIONS, [each | {"account_id": target} for each in reactions])
+    at_once = similarity(shop, target, "cat")
+    assert network._kept is old
+    assert at_once != pytest.approx(before)
+
+    monkeypatch.setattr(network, "_kept", None)
+    assert at_once == pytest.approx(similarity(shop, target, "cat"))
+
+
+def test_a_targets_new_posts_count_at_once(shop, monkeypatch):
+    posts = [{"post_id": name, "account_id": name, "text": "jazz"} for name in ("ann", "bob")]
+    write_records(tables.POSTS, posts)
+    similarity(shop)
+    monkeypatch.setattr(network, "_kept", replace(network._kept, took=math.inf))
+    consent.grant(partner=shop, account_id="dan")
+    assert similarity(shop, "dan") == 0
+    write_records(tables.POSTS, [{"post_id": "dan", "account_id": "dan", "text": "Jazz, man"}])
+    assert similarity(shop, "dan") == pytest.approx(SimilarityConfig().publication_weight)
+
+
+def test_an_exchange_goes_on_while_large_matrices_are_rebuilt(shop, monkeypatch):
+    similarity(shop)
+    old = replace(network._kept, started=time.monotonic(), took=100)
+    monkeypatch.setattr(network, "_kept", old)
+    write_records(tables.FOLLOWS, [{"follower_id": "ann", "followee_id": "bob"}])
+    network.rebuild_if_due()
+    assert network._kept is old
+
+    read, meanwhile = network._read, []
+
+    def read_during_an_exchange():
+        meanwhile.append(similarity(shop))
+        return read()
+
+    monkeypatch.setattr(network, "_read", read_during_an_exchange)
+    monkeypatch.setattr(network, "STALENESS", 0)
+    for _ in range(2):
+        network.rebuild_if_due()
+    assert not network._kept.is_behind()
+    assert meanwhile == [pytest.approx(similarity(shop))]
+    assert meanwhile[0] > 0
