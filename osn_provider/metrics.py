@@ -1,4 +1,4 @@
-"""The state of the exchanges, for Prometheus."""
+"""The state of the exchanges, the funnel and the panels, for Prometheus."""
 
 from collections.abc import Iterator
 from datetime import timedelta
@@ -7,7 +7,9 @@ from django.db.models import Count, Q
 from django.db.models.functions import Now
 from prometheus_client.core import GaugeMetricFamily as Gauge
 
+from osn_provider import states
 from osn_provider.models import Partner
+from ppsr_party.console import funnel
 
 
 def collect() -> Iterator[Gauge]:
@@ -24,3 +26,26 @@ def collect() -> Iterator[Gauge]:
         for state, count in counts.items():
             exchanges.add_metric([partner.name, state], count)
     yield exchanges
+    yield from _connecting()
+
+
+def _connecting() -> Iterator[Gauge]:
+    steps = Gauge(
+        "ppsr_partner_connecting",
+        f"Steps in connecting, in the last {funnel.DAYS} days.",
+        labels=["partner", "step"],
+    )
+    shortfall = Gauge(
+        "ppsr_partner_panel_shortfall",
+        "How many more the smallest panel needs.",
+        labels=["partner", "of"],
+    )
+    totals = funnel.totals()
+    for partner in Partner.objects.filter(revoked_at=None):
+        for step in funnel.Step:
+            steps.add_metric([partner.name, step], totals[partner.name][step])
+        panel = states.panel_progress(partner)
+        shortfall.add_metric([partner.name, "links"], panel.needed - panel.linked)
+        shortfall.add_metric([partner.name, "members"], panel.needed - panel.consenting)
+    yield steps
+    yield shortfall

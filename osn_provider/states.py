@@ -1,5 +1,6 @@
 """What would happen if a partner, or one of its epochs, were used now."""
 
+from dataclasses import dataclass
 from datetime import timedelta
 from enum import StrEnum
 from typing import Any
@@ -106,6 +107,24 @@ def with_members(epochs: QuerySet[Epoch]) -> QuerySet[Epoch]:
         public_key=Cast("modulus", BinaryField()),
         identity_now=_identity(),
     )
+
+
+@dataclass(frozen=True)
+class PanelProgress:
+    """How near a partner is to the smallest panel. Counting stops at `needed`."""
+
+    needed: int
+    linked: int
+    # Of the members of the epoch that serves or is arriving, those who have a link.
+    consenting: int
+
+
+def panel_progress(partner: Partner) -> PanelProgress:
+    """The figures that `panel_too_small` goes by."""
+    needed = partner.smallest_panel + 1
+    epochs = with_members(partner.epoch_set.exclude(state=Epoch.State.REPLACED))
+    consenting = max(epochs.values_list("consenting", flat=True), default=0)  # type: ignore[misc]
+    return PanelProgress(needed, partner.link_set.all()[:needed].count(), consenting)
 
 
 def why_unusable(epoch: Any) -> str:

@@ -1,4 +1,4 @@
-"""The state of the model and the exchanges, for Prometheus."""
+"""The state of the model, the exchanges and the funnel, for Prometheus."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,8 @@ from django.db.models.functions import Now
 from django.utils import timezone
 from prometheus_client.core import GaugeMetricFamily as Gauge
 
-from recommender.exchange import budget
+from ppsr_party.console import funnel
+from recommender.exchange import budget, readiness
 from recommender.models import Exchange, ModelVersion, Provider
 
 
@@ -30,3 +31,19 @@ def collect() -> Iterator[Gauge]:
         is_up = not (provider.trouble or provider.refusal)
         yield Gauge("ppsr_provider_up", "1 if the provider would answer an exchange.", is_up)
         yield Gauge("ppsr_epsilon_spent", "Today's sum.", budget.spent_today(provider))
+        yield from _connecting()
+
+
+def _connecting() -> Iterator[Gauge]:
+    steps = Gauge(
+        "ppsr_connecting", f"Steps in connecting, in the last {funnel.DAYS} days.", labels=["step"]
+    )
+    totals = funnel.totals()[""]
+    for step in funnel.Step:
+        steps.add_metric([step], totals[step])
+    yield steps
+
+    needed = 0 if readiness.is_panel_accepted() else readiness.members_needed()
+    if needed is not None:
+        missing = needed - readiness.possible_members()[:needed].count()
+        yield Gauge("ppsr_panel_shortfall", "How many more the smallest panel needs.", missing)

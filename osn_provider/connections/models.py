@@ -34,6 +34,8 @@ class Agreement(models.Model):
     link = models.OneToOneField("osn_provider.Link", models.CASCADE)
     wording = models.ForeignKey(Wording, models.PROTECT)
     agreed_at = models.DateTimeField()
+    # Whether the funnel has counted the first answer to an exchange for this link.
+    got_list = models.BooleanField(default=False)
 
     def __str__(self) -> str:
         return f"agreement to {self.wording}"

@@ -15,6 +15,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from osn_provider import consent, partners
+from osn_provider.connections import first_lists
 from osn_provider.exchange import intake, outlook, panels, uploads
 from osn_provider.models import Exchange, Partner
 from ppsr.exchange import messages
@@ -154,6 +155,7 @@ class SketchesView(PartnerView):
         codes = [getattr(answer, "code", "") for answer in answers]
         self.count(filter(None, codes))
         self.count((code for code in codes if not code), Kind.ANSWERED)
+        first_lists.count(self.partner, asked.filter(sketch__isnull=False))
         return response
 
 
@@ -181,6 +183,7 @@ class RankView(DirectView):
         reply = self.send_stored(exchange, "ranking", messages.Ranking)
         if reply.status_code == 200:
             self.count([""], Kind.ANSWERED)
+            first_lists.count(self.partner, Exchange.objects.filter(pk=exchange.pk))
         return reply
 
 

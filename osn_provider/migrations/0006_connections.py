@@ -96,6 +96,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("agreed_at", models.DateTimeField()),
+                ("got_list", models.BooleanField(default=False)),
                 (
                     "link",
                     models.OneToOneField(

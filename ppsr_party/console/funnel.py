@@ -21,13 +21,20 @@ class Step(StrEnum):
 
 STARTED, DECLINED, AGREED, CONNECTED, GOT_LIST = Step
 
+TITLES = {
+    STARTED: "Started",
+    DECLINED: "Declined",
+    AGREED: "Agreed",
+    CONNECTED: "Connected",
+    GOT_LIST: "Got a list",
+}
 # How far back the dashboards and the metrics add up.
 DAYS = 30
 
 
-def count(step: Step, partner: str = "") -> None:
-    """Counts one person, in the caller's transaction. A provider gives the partner's name."""
-    counts.add(counts.Kind.CONNECTING, partner, {step.value: 1})
+def count(step: Step, partner: str = "", *, people: int = 1) -> None:
+    """Counts a step, in the caller's transaction. A provider gives the partner's name."""
+    counts.add(counts.Kind.CONNECTING, partner, {step.value: people})
 
 
 def totals() -> defaultdict[str, Counter[Step]]:

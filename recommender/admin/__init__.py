@@ -9,6 +9,7 @@ from recommender.admin import (  # noqa: F401
     evaluations,
     exchanges,
     experiments,
+    funnel,
     lists,
     pairing,
     scenarios,

@@ -1,12 +1,13 @@
 """Gets an epoch into service, and back into it, without the operator."""
 
+import re
 from collections.abc import Callable
 from datetime import timedelta
 from uuid import UUID
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, OuterRef, QuerySet
 from django.db.models.functions import Now
 from django.utils import timezone
 
@@ -58,7 +59,7 @@ def keep_ready(outlook: Outlook) -> None:
 def _start_first() -> None:
     if groups.why_no_epoch():
         return
-    size = _panel_size()
+    size = possible_members().count()
     recent = Job.objects.filter(kind=epochs.FREEZE_JOB, finished_at__gt=Now() - FREEZE_PAUSE)
     if not (_was_tried(size) and recent.exists()):
         _freeze(size)
@@ -66,10 +67,14 @@ def _start_first() -> None:
 
 def _replace(epoch: Epoch, outlook: Outlook) -> None:
     """Once the provider would take an epoch: a new one if the panel has changed, else this one."""
-    size, method = _panel_size(), Method(settings.PPSR_EXCHANGE_METHOD)
+    size, method = possible_members().count(), Method(settings.PPSR_EXCHANGE_METHOD)
     if not 0 < size <= LARGEST_PANEL:
         return
-    if outlook(Offer(version=2, panel_size=size, method=method, modulus=bytes(epoch.key.public))):
+    offer = Offer(version=2, panel_size=size, method=method, modulus=bytes(epoch.key.public))
+    if refusal := outlook(offer):
+        # The provider's limits may have changed since it refused the epoch.
+        refused = Epoch.objects.filter(reference=epoch.reference, state=Epoch.State.REFUSED)
+        refused.update(refusal=str(refusal))
         return
     now = timezone.now()
     has_other_size = size != epoch.panel_size and not _was_tried(size)
@@ -87,9 +92,22 @@ def _replace(epoch: Epoch, outlook: Outlook) -> None:
         epochs.try_again(refused_before=now)
 
 
-def _panel_size() -> int:
+def possible_members() -> QuerySet[User]:
+    """The linked users who have feedback, of whom the next panel would be made."""
     has_feedback = Exists(Feedback.objects.without_impressions().filter(user=OuterRef("pk")))
-    return User.objects.exclude(social_id="").filter(has_feedback).count()
+    return User.objects.exclude(social_id="").filter(has_feedback)
+
+
+def members_needed() -> int | None:
+    """The provider's smallest panel, while it refuses ours as too small. It tells no other way."""
+    refusal = Epoch.objects.order_by("pk").values_list("refusal", flat=True).last()
+    found = re.search(r"A panel needs ([0-9]{1,9}) members", refusal or "")
+    return int(found[1]) if found else None
+
+
+def is_panel_accepted() -> bool:
+    """Whether an epoch serves on which the provider would answer."""
+    return Epoch.objects.filter(state=Epoch.State.SERVING, refusal="").exists()
 
 
 def _was_tried(size: int) -> bool:

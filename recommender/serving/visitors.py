@@ -42,11 +42,13 @@ _USERS = f"""
         SELECT * FROM recommender_user WHERE external_id = asked.id LIMIT 1
     ) AS person ON true ORDER BY place
 """
-# The provider's trouble is null if there is no provider, or no epoch to ask it about.
+# The trouble is the provider's, or else a refusal if every epoch has one. It is null if there is no
+# provider, or no epoch to ask it about.
 _EXCHANGE = f"""
     SELECT refusal, finished_at > now() - %s::interval,
         finished_at IS NULL AND priority = {Priority.USER_WAITING:d}, (
-            SELECT trouble FROM recommender_provider WHERE url <> '' AND (
+            SELECT concat(trouble, (SELECT min(refusal) FROM recommender_epoch))
+            FROM recommender_provider WHERE url <> '' AND (
                 EXISTS (SELECT FROM recommender_epoch) OR EXISTS (
                     SELECT FROM workers_job
                     WHERE kind = '{epochs.FREEZE_JOB}' AND finished_at IS NULL
