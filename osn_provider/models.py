@@ -10,6 +10,7 @@ from django.db.models.functions import Now
 from django.utils import timezone
 
 from osn_provider.connections import models as connection_models  # noqa: F401
+from osn_provider.mastodon import models as mastodon_models  # noqa: F401
 from osn_provider.sign_in import models as sign_in_models  # noqa: F401
 from ppsr.exchange.messages import LARGEST_PANEL, LONGEST_LIST
 from ppsr.exchange.terms import LEAST_MU, LIST_LENGTH, MOST_MU, Method
@@ -19,13 +20,19 @@ from ppsr_party.records.models import Named, id_field
 from workers.models import Job
 
 
+def _is_fed() -> "models.BooleanField[bool, bool]":
+    """False for a row that only a member's connecting brought, and which goes when they leave."""
+    return models.BooleanField(default=True, db_default=True, editable=False)
+
+
 class Account(Named):
-    pass
+    is_fed = _is_fed()
 
 
 class Follow(models.Model):
     follower = models.ForeignKey(Account, models.CASCADE, related_name="+", db_index=False)
     followee = models.ForeignKey(Account, models.CASCADE, related_name="+")
+    is_fed = _is_fed()
 
     class Meta:
         constraints = [models.UniqueConstraint(name="follow_key", fields=["follower", "followee"])]
@@ -37,6 +44,7 @@ class Follow(models.Model):
 class Post(Named):
     account = models.ForeignKey(Account, models.CASCADE)
     text = models.TextField(blank=True)
+    is_fed = _is_fed()
 
 
 class Reaction(models.Model):
@@ -50,6 +58,7 @@ class Reaction(models.Model):
     type = models.CharField(max_length=10, choices=Type)
     text = models.TextField(blank=True)
     text_is_positive = models.BooleanField(default=False)
+    is_fed = _is_fed()
 
     class Meta:
         constraints = [

@@ -12,7 +12,13 @@ def _account(name: str, column: str, help: str, *, key: bool = True) -> Field:
     return Field(name, kinds.ID, help, column, key=key, required=True, refers_to=ACCOUNTS)
 
 
+def _mark_fed(row: Row) -> None:
+    """A row that was read from Mastodon becomes the operator's once they write it too."""
+    row["is_fed"] = True
+
+
 def _judge_text(row: Row) -> None:
+    _mark_fed(row)
     if "text" in row:
         row["text_is_positive"] = is_positive(row["text"])
 
@@ -24,6 +30,8 @@ ACCOUNTS = Table(
     SOCIAL,
     example={"account_id": "example-account"},
     created_on_mention=True,
+    refine=_mark_fed,
+    derived=("is_fed",),
 )
 
 LINKS = Table(
@@ -47,6 +55,8 @@ FOLLOWS = Table(
     ),
     SOCIAL,
     example={"follower_id": "example-account", "followee_id": "example-friend"},
+    refine=_mark_fed,
+    derived=("is_fed",),
 )
 
 POSTS = Table(
@@ -59,6 +69,8 @@ POSTS = Table(
     ),
     SOCIAL,
     example={"post_id": "example-post", "account_id": "example-friend", "text": "A fine book"},
+    refine=_mark_fed,
+    derived=("is_fed",),
 )
 
 REACTIONS = Table(
@@ -73,7 +85,7 @@ REACTIONS = Table(
     SOCIAL,
     example={"account_id": "example-account", "post_id": "example-post", "type": "like"},
     refine=_judge_text,
-    derived=("text_is_positive",),
+    derived=("text_is_positive", "is_fed"),
 )
 
 TABLES = (ACCOUNTS, LINKS, FOLLOWS, POSTS, REACTIONS)

@@ -4,6 +4,7 @@ import ssl
 import time
 from collections.abc import Mapping
 from functools import cache
+from typing import NamedTuple
 
 import httpx
 
@@ -23,6 +24,12 @@ class Refused(Exception):
     def __init__(self, code: str, detail: str) -> None:
         super().__init__(detail)
         self.code = code
+
+
+class Reply(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
 
 
 @cache
@@ -70,7 +77,34 @@ def send(
     too_long: type[Exception],
     timeout: httpx.Timeout = TIMEOUT,
 ) -> tuple[int, bytes]:
-    """Returns the reply's status and body. A redirect is not followed.
+    """As `fetch`, for a caller that needs only the reply's status and body."""
+    reply = fetch(
+        party,
+        method,
+        url,
+        content,
+        headers,
+        limit=limit,
+        seconds=seconds,
+        too_long=too_long,
+        timeout=timeout,
+    )
+    return reply.status, reply.body
+
+
+def fetch(
+    party: str,
+    method: str,
+    url: str,
+    content: bytes | None,
+    headers: Mapping[str, str],
+    *,
+    limit: int,
+    seconds: float,
+    too_long: type[Exception],
+    timeout: httpx.Timeout,
+) -> Reply:
+    """Makes one call. A redirect is not followed.
 
     Reading stops after `limit` bytes: a longer error page is cut short, and a longer success
     raises `too_long`. No whole reply within `seconds` raises Unavailable, and so does a silence
@@ -93,7 +127,7 @@ def send(
         raise Unavailable(f"The {party} cannot be reached ({_cause(error)}).") from None
     if response.is_success and len(body) > limit:
         raise too_long(f"The {party}'s reply is over {limit:,} bytes.")
-    return response.status_code, bytes(body)
+    return Reply(response.status_code, response.headers, bytes(body))
 
 
 def _cause(error: BaseException) -> str:

@@ -1,1 +1,1 @@
-"""Reads what connected members do on Mastodon, so that such a network needs no feed."""
+"""Reads connected members' follows, posts and reactions from the network's Mastodon server."""
