@@ -9,6 +9,7 @@ from django.db.models import Q
 from django.db.models.functions import Now
 from django.utils import timezone
 
+from osn_provider.connections import attempt_models  # noqa: F401
 from osn_provider.connections import models as connection_models  # noqa: F401
 from osn_provider.mastodon import models as mastodon_models  # noqa: F401
 from osn_provider.sign_in import models as sign_in_models  # noqa: F401

@@ -16,6 +16,7 @@ MOST_SLOTS = 16_384
 LONGEST_LIST = 200
 MOST_NOTICES = 1000
 MOST_TARGETS = 50
+LONGEST_ADDRESS = 500
 # Under the largest key, in base64.
 _CIPHERTEXT_BYTES = 1366
 
@@ -24,9 +25,10 @@ Modulus = Annotated[bytes, Meta(max_length=MAX_KEY_BITS // 8)]
 Signer = Annotated[bytes, Meta(min_length=32, max_length=32)]
 SlotCount = Annotated[int, Meta(ge=1, le=MOST_SLOTS)]
 References = Annotated[list[UUID], Meta(max_length=MOST_NOTICES)]
-Digests = Annotated[
-    list[Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]], Meta(max_length=MOST_NOTICES)
-]
+Digest = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
+Digests = Annotated[list[Digest], Meta(max_length=MOST_NOTICES)]
+Address = Annotated[str, Meta(max_length=LONGEST_ADDRESS, pattern=r"\A[^\x00-\x1f]+\Z")]
+Secret = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_-]{43,128}\Z")]
 Signature = Annotated[bytes, Meta(max_length=64)]
 # The longest that a list or a sketch may be kept.
 KeepDays = Annotated[int, Meta(ge=1, le=3660)]
@@ -226,6 +228,48 @@ class Outlook(Message, frozen=True, kw_only=True):
     """To the recommender, in reply: why that offer, or any exchange on that epoch, would fail."""
 
     refusal: Refusal | None
+
+
+class PushedRequest(Message, frozen=True, kw_only=True):
+    """To the provider: an OAuth 2 authorisation request, pushed as in RFC 9126."""
+
+    redirect_uri: Address
+    state: Secret
+    # By the method S256 of RFC 7636, which is the only one.
+    code_challenge: Secret
+
+
+class Invitation(Message, frozen=True, kw_only=True):
+    """To the recommender, in reply: where to send the browser."""
+
+    signer: Signer
+    # What `iss` will be when the browser returns, as in RFC 9207.
+    issuer: Address
+    consent_url: Annotated[str, Meta(max_length=1000)]
+
+
+class Redemption(Message, frozen=True, kw_only=True):
+    """To the provider: the code that the browser came back with. It is never sent twice."""
+
+    code: Secret
+    code_verifier: Secret
+    redirect_uri: Address
+
+
+class Grant(Message, frozen=True, kw_only=True):
+    """To the recommender, in reply: the link."""
+
+    social_id: SocialId
+
+
+class Cancellation(Message, frozen=True, kw_only=True):
+    """To the provider: a redemption came to nothing here, so its code must not work any more."""
+
+
+class Cancelled(Message, frozen=True, kw_only=True):
+    """To the recommender, in reply: the SHA-256 of the social id, if the code had been redeemed."""
+
+    links: Annotated[list[Digest], Meta(max_length=1)]
 
 
 AnyMessage = TypeVar("AnyMessage", bound=Message)

@@ -76,6 +76,11 @@ def _described(name: str, value: Any) -> Any:
             return "the target's id"
         case "social_ids" | "links" | "unlinked" | "targets", _:
             return f"{len(value):,} ids"
+        case "state" | "code" | "code_challenge" | "code_verifier" | "consent_url", _:
+            return "a secret"
+        case "redirect_uri", _:
+            # Until the provider has checked it, it is whatever a client sent.
+            return "an address at the shop"
         case "answers", _:
             return f"{len(value):,} encrypted sums or refusals"
         case "blum_proof" | "factors_proof", _:

@@ -7,4 +7,5 @@ urlpatterns = [
     *party.urlpatterns,
     path("api/v1/", include("osn_provider.api")),
     path("exchange/v1/", include("osn_provider.exchange.views")),
+    path("exchange/v1/connections/", include("osn_provider.connections.back_channel")),
 ]
