@@ -11,7 +11,8 @@ import httpx
 from ppsr_party.api.addresses import is_loopback
 
 # The provider holds a request for up to ten seconds while its workers compute.
-TIMEOUT = httpx.Timeout(30, connect=3)
+LONGEST_SILENCE = 30
+TIMEOUT = httpx.Timeout(LONGEST_SILENCE, connect=3)
 
 
 class Unavailable(Exception):
@@ -60,8 +61,17 @@ def call(
 ) -> tuple[int, bytes]:
     """Sends JSON with a bearer token. See `send`."""
     headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+    timeout = TIMEOUT if seconds >= LONGEST_SILENCE else httpx.Timeout(seconds)
     return send(
-        party, method, url, content, headers, limit=limit, seconds=seconds, too_long=too_long
+        party,
+        method,
+        url,
+        content,
+        headers,
+        limit=limit,
+        seconds=seconds,
+        too_long=too_long,
+        timeout=timeout,
     )
 
 

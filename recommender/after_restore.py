@@ -6,6 +6,7 @@ from ppsr_party.backups import carrying
 from ppsr_party.privacy import removals
 from ppsr_party.records import store
 from recommender import users
+from recommender.connections import attempts
 from recommender.models import User
 from recommender.scenarios import assignments
 from recommender.scenarios.models import Assignment
@@ -23,6 +24,7 @@ removals.register(
     "assignment", Assignment.objects.annotate(name=assignments.NAME), ["name"], assignments.erase
 )
 
+carrying.restored.connect(attempts.forget_all)
 carrying.carry(
     "epsilon",
     "SELECT epsilon_spent, epsilon_spent_on FROM recommender_provider WHERE epsilon_spent > 0",

@@ -11,6 +11,7 @@ from django.utils import timezone
 from ppsr_party.privacy.models import Key
 from ppsr_party.records import limits
 from ppsr_party.records.models import Named, id_field
+from recommender.connections import models as connection_models  # noqa: F401
 from recommender.evaluations import Evaluation  # noqa: F401
 from recommender.exchange import models as exchange_models  # noqa: F401
 from recommender.popularity import models as popularity_models  # noqa: F401

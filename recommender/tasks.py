@@ -7,6 +7,7 @@ from celery import signals
 
 from ppsr_party.records import transfers
 from recommender import retention
+from recommender.connections import attempts, endings
 from recommender.exchange import client, epochs, freezing, protocol, social_lists, upload
 from recommender.popularity.counting import merge_sums
 from recommender.scenarios import counting as experiment_counting
@@ -23,11 +24,14 @@ register(
         epochs.CHUNK_JOB: upload.send_chunk,
         epochs.ACTIVATE_JOB: upload.activate,
         social_lists.JOB: protocol.run_exchanges,
+        endings.JOB: endings.run_job,
     },
 )
 register(Queue.BATCH, transfers.HANDLERS)
 every(10, schedule.train_if_due)
 every(60, client.poll_notices)
+every(60, endings.report_if_due)
+every(PRUNE_SECONDS, attempts.prune, endings.prune)
 every(600, epochs.renew_if_due)
 every(PRUNE_SECONDS, retention.prune, retention.forget_erased, counting.prune, merge_sums)
 every(counting.EVERY_SECONDS, counting.catch_up)

@@ -11,6 +11,7 @@ from django.dispatch import Signal
 from ppsr_party.privacy import people, removals
 from ppsr_party.records import queries, revisions, store
 from ppsr_party.records.tables import BadField
+from recommender.connections import attempts
 from recommender.exchange import social_lists
 from recommender.exchange.links import end_links, hand_over
 from recommender.models import Erasure, Exchange, Fact, Item, Member, User
@@ -56,6 +57,7 @@ def erase(users: QuerySet[User], *, merged_into: str = "") -> int:
         end_links(set(links.values()) - {""})
         store.delete(FACTS, _facts_about(links.keys()))
         assignments.erase(assignments.held_by(links.keys()))
+        attempts.forget(links.keys())
         erased.send(User, user_ids=links.keys())
     if count and not merged_into:
         erasure = Erasure.objects.create(feedback_revision=revisions.current()[PEOPLE])
@@ -105,6 +107,7 @@ def _merge(from_id: str, into_id: str, heir_pk: int | None) -> int:
         queries.lock(f"merge of {user_id}")
     # A guest who has only seen lists has variants, but is no stored user.
     assignments.merge(from_id, into_id)
+    attempts.merge(from_id, into_id)
     if not User.objects.filter(external_id=from_id).exists():
         return 0
     store.upsert(USERS, [{"external_id": into_id}], None)
@@ -171,5 +174,6 @@ def export(user: User) -> dict[str, Any]:
         "panel_items": named(panel),
         "exchange": Exchange.objects.filter(user=user).values(*_EXCHANGE_FIELDS).first(),
         "social_list": named(lists.first()),
+        "connection_attempts": attempts.export(user.external_id),
         **served_to(user.external_id),
     }

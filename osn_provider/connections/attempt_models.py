@@ -27,7 +27,7 @@ class Attempt(models.Model):
     sealed_state = models.BinaryField()
     code_challenge = models.CharField(max_length=128)
     # Who agreed, and to what. Only from their agreeing until the code is redeemed.
-    account_id = id_field(blank=True, db_index=True)
+    account_id = id_field(blank=True)
     sealed_token = models.BinaryField()
     wording = models.ForeignKey("osn_provider.Wording", models.PROTECT, null=True, db_index=False)
     agreed_at = models.DateTimeField(null=True)
@@ -38,7 +38,8 @@ class Attempt(models.Model):
     class Meta:
         constraints = [models.UniqueConstraint(name="attempt_key", fields=["partner", "reference"])]
         indexes = [
-            models.Index(name="attempt_open", fields=["partner"], condition=models.Q(link=None))
+            models.Index(name="attempt_open", fields=["partner"], condition=models.Q(link=None)),
+            models.Index(name="attempt_account", fields=["account_id"]),
         ]
 
     def __str__(self) -> str:

@@ -22,6 +22,7 @@ from osn_provider.mastodon import readings
 from osn_provider.models import Link, Partner
 from osn_provider.sign_in import servers
 from osn_provider.sign_in.identity import Identity
+from osn_provider.sign_in.models import SignInServer
 from ppsr.exchange import messages
 from ppsr_party.api import sealing
 from ppsr_party.api.keys import digest
@@ -49,6 +50,8 @@ class Unusable(Exception):
 def push(partner: Partner, reference: UUID, message: messages.PushedRequest) -> messages.Invitation:
     """Stores the partner's request. The browser then carries only a random name for it."""
     server = _server_for(partner)
+    if not SignInServer.objects.filter(is_on=True).exists():
+        raise Problem(422, "no_sign_in", "Its operator has turned signing in off.")
     request_uri = f"urn:ietf:params:oauth:request_uri:{secrets.token_urlsafe(32)}"
     attempt = Attempt(
         partner=partner,
@@ -93,10 +96,8 @@ def agree(attempt: Attempt, identity: Identity, wording: Wording) -> str:
     A second click gets a new code, and the first then no longer works.
     """
     attempt = _locked(attempt)
-    if attempt.stage == Attempt.Stage.REFUSED or attempt.account_id not in (
-        "",
-        identity.account_id,
-    ):
+    is_anothers = attempt.account_id not in ("", identity.account_id)
+    if is_anothers or attempt.stage == Attempt.Stage.REFUSED:
         raise Unusable(_NOT_OPEN)
     code = secrets.token_urlsafe(32)
     address = _server_to_answer(attempt).address_with_code(attempt, _state_of(attempt), code)

@@ -28,7 +28,8 @@ References = Annotated[list[UUID], Meta(max_length=MOST_NOTICES)]
 Digest = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 Digests = Annotated[list[Digest], Meta(max_length=MOST_NOTICES)]
 Address = Annotated[str, Meta(max_length=LONGEST_ADDRESS, pattern=r"\A[^\x00-\x1f]+\Z")]
-Secret = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_-]{43,128}\Z")]
+SECRET_PATTERN = r"\A[A-Za-z0-9_-]{43,128}\Z"
+Secret = Annotated[str, Meta(pattern=SECRET_PATTERN)]
 Signature = Annotated[bytes, Meta(max_length=64)]
 # The longest that a list or a sketch may be kept.
 KeepDays = Annotated[int, Meta(ge=1, le=3660)]

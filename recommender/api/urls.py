@@ -2,7 +2,7 @@ from django.urls import path
 
 from ppsr_party.api.records import records_route
 from recommender import tables
-from recommender.api import feedback_types, lists, scenarios, users
+from recommender.api import connections, feedback_types, lists, scenarios, users
 
 urlpatterns = [
     path("recommendations", lists.RecommendationsView.as_view()),
@@ -15,6 +15,9 @@ urlpatterns = [
     records_route(tables.USERS, users.UsersView),
     path("users/export", users.ExportView.as_view()),
     path("users/merge", users.MergeView.as_view()),
+    path("connections", connections.ConnectionView.as_view()),
+    path("connections/start", connections.StartView.as_view()),
+    path("connections/finish", connections.FinishView.as_view()),
     records_route(tables.ITEMS),
     records_route(tables.FEEDBACK_TYPES, feedback_types.FeedbackTypesView),
     records_route(tables.FEEDBACK),

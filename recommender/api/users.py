@@ -15,6 +15,7 @@ from ppsr_party.records.queries import giving_way
 from ppsr_party.records.store import Outcome
 from ppsr_party.records.tables import Table
 from recommender import users
+from recommender.connections import attempts
 from recommender.models import User
 from recommender.scenarios import assignments
 from recommender.serving.exports import served_to
@@ -26,7 +27,8 @@ class UsersView(RecordsView):
 
     def erase(self, table: Table, keys: dict[str, Any]) -> None:
         users.erase(table.matching(keys))
-        # A visitor may be in an experiment without being a stored user.
+        # A visitor may be in an experiment, or connecting, without being a stored user.
+        attempts.forget([keys["user_id"]])
         assignments.erase(assignments.held_by([keys["user_id"]]))
 
 
@@ -46,8 +48,8 @@ class ExportView(APIView):
         user_id = UserParameters.read(request.query_params)["user_id"]
         if user := User.objects.filter(external_id=user_id).first():
             return Response(users.export(user))
-        served = served_to(user_id)
-        if not served["experiments"]:
+        served = served_to(user_id) | {"connection_attempts": attempts.export(user_id)}
+        if not (served["experiments"] or served["connection_attempts"]):
             raise Problem(404, "unknown_user", "There is no user with that id.")
         return Response(served)
 

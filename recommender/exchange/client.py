@@ -1,5 +1,7 @@
-"""Calls to the provider. Each can be repeated without harm, and each goes in the audit log."""
+"""Calls to the provider. Each goes in the audit log, and all but `redeem` can be repeated."""
 
+import math
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from uuid import UUID
@@ -38,8 +40,10 @@ class _Problem(msgspec.Struct):
 
 
 class ProviderClient:
-    def __init__(self, provider: Provider) -> None:
+    def __init__(self, provider: Provider, *, seconds: float = math.inf) -> None:
+        """All of this client's calls together may take that many `seconds`."""
         self.provider = provider
+        self._deadline = time.monotonic() + seconds
         self._secret = sealing.unseal(provider.sealed_secret, SECRET_LABEL).decode()
 
     def offer(self, epoch: UUID, offer: messages.Offer) -> messages.Acceptance:
@@ -110,6 +114,23 @@ class ProviderClient:
     def end_links(self, digests: list[str]) -> None:
         self._put(self._log(), "endings", messages.Endings(version=2, links=digests))
 
+    def push_request(self, reference: UUID, request: messages.PushedRequest) -> messages.Invitation:
+        """Opens an attempt to connect. Checks the pinned identity."""
+        path = f"connections/{reference}"
+        reply = self._ask(self._log(reference), path, request, messages.Invitation)
+        identity.require_pinned(reply.signer, self.provider.fingerprint)
+        return reply
+
+    def redeem(self, reference: UUID, redemption: messages.Redemption) -> str:
+        """The new link's social id. Sent a second time, this would end the link."""
+        path = f"connections/{reference}/redemption"
+        return self._ask(self._log(reference), path, redemption, messages.Grant).social_id
+
+    def cancel(self, reference: UUID) -> list[str]:
+        """The digest of the social id that the attempt's code was redeemed for, if it was."""
+        path, message = f"connections/{reference}/cancellation", messages.Cancellation(version=2)
+        return self._ask(self._log(reference), path, message, messages.Cancelled).links
+
     def outlook(self, about: UUID | messages.Offer) -> Refused | None:
         """What the provider would say to that offer, or to any exchange on that epoch."""
         inquiry = messages.Inquiry(version=2, about=about)
@@ -136,6 +157,9 @@ class ProviderClient:
     ) -> bytes:
         content = message.encode()
         for _ in range(MOST_POLLS):
+            seconds_left = self._deadline - time.monotonic()
+            if seconds_left <= 0:
+                raise Unavailable("The provider is too slow.")
             log_message("sent", message, logs)
             status, body = call(
                 "provider",
@@ -144,7 +168,7 @@ class ProviderClient:
                 content,
                 token=self._secret,
                 limit=limit,
-                seconds=LONGEST_REPLY_SECONDS,
+                seconds=min(seconds_left, LONGEST_REPLY_SECONDS),
                 too_long=ExchangeError,
             )
             if status in (200, 204):

@@ -3,7 +3,7 @@
 import asyncio
 import re
 import time
-from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator, Mapping, Sequence
 from itertools import count
 from typing import Any, Generic, Self, TypeVar, Unpack
 
@@ -72,6 +72,12 @@ def _given(asked: Record) -> Record:
     return {name: value for name, value in asked.items() if value is not None}
 
 
+def _callback(user_id: str, query: Mapping[str, str]) -> Record:
+    """Only OAuth's parameters are taken, so the address cannot name the user."""
+    given = {name: query[name] for name in ("code", "state", "error", "iss") if name in query}
+    return given | {"user_id": user_id}
+
+
 class Client(_Lists[Answer]):
     """One client may be shared between threads."""
 
@@ -123,6 +129,23 @@ class Client(_Lists[Answer]):
 
     def merge_users(self, guest: str, into: str) -> None:
         self.call("POST", "users/merge", {"from": guest, "into": into})
+
+    def start_connection(self, user_id: str, return_to: str) -> str:
+        """Where to send the browser of a user who has pressed Connect."""
+        body = {"user_id": user_id, "return_to": return_to}
+        return str(self.call("POST", "connections/start", body)["url"])
+
+    def finish_connection(self, user_id: str, query: Mapping[str, str]) -> str:
+        """`connected`, `declined` or `unavailable`, given the query of the request to `return_to`."""
+        return str(self.call("POST", "connections/finish", _callback(user_id, query))["outcome"])
+
+    def is_connected(self, user_id: str) -> bool:
+        """Whether to show Disconnect in the place of Connect."""
+        return bool(self.call("GET", "connections", user_id=user_id)["connected"])
+
+    def disconnect(self, user_id: str) -> None:
+        """Ends the user's link at both parties."""
+        self.call("DELETE", "connections", user_id=user_id)
 
     def close(self) -> None:
         self._http.close()
@@ -182,6 +205,20 @@ class AsyncClient(_Lists[Awaitable[Answer]]):
 
     async def merge_users(self, guest: str, into: str) -> None:
         await self.call("POST", "users/merge", {"from": guest, "into": into})
+
+    async def start_connection(self, user_id: str, return_to: str) -> str:
+        body = {"user_id": user_id, "return_to": return_to}
+        return str((await self.call("POST", "connections/start", body))["url"])
+
+    async def finish_connection(self, user_id: str, query: Mapping[str, str]) -> str:
+        reply = await self.call("POST", "connections/finish", _callback(user_id, query))
+        return str(reply["outcome"])
+
+    async def is_connected(self, user_id: str) -> bool:
+        return bool((await self.call("GET", "connections", user_id=user_id))["connected"])
+
+    async def disconnect(self, user_id: str) -> None:
+        await self.call("DELETE", "connections", user_id=user_id)
 
     async def close(self) -> None:
         await self._http.aclose()

@@ -1,0 +1,100 @@
+"""The routes with which a shop's server connects its users' social accounts."""
+
+from drf_spectacular.utils import extend_schema
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.serializers import CharField, RegexField
+from rest_framework.views import APIView
+
+from ppsr.exchange.messages import LONGEST_ADDRESS
+from ppsr_party.api.models import Scope
+from ppsr_party.api.problems import Problem
+from ppsr_party.api.requests import Parameters, read_json
+from ppsr_party.api.schema import TEXT, object_of
+from recommender.api.users import UserParameters
+from recommender.connections import flow
+from recommender.connections.models import Outcome
+
+LARGEST_BODY = 2**16
+
+
+class StartParameters(UserParameters):
+    return_to = RegexField(
+        r"^[!-~]+$",
+        error_messages={"invalid": "It must be an address in ASCII, without spaces."},
+        max_length=LONGEST_ADDRESS,
+        help_text="Your page that finishes. The provider must have exactly this address on record.",
+    )
+
+
+class FinishParameters(UserParameters):
+    state = CharField(help_text="This and the rest are the query that the browser came back with.")
+    code = CharField(required=False, help_text="If the user agreed.")
+    error = CharField(required=False, help_text="If they did not, or could not.")
+    error_description = CharField(required=False, allow_blank=True, help_text="It is ignored.")
+    iss = CharField(required=False, help_text="It is checked if it is given.")
+
+
+class StartView(APIView):
+    @extend_schema(
+        "start_connection",
+        request=StartParameters,
+        responses={200: object_of({"url": TEXT})},
+        summary="Get the address at which a user can agree to connect",
+        tags=["connections"],
+    )
+    def post(self, request: Request) -> Response:
+        """Send the user's browser to `url`. It comes back to `return_to`."""
+        Parameters.read(request.query_params)
+        given = StartParameters.read(read_json(request, LARGEST_BODY))
+        return Response({"url": flow.start(given["user_id"], given["return_to"])})
+
+
+class FinishView(APIView):
+    @extend_schema(
+        "finish_connection",
+        request=FinishParameters,
+        responses={200: object_of({"outcome": TEXT | {"enum": Outcome.values}})},
+        summary="Link the user who has come back from the provider",
+        tags=["connections"],
+    )
+    def post(self, request: Request) -> Response:
+        """Take `user_id` from your own session, and never from the address."""
+        Parameters.read(request.query_params)
+        given = FinishParameters.read(read_json(request, LARGEST_BODY))
+        if ("code" in given) == ("error" in given):
+            raise Problem(400, "bad_parameters", "Give either `code` or `error`.")
+        user_id = given.pop("user_id")
+        given.pop("error_description", None)
+        return Response({"outcome": flow.finish(user_id, flow.Callback(**given))})
+
+
+class ConnectionView(APIView):
+    @property
+    def scopes(self) -> list[Scope]:
+        """The key that connects a user may also ask whether they are."""
+        is_reading = self.request.method in ("GET", "HEAD")
+        return [Scope.READ, Scope.WRITE] if is_reading else [Scope.WRITE]
+
+    @extend_schema(
+        "read_connection",
+        [UserParameters],
+        responses={200: object_of({"connected": {"type": "boolean"}})},
+        summary="Whether a user's social account is connected",
+        tags=["connections"],
+    )
+    def get(self, request: Request) -> Response:
+        user_id = UserParameters.read(request.query_params)["user_id"]
+        return Response({"connected": flow.is_connected(user_id)})
+
+    @extend_schema(
+        "end_connection",
+        [UserParameters],
+        responses={204: None},
+        summary="End a user's link at both parties",
+        tags=["connections"],
+    )
+    def delete(self, request: Request) -> Response:
+        """Sending it again, or for an unknown user, is harmless."""
+        flow.disconnect(UserParameters.read(request.query_params)["user_id"])
+        return Response(status=204)
