@@ -1,7 +1,15 @@
+from typing import Literal
+
 from django.db import models
 
 from ppsr.exchange.messages import LONGEST_ADDRESS
+from ppsr_party.api import sealing
 from ppsr_party.records.models import id_field
+
+
+def seal(kind: Literal["state", "token"], secret: str) -> bytes:
+    """The value for an attempt's column of that kind."""
+    return sealing.seal(secret.encode(), f"{kind} of an attempt")
 
 
 class Attempt(models.Model):
@@ -44,3 +52,12 @@ class Attempt(models.Model):
 
     def __str__(self) -> str:
         return str(self.reference)
+
+    @property
+    def state(self) -> str:
+        return sealing.unseal(self.sealed_state, "state of an attempt").decode()
+
+    @property
+    def token(self) -> str:
+        """The member's Mastodon token, or nothing."""
+        return sealing.unseal(self.sealed_token, "token of an attempt").decode()

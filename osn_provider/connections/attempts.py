@@ -4,7 +4,6 @@ Nothing is linked until the last step, so an attempt that is given up leaves not
 """
 
 import secrets
-from collections.abc import Iterable
 from datetime import timedelta
 from urllib.parse import urlencode
 from uuid import UUID
@@ -15,8 +14,8 @@ from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from osn_provider import consent
-from osn_provider.connections import oauth
-from osn_provider.connections.attempt_models import Attempt
+from osn_provider.connections import oauth, unfinished
+from osn_provider.connections.attempt_models import Attempt, seal
 from osn_provider.connections.models import Agreement, ConsentPage, Wording
 from osn_provider.mastodon import readings
 from osn_provider.models import Link, Partner
@@ -24,7 +23,6 @@ from osn_provider.sign_in import servers
 from osn_provider.sign_in.identity import Identity
 from osn_provider.sign_in.models import SignInServer
 from ppsr.exchange import messages
-from ppsr_party.api import sealing
 from ppsr_party.api.keys import digest
 from ppsr_party.api.problems import Problem
 from ppsr_party.console import funnel
@@ -38,8 +36,6 @@ CODE_LIFETIME = timedelta(minutes=5)
 # For one partner, counting those that are neither redeemed nor expired.
 MOST_OPEN = 50_000
 
-_STATE_LABEL = "state of an attempt"
-_TOKEN_LABEL = "token of an attempt"
 _NOT_OPEN = "This request has expired, or has been answered. Go back to the shop and start again."
 
 
@@ -58,13 +54,13 @@ def push(partner: Partner, reference: UUID, message: messages.PushedRequest) -> 
         reference=reference,
         request_digest=digest(request_uri),
         return_to=message.redirect_uri,
-        sealed_state=sealing.seal(message.state.encode(), _STATE_LABEL),
-        sealed_token=sealing.seal(b"", _TOKEN_LABEL),
+        sealed_state=seal("state", message.state),
+        sealed_token=seal("token", ""),
         code_challenge=message.code_challenge,
         expires_at=Now() + REQUEST_LIFETIME,
     )
     try:
-        server.check_request(attempt, message.state)
+        server.check_request(attempt)
     except OAuth2Error:
         detail = "That address is not one of those that this partner's users may return to."
         raise Problem(400, "unregistered_return_to", detail) from None
@@ -100,16 +96,16 @@ def agree(attempt: Attempt, identity: Identity, wording: Wording) -> str:
     if is_anothers or attempt.stage == Attempt.Stage.REFUSED:
         raise Unusable(_NOT_OPEN)
     code = secrets.token_urlsafe(32)
-    address = _server_to_answer(attempt).address_with_code(attempt, _state_of(attempt), code)
-    if _token_of(attempt) != identity.token:
-        _discard_token(attempt)
+    address = _server_to_answer(attempt).address_with_code(attempt, code)
+    if attempt.token != identity.token:
+        unfinished.discard_token(attempt)
     if attempt.stage == Attempt.Stage.ASKED:
         funnel.count(funnel.AGREED, attempt.partner.name)
     Attempt.objects.filter(pk=attempt.pk).update(
         stage=Attempt.Stage.AGREED,
         code_digest=digest(code),
         account_id=identity.account_id,
-        sealed_token=sealing.seal(identity.token.encode(), _TOKEN_LABEL),
+        sealed_token=seal("token", identity.token),
         wording=wording,
         agreed_at=Now(),
         expires_at=Now() + CODE_LIFETIME,
@@ -124,10 +120,10 @@ def refuse(attempt: Attempt, error: str) -> str:
     A member who declines is `access_denied`. Any code that they were given stops working.
     """
     attempt = _locked(attempt)
-    address = _server_to_answer(attempt).address_with_error(attempt, _state_of(attempt), error)
+    address = _server_to_answer(attempt).address_with_error(attempt, error)
     if error == "access_denied" and attempt.stage != Attempt.Stage.REFUSED:
         funnel.count(funnel.DECLINED, attempt.partner.name)
-    _discard_token(attempt)
+    unfinished.discard_token(attempt)
     _clear_member(attempt, stage=Attempt.Stage.REFUSED, code_digest="")
     return address
 
@@ -154,7 +150,7 @@ def _link(attempt: Attempt) -> Link:
     link = partner.link_set.select_for_update().get(social_id=social_id)
     agreed = {"wording": attempt.wording, "agreed_at": attempt.agreed_at}
     Agreement.objects.update_or_create(link=link, defaults=agreed)
-    if token := _token_of(attempt):
+    if token := attempt.token:
         readings.start(link.account, token)
     audit_log.record(
         "wording agreed to",
@@ -165,8 +161,7 @@ def _link(attempt: Attempt) -> Link:
     )
     funnel.count(funnel.CONNECTED, partner.name)
     Attempt.objects.filter(link=link).delete()
-    no_state = sealing.seal(b"", _STATE_LABEL)
-    _clear_member(attempt, stage=Attempt.Stage.REDEEMED, link=link, sealed_state=no_state)
+    _clear_member(attempt, stage=Attempt.Stage.REDEEMED, link=link, sealed_state=seal("state", ""))
     return link
 
 
@@ -176,34 +171,9 @@ def cancel(partner: Partner, reference: UUID) -> list[str]:
     The link stays, since only the partner knows whether one of its users holds it.
     """
     named = Attempt.objects.filter(partner=partner, reference=reference)
-    _delete_unredeemed(named)
+    unfinished.delete(named)
     links = Link.objects.filter(attempt__in=named)
     return [digest(social_id) for social_id in links.values_list("social_id", flat=True)]
-
-
-def forget(account_ids: Iterable[str], partner: str | None = None) -> None:
-    """The codes that these members were given stop working: all, or those for a partner's name."""
-    theirs = Attempt.objects.filter(account_id__in=account_ids, stage=Attempt.Stage.AGREED)
-    _delete_unredeemed(theirs if partner is None else theirs.filter(partner__name=partner))
-
-
-def prune() -> None:
-    """Deletes the attempts that nobody finished."""
-    _delete_unredeemed(Attempt.objects.filter(expires_at__lte=Now()))
-
-
-def expire_all(**_: object) -> None:
-    """For a restore, which may bring back a code that has been used since."""
-    Attempt.objects.update(expires_at=Now())
-
-
-@transaction.atomic
-def _delete_unredeemed(attempts: QuerySet[Attempt]) -> None:
-    # The lock waits for a redemption that is under way.
-    locked = list(attempts.filter(link=None).order_by("pk").select_for_update(of=["self"]))
-    for attempt in locked:
-        _discard_token(attempt)
-    Attempt.objects.filter(pk__in=[attempt.pk for attempt in locked]).delete()
 
 
 def _open() -> QuerySet[Attempt]:
@@ -235,27 +205,13 @@ def _server_to_answer(attempt: Attempt) -> oauth.Server:
         raise closed
     try:
         server = _server_for(attempt.partner)
-        server.check_request(attempt, _state_of(attempt))
+        server.check_request(attempt)
     except (Problem, OAuth2Error):
         raise closed from None
     return server
 
 
-def _state_of(attempt: Attempt) -> str:
-    return sealing.unseal(attempt.sealed_state, _STATE_LABEL).decode()
-
-
-def _token_of(attempt: Attempt) -> str:
-    return sealing.unseal(attempt.sealed_token, _TOKEN_LABEL).decode()
-
-
-def _discard_token(attempt: Attempt) -> None:
-    if token := _token_of(attempt):
-        readings.discard(attempt.account_id, token)
-
-
 def _clear_member(attempt: Attempt, **changes: object) -> None:
-    no_token = sealing.seal(b"", _TOKEN_LABEL)
     Attempt.objects.filter(pk=attempt.pk).update(
-        account_id="", sealed_token=no_token, wording=None, agreed_at=None, **changes
+        account_id="", sealed_token=seal("token", ""), wording=None, agreed_at=None, **changes
     )

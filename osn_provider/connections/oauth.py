@@ -1,4 +1,4 @@
-"""Authlib's authorisation server, fitted to partners and attempts. It checks, and stores nothing."""
+"""Authlib's authorisation server, fitted to partners and attempts. It stores nothing."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -98,20 +98,20 @@ class Server(rfc6749.AuthorizationServer[_Client, str, str]):
         self.register_grant(_Grant, [_RequiredChallenge()])
         self.register_extension(_Issuer(issuer))
 
-    def check_request(self, attempt: Attempt, state: str) -> None:
+    def check_request(self, attempt: Attempt) -> None:
         """Refuses an address that the partner has not registered."""
-        self.get_consent_grant(self._authorization_request(attempt, state), _MEMBER)
+        self.get_consent_grant(self._authorization_request(attempt), _MEMBER)
 
-    def address_with_code(self, attempt: Attempt, state: str, code: str) -> str:
+    def address_with_code(self, attempt: Attempt, code: str) -> str:
         """Where the browser of a member who has agreed goes."""
         self.code = code
-        request = self._authorization_request(attempt, state)
+        request = self._authorization_request(attempt)
         grant = self.get_consent_grant(request, _MEMBER)
         return self.create_authorization_response(request, _MEMBER, grant)
 
-    def address_with_error(self, attempt: Attempt, state: str, error: str) -> str:
+    def address_with_error(self, attempt: Attempt, error: str) -> str:
         """Where the browser goes otherwise. `error` is a code of RFC 6749 §4.1.2.1."""
-        request = self._authorization_request(attempt, state)
+        request = self._authorization_request(attempt)
         grant = self.get_consent_grant(request, _MEMBER)
         refusal = rfc6749.OAuth2Error(error=error)
         return self.create_authorization_response(request, grant=grant, error=refusal)
@@ -128,12 +128,12 @@ class Server(rfc6749.AuthorizationServer[_Client, str, str]):
         code: _Code = request.authorization_code
         return code.attempt
 
-    def _authorization_request(self, attempt: Attempt, state: str) -> _Request:
+    def _authorization_request(self, attempt: Attempt) -> _Request:
         return self._request(
             response_type="code",
             client_id=self.client_id,
             redirect_uri=attempt.return_to,
-            state=state,
+            state=attempt.state,
             code_challenge=attempt.code_challenge,
             code_challenge_method="S256",
         )

@@ -16,7 +16,10 @@ from ppsr_party.api.keys import digest
 from recommender.exchange import pairing
 from recommender.models import User
 from tests.api import Api
-from tests.exchange.conftest import Wire, provider_request, spare_bases, spare_keys, unstarted, world  # noqa: F401
+from tests.exchange.conftest import (
+    Wire,
+    provider_request,
+)
 
 PROVIDER_URL = "https://social.example"
 RETURN_TO = "https://shop.example/connected"
@@ -48,7 +51,9 @@ class Shop:
     work: object
 
     def start(self, user_id="ann"):
-        return self.api.post("connections/start", {"user_id": user_id, "return_to": RETURN_TO})["url"]
+        return self.api.post("connections/start", {"user_id": user_id, "return_to": RETURN_TO})[
+            "url"
+        ]
 
     def try_to_start(self, user_id="ann", return_to=RETURN_TO):
         body = {"user_id": user_id, "return_to": return_to}
@@ -119,7 +124,7 @@ def shop(paired):
 
 
 @pytest.fixture
-def busy_shop(api, world):  # noqa: F811
+def busy_shop(api, world):
     """With an epoch in service, so that a user who connects gets a social list."""
     set_up_provider()
     return Shop(api, world.wire, world.work)

@@ -13,7 +13,7 @@ from django.db import connection
 from django.db.models.functions import Now
 
 from osn_provider import consent
-from osn_provider.connections import attempts
+from osn_provider.connections import attempts, unfinished
 from osn_provider.connections.attempt_models import Attempt
 from osn_provider.connections.models import Agreement, ConsentPage
 from osn_provider.models import Account, Charge, Link, Partner
@@ -376,7 +376,7 @@ def test_abandoned_attempts_are_pruned_with_their_tokens(shop, tokens):
     shop.start()
     shop.agree(shop.start(), token="mastodon-token")
     for expected in [(3, 3), (1, 0)]:
-        attempts.prune()
+        unfinished.prune()
         shop_attempts.prune()
         assert (Attempt.objects.count(), ConnectionAttempt.objects.count()) == expected
         Attempt.objects.update(expires_at=Now())
