@@ -16,13 +16,15 @@ from ppsr_party.api.keys import digest
 from recommender.exchange import pairing
 from recommender.models import User
 from tests.api import Api
-from tests.exchange.conftest import (
-    Wire,
-    provider_request,
-)
+from tests.exchange import conftest as exchanges
+from tests.exchange.conftest import Wire, provider_request
 
 PROVIDER_URL = "https://social.example"
 RETURN_TO = "https://shop.example/connected"
+
+# The fixtures that `busy_shop` builds on.
+spare_bases, spare_keys = exchanges.spare_bases, exchanges.spare_keys
+unstarted, world = exchanges.unstarted, exchanges.world
 
 
 def query_of(url):

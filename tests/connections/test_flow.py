@@ -68,7 +68,9 @@ def test_a_member_who_agrees_is_linked_at_both_parties_and_not_before(shop, toke
     callback = shop.agree(url, token="mastodon-token")
     assert callback.keys() == {"code", "state", "iss"}
     assert callback["iss"] == PROVIDER_URL
-    assert not (Account.objects.exists() or User.objects.exists() or tokens)
+    assert not Account.objects.exists()
+    assert not User.objects.exists()
+    assert not tokens
     agreed_at = Attempt.objects.get().agreed_at
     assert shop.api.get("connections", user_id="ann") == {"connected": False}
 
@@ -336,7 +338,8 @@ def test_a_user_who_leaves_on_the_way_is_not_linked(shop, route, when):
     assert problem(shop.try_to_finish(callback)) == (400, "unknown_state")
     shop.work("exchange")
     assert shop.has_no_link()
-    assert not (User.objects.exists() or ConnectionAttempt.objects.exists())
+    assert not User.objects.exists()
+    assert not ConnectionAttempt.objects.exists()
 
 
 @pytest.mark.parametrize("is_stored", [False, True], ids=["unknown", "stored"])
@@ -350,7 +353,8 @@ def test_an_account_that_is_erased_after_agreeing_is_not_linked(shop, tokens, se
     assert tokens == [("discard", "ada", "mastodon-token")]
     assert problem(shop.try_to_finish(callback)) == (400, "bad_code")
     assert shop.has_no_link()
-    assert not (Account.objects.exists() or Attempt.objects.exists())
+    assert not Account.objects.exists()
+    assert not Attempt.objects.exists()
 
 
 def test_a_member_who_disconnects_after_agreeing_again_is_not_linked(shop):

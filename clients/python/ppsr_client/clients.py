@@ -136,7 +136,7 @@ class Client(_Lists[Answer]):
         return str(self.call("POST", "connections/start", body)["url"])
 
     def finish_connection(self, user_id: str, query: Mapping[str, str]) -> str:
-        """`connected`, `declined` or `unavailable`, given the query of the request to `return_to`."""
+        """`connected`, `declined` or `unavailable`, given the query sent to `return_to`."""
         return str(self.call("POST", "connections/finish", _callback(user_id, query))["outcome"])
 
     def is_connected(self, user_id: str) -> bool:

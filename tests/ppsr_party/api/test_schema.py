@@ -27,6 +27,8 @@ CHECKS = [
 EXAMPLES = 14
 # Generated ids name nothing, so half of the cases get these, and reach the code past the checks.
 STORED = {"item_id": "space-1", "user_id": "space-fan-1", "post_id": "post", "partner": "shop"}
+# Without a provider these can only refuse. tests/connections has them succeed.
+NEED_A_PROVIDER = {"POST /api/v1/connections/start", "POST /api/v1/connections/finish"}
 
 
 def with_stored_ids(part):
@@ -61,7 +63,8 @@ def test_generated_requests_find_no_server_error_and_no_mismatch(party, train):
     assert not GENERATOR_STATS, "drf-spectacular had to guess"
     operations = [result.ok() for result in schema.get_all_operations()]
     succeeded = run_examples(api, schema.raw_schema)
-    assert succeeded == {each.label for each in operations if each.label.startswith("POST")}
+    labels = {operation.label for operation in operations} - NEED_A_PROVIDER
+    assert succeeded == {label for label in labels if label.startswith("POST")}
     if party == "recommender":
         assert api.records("items", item_id="example-item")[0]["hidden"] is False
 
@@ -91,7 +94,7 @@ def test_generated_requests_find_no_server_error_and_no_mismatch(party, train):
         has_rules = operation.label in ("POST /api/v1/scenarios", "POST /api/v1/experiments")
         for mode in [Mode.POSITIVE] if has_rules else Mode:
             probe(operation, mode)
-    assert succeeded == {operation.label for operation in operations}
+    assert succeeded == labels
 
 
 def test_the_docs_page_sends_a_request_with_nothing_from_outside(chromium, api, live_server):
