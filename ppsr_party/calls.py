@@ -59,45 +59,10 @@ def call(
     seconds: float,
     too_long: type[Exception],
 ) -> tuple[int, bytes]:
-    """Sends JSON with a bearer token. See `send`."""
+    """Sends JSON with a bearer token. Returns the status and body of `fetch`."""
     headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-    timeout = TIMEOUT if seconds >= LONGEST_SILENCE else httpx.Timeout(seconds)
-    return send(
-        party,
-        method,
-        url,
-        content,
-        headers,
-        limit=limit,
-        seconds=seconds,
-        too_long=too_long,
-        timeout=timeout,
-    )
-
-
-def send(
-    party: str,
-    method: str,
-    url: str,
-    content: bytes | None,
-    headers: Mapping[str, str],
-    *,
-    limit: int,
-    seconds: float,
-    too_long: type[Exception],
-    timeout: httpx.Timeout = TIMEOUT,
-) -> tuple[int, bytes]:
-    """As `fetch`, for a caller that needs only the reply's status and body."""
     reply = fetch(
-        party,
-        method,
-        url,
-        content,
-        headers,
-        limit=limit,
-        seconds=seconds,
-        too_long=too_long,
-        timeout=timeout,
+        party, method, url, content, headers, limit=limit, seconds=seconds, too_long=too_long
     )
     return reply.status, reply.body
 
@@ -112,15 +77,15 @@ def fetch(
     limit: int,
     seconds: float,
     too_long: type[Exception],
-    timeout: httpx.Timeout,
 ) -> Reply:
     """Makes one call. A redirect is not followed.
 
     Reading stops after `limit` bytes: a longer error page is cut short, and a longer success
-    raises `too_long`. No whole reply within `seconds` raises Unavailable, and so does a silence
-    of `timeout`. `party` is what the errors call the other side.
+    raises `too_long`. No whole reply within `seconds` raises Unavailable. `party` is what
+    the errors call the other side.
     """
     deadline, body = time.monotonic() + seconds, bytearray()
+    timeout = TIMEOUT if seconds >= LONGEST_SILENCE else httpx.Timeout(seconds)
     # Loopback may be plain HTTP, in which a proxy would read the token.
     http = _http(not is_loopback(httpx.URL(url).host))
     try:

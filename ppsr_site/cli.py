@@ -43,6 +43,7 @@ As the provider:
   provider export DIR   write them back out
   provider create-key   issue an API key
   provider add-partner  issue the credential that a recommender pairs with
+  provider set-sign-in  set where members sign in: OpenID Connect or Mastodon
   provider revoke-partner, provider set-method, provider rotate-key
 
 As a federation's hub:

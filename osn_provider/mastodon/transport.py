@@ -7,7 +7,6 @@ no redirect.
 import io
 from collections.abc import Mapping
 
-import httpx
 import requests
 from requests.adapters import BaseAdapter
 
@@ -15,7 +14,7 @@ from ppsr_party import calls
 
 SECONDS = 5.0
 LARGEST_REPLY = 8 * 2**20
-_SENT_HEADERS = ("Authorization", "User-Agent")
+_SENT_HEADERS = ("Authorization", "Content-Type", "User-Agent")
 
 
 def send(method: str, url: str, content: bytes | None, headers: Mapping[str, str]) -> calls.Reply:
@@ -29,7 +28,6 @@ def send(method: str, url: str, content: bytes | None, headers: Mapping[str, str
         limit=LARGEST_REPLY,
         seconds=SECONDS,
         too_long=calls.Unavailable,
-        timeout=httpx.Timeout(SECONDS),
     )
 
 
@@ -40,7 +38,8 @@ class _Adapter(BaseAdapter):
         headers = {
             name: str(text) for name, text in request.headers.items() if name in _SENT_HEADERS
         }
-        reply = send(str(request.method), str(request.url), None, headers)
+        form = request.body.encode() if isinstance(request.body, str) else None
+        reply = send(str(request.method), str(request.url), form, headers)
         if 300 <= reply.status < 400:
             raise calls.Unavailable("The Mastodon server redirects to another address.")
         response = requests.Response()
@@ -50,7 +49,7 @@ class _Adapter(BaseAdapter):
 
 
 def session() -> requests.Session:
-    """For requests without a body."""
+    """For requests whose body is a form, or that have none."""
     made = requests.Session()
     made.trust_env = False
     for scheme in ("http://", "https://"):

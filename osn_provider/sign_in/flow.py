@@ -10,6 +10,7 @@ from authlib.oauth2.rfc7636 import create_s256_code_challenge
 from django.db.models.functions import Now
 from django.utils.crypto import constant_time_compare
 
+from osn_provider.mastodon.client import SCOPES
 from osn_provider.sign_in import mastodon, oauth, openid, servers
 from osn_provider.sign_in.identity import Identity, SignInFailed, not_begun_here
 from osn_provider.sign_in.models import SignInServer
@@ -33,7 +34,7 @@ def begin() -> tuple[str, dict[str, str]]:
         server.client_id,
         "code",
         server.redirect_uri,
-        server.scope,
+        scopes(server),
         kept["state"],
         nonce=kept["nonce"] if server.kind == SignInServer.Kind.OPENID else None,
         code_challenge=create_s256_code_challenge(kept["verifier"]),
@@ -68,6 +69,13 @@ def discover(server: SignInServer) -> Metadata:
     if server.kind == SignInServer.Kind.OPENID:
         return openid.discover(server)
     return mastodon.discover(server)
+
+
+def scopes(server: SignInServer) -> list[str]:
+    """What each member is asked to allow."""
+    if server.kind == SignInServer.Kind.OPENID:
+        return openid.scopes(server)
+    return list(SCOPES)
 
 
 def _server() -> SignInServer:

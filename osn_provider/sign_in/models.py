@@ -23,7 +23,7 @@ class SignInServer(models.Model):
     sealed_secret = models.BinaryField()
     # The claim that is the account's id. Empty for Mastodon.
     claim = models.CharField(max_length=200, blank=True, default="")
-    # The scopes that are asked for, with spaces between them.
+    # Further scopes that the operator has added, with spaces between them. Empty for Mastodon.
     scope = models.CharField(max_length=500, blank=True, default="")
     # While it is off nobody signs in, and the connections that exist go on.
     is_on = models.BooleanField(default=True)

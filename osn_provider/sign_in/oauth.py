@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import TypeVar
 from urllib.parse import urlsplit
 
-import httpx
 import msgspec
 from authlib.oauth2.auth import ClientAuth
 from authlib.oauth2.rfc6749.parameters import prepare_token_request
@@ -20,7 +19,7 @@ from ppsr_party.records.faults import shown
 SECONDS = 5.0
 LARGEST_REPLY = 2**20
 
-Reply = TypeVar("Reply")
+Shape = TypeVar("Shape")
 
 
 class ServerFault(Exception):
@@ -96,12 +95,12 @@ def redeem(server: SignInServer, metadata: Metadata, code: str, verifier: str) -
     url, headers, form = ClientAuth(server.client_id, server.secret, method).prepare(
         "POST", metadata.token_endpoint, {"Content-Type": "application/x-www-form-urlencoded"}, form
     )
-    status, body = _send("POST", url, form.encode(), headers)
-    if _error_in(body) in ("invalid_client", "unauthorized_client"):
+    reply = _send("POST", url, form.encode(), headers)
+    if _error_in(reply.body) in ("invalid_client", "unauthorized_client"):
         raise ClientRefused("The server refuses the client id or its secret.")
-    if status in (400, 403):
+    if reply.status in (400, 403):
         return None
-    return parse((status, body), Tokens, url)
+    return parse(reply, Tokens, url)
 
 
 def check_client(server: SignInServer, metadata: Metadata) -> None:
@@ -109,14 +108,14 @@ def check_client(server: SignInServer, metadata: Metadata) -> None:
     redeem(server, metadata, secrets.token_urlsafe(32), secrets.token_urlsafe(32))
 
 
-def get(url: str, token: str = "") -> tuple[int, bytes]:
-    """The reply's status and body."""
+def get(url: str, token: str = "") -> calls.Reply:
+    """With the token as a bearer token, if there is one."""
     return _send("GET", url, None, {"Authorization": f"Bearer {token}"} if token else {})
 
 
-def parse(reply: tuple[int, bytes], shape: type[Reply], url: str) -> Reply:
+def parse(reply: calls.Reply, shape: type[Shape], url: str) -> Shape:
     """The JSON of a reply that must have succeeded."""
-    status, body = reply
+    status, _, body = reply
     if status != 200:
         fault = ServerDown if status == 429 or status >= 500 else ServerFault
         raise fault(f"{url} answers with status {status}.")
@@ -133,11 +132,9 @@ def _error_in(body: bytes) -> str:
         return ""
 
 
-def _send(
-    method: str, url: str, content: bytes | None, headers: Mapping[str, str]
-) -> tuple[int, bytes]:
+def _send(method: str, url: str, content: bytes | None, headers: Mapping[str, str]) -> calls.Reply:
     try:
-        return calls.send(
+        return calls.fetch(
             "sign-in server",
             method,
             url,
@@ -146,7 +143,6 @@ def _send(
             limit=LARGEST_REPLY,
             seconds=SECONDS,
             too_long=ServerFault,
-            timeout=httpx.Timeout(SECONDS),
         )
     except calls.Unavailable as error:
         raise ServerDown(str(error)) from None

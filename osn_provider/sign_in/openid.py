@@ -35,6 +35,12 @@ def discover(server: SignInServer) -> Metadata:
     return metadata
 
 
+def scopes(server: SignInServer) -> list[str]:
+    """Only what the claim needs, and what the operator has added."""
+    asked = f"openid {SCOPE_OF_CLAIM.get(server.claim, '')} {server.scope}"
+    return list(dict.fromkeys(asked.split()))
+
+
 def keys(metadata: Metadata) -> KeySet:
     """They are read for each sign-in, so that a new key works and an old one ends at once."""
     published: Any = oauth.parse(oauth.get(metadata.jwks_uri), Claims, metadata.jwks_uri)

@@ -216,6 +216,8 @@ FEDERATIONS = ("members/", "federation")
 
 def every_action_sent_twice_acts_once(console, work):
     left = {name_of(url) for url in addresses()[1] if not name_of(url).startswith(FEDERATIONS)}
+    # These need a server, and are sent twice in tests/osn_provider/sign_in/test_setup.py.
+    left -= {f"sign-in/{slug}" for slug in ("openid", "mastodon", "on", "off")}
 
     def send(name, **more):
         url = next(url for url in addresses("-pk")[1] if name_of(url) == name)
