@@ -149,10 +149,11 @@ def _connect(attempt: ConnectionAttempt, code: str) -> Outcome:
     try:
         social_id = _redeem(attempt, code)
         queries.giving_way(lambda: _link(attempt, social_id))
-    except Problem as problem:
+    except (Problem, queries.Busy) as error:
         UnsettledRedemption.objects.filter(pk=attempt.pk).update(due_at=Now())
         endings.report_soon()
-        if problem.code not in ("bad_code", "unknown_state"):
+        is_refusal = isinstance(error, Problem) and error.code in ("bad_code", "unknown_state")
+        if not is_refusal:
             return _end(attempt, Outcome.UNAVAILABLE)
         ConnectionAttempt.objects.filter(pk=attempt.pk).update(outcome=_REFUSED)
         raise
