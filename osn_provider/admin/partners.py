@@ -10,6 +10,7 @@ from django.http import HttpRequest
 from django.utils.text import capfirst
 
 from osn_provider import partners, states
+from osn_provider.admin import consent_page
 from osn_provider.exchange import budgets
 from osn_provider.models import Charge, Partner
 from osn_provider.states import PartnerState
@@ -99,7 +100,7 @@ class PartnerAdmin(CredentialAdmin[Partner]):
     intro = "Recommenders that may run exchanges. Only a hash of each credential is stored."
     when_empty = "Add a recommender to give it a credential."
     operations = [AddPartner]
-    row_operations = [ChangeLimits, Renew, RevokePartner]
+    row_operations = [ChangeLimits, consent_page.EditConsentPage, Renew, RevokePartner]
     list_display = fields = ("name", "status", "last_call", "starts_with", "usage", "created_at")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Partner]:
@@ -132,6 +133,7 @@ class PartnerAdmin(CredentialAdmin[Partner]):
         return [
             Card("Limits", display.facts(limits)),
             Card("Budgets", display.facts(budget), display.url_of(Charge, "changelist")),
+            consent_page.card(row),
         ]
 
 

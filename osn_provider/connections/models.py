@@ -49,6 +49,8 @@ class Visit(models.Model):
     account_id = id_field()
     name = models.TextField()
     sealed_token = models.BinaryField()
+    # The SHA-256 of the `request_uri` of the attempt to connect that it was made for.
+    request_digest = models.CharField(max_length=64)
     expires_at = models.DateTimeField()
 
     def __str__(self) -> str:

@@ -45,6 +45,7 @@ class Migration(migrations.Migration):
                 ("account_id", models.CharField(db_collation="C", max_length=200)),
                 ("name", models.TextField()),
                 ("sealed_token", models.BinaryField()),
+                ("request_digest", models.CharField(max_length=64)),
                 ("expires_at", models.DateTimeField()),
             ],
         ),

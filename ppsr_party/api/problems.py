@@ -92,8 +92,9 @@ def handler500(request: HttpRequest) -> HttpResponse:
 
 
 def readable(request: HttpRequest, problem: HttpResponse) -> HttpResponse:
-    """In the console it becomes a page, which needs neither a login nor the database."""
-    if request.path.startswith("/admin/"):
-        problem.content = render_to_string("console/failure.html", json.loads(problem.content))
+    """Where people read it, it becomes a page, which needs neither a login nor the database."""
+    if request.path.startswith(("/admin/", "/connections/")):
+        context = json.loads(problem.content) | {"request": request}
+        problem.content = render_to_string("console/failure.html", context)
         problem["Content-Type"] = "text/html; charset=utf-8"
     return problem

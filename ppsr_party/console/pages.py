@@ -145,10 +145,11 @@ class ChangeSettings(Operation):
 
     def get_form(self, form_class: Any = None) -> forms.ModelForm[Model]:
         moment = forms.DateTimeInput({"type": "datetime-local", "step": 1}, "%Y-%m-%dT%H:%M:%S")
-        times = [each.name for each in self.model._meta.fields if isinstance(each, DateTimeField)]
+        subject = self.subject()
+        times = [each.name for each in subject._meta.fields if isinstance(each, DateTimeField)]
         widgets: dict[str, Any] = dict.fromkeys(times, moment)
-        form = forms.modelform_factory(self.model, self.form_class, self.fields, widgets=widgets)
-        self.form = form(instance=self.subject(), **self.get_form_kwargs())
+        form = forms.modelform_factory(type(subject), self.form_class, self.fields, widgets=widgets)
+        self.form = form(instance=subject, **self.get_form_kwargs())
         return self.form
 
     def touched(self) -> list[str]:

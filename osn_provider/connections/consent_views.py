@@ -1,0 +1,90 @@
+"""From the shop's Connect button, through signing in and the consent page, back to the shop."""
+
+from collections.abc import Mapping
+from urllib.parse import urlencode
+
+from django.http import HttpRequest, HttpResponse
+from django.urls import reverse
+
+from osn_provider.connections import attempts, consent_pages, visits, wording
+from osn_provider.connections.attempts import Attempt
+from osn_provider.connections.models import Wording
+from osn_provider.connections.pages import MembersPage, Refusal, see_other, send_to_sign_in
+from osn_provider.sign_in import flow
+from osn_provider.sign_in.identity import Identity, SignInFailed
+
+_START_AGAIN = "Go back to where you came from, and press Connect again."
+
+
+def _attempt(asked: Mapping[str, str]) -> Attempt:
+    """Without one there is no checked address, so the member cannot be sent back."""
+    try:
+        return attempts.find(asked["client_id"], asked["request_uri"])
+    except attempts.Unusable:
+        raise Refusal(400, "This page has expired", _START_AGAIN) from None
+
+
+class ConsentView(MembersPage):
+    """Each attempt has a sign-in of its own, so that its token is never one that was revoked."""
+
+    def get(self, request: HttpRequest) -> HttpResponse:
+        attempt = _attempt(self.asked)
+        if member := visits.member(request, self.asked["request_uri"]):
+            return self.ask(attempt, member)
+        try:
+            return send_to_sign_in(self.asked)
+        except SignInFailed as failure:
+            return see_other(attempts.refuse(attempt, failure.error))
+
+    def post(self, request: HttpRequest) -> HttpResponse:
+        attempt = _attempt(self.asked)
+        if request.POST.get("answer") != "agree":
+            address = attempts.refuse(attempt, "access_denied")
+            visits.end(request)
+            return see_other(address)
+        if (member := visits.member(request, self.asked["request_uri"])) is None:
+            return see_other(request.get_full_path())
+        present = self.wording_for(attempt)
+        if request.POST.get("wording") != present.digest:
+            return self.ask(attempt, member, has_changed=True)
+        return see_other(attempts.agree(attempt, member, wording.saved(present)))
+
+    @property
+    def asked(self) -> dict[str, str]:
+        return {name: self.request.GET.get(name, "") for name in ("client_id", "request_uri")}
+
+    def wording_for(self, attempt: Attempt) -> Wording:
+        return wording.present(consent_pages.of(attempt.partner), self.server)
+
+    def ask(self, attempt: Attempt, member: Identity, has_changed: bool = False) -> HttpResponse:
+        present = self.wording_for(attempt)
+        heading, _, body = present.text.partition("\n\n")
+        words = {"heading": heading, "body": body, "digest": present.digest}
+        return self.show("consent.html", name=member.name, has_changed=has_changed, **words)
+
+
+class SignedInView(MembersPage):
+    """Where the network's server sends a member back to."""
+
+    def get(self, request: HttpRequest) -> HttpResponse:
+        if (kept := visits.kept_while_signing_in(request)) is None:
+            raise Refusal(400, "This sign-in has expired", "Allow cookies, and start again.")
+        asked = kept["asked"]
+        try:
+            member = flow.complete(kept["flow"], request.GET)
+        except SignInFailed as failure:
+            if not asked:
+                raise Refusal(400, "You are not signed in", str(failure)) from None
+            response = see_other(attempts.refuse(_attempt(asked), failure.error))
+        else:
+            response = self.welcome(member, asked)
+        visits.stop_signing_in(response)
+        return response
+
+    def welcome(self, member: Identity, asked: dict[str, str]) -> HttpResponse:
+        if asked:
+            response = see_other(f"{reverse('connections:consent')}?{urlencode(asked)}")
+        else:
+            response = see_other(reverse("connections:own"))
+        visits.begin(response, member, asked.get("request_uri", ""))
+        return response

@@ -1,0 +1,60 @@
+"""What the members' pages share: their headers, their messages and signing in."""
+
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import redirect, render
+from django.utils.cache import add_never_cache_headers
+from django.views import View
+
+from osn_provider.connections import visits
+from osn_provider.sign_in import flow, servers
+from osn_provider.sign_in.models import SignInServer
+
+# No script runs, and no other site may frame a page to trick a member into pressing its button.
+POLICY = (
+    "default-src 'none'; style-src 'self'; img-src 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+
+
+class Refusal(Exception):
+    """Ends a request in a page with a heading and a message."""
+
+    def __init__(self, status: int, heading: str, message: str) -> None:
+        super().__init__(message)
+        self.status, self.heading = status, heading
+
+
+class MembersPage(View):
+    server: SignInServer
+
+    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+        try:
+            if (server := servers.current()) is None:
+                raise Refusal(404, "Not available", "This network does not offer connections.")
+            self.server = server
+            response = super().dispatch(request, *args, **kwargs)
+        except Refusal as refusal:
+            context = {"heading": refusal.heading, "message": str(refusal)}
+            response = render(request, "connections/message.html", context, status=refusal.status)
+        response["Content-Security-Policy"] = POLICY
+        add_never_cache_headers(response)
+        return response
+
+    def show(self, template: str, **context: object) -> HttpResponse:
+        return render(self.request, f"connections/{template}", context | {"network": self.server})
+
+
+def send_to_sign_in(asked: dict[str, str]) -> HttpResponse:
+    """`asked` names the attempt to come back to, or is empty. Raises SignInFailed."""
+    url, kept = flow.begin()
+    response = see_other(url)
+    visits.keep_while_signing_in(response, {"flow": kept, "asked": asked})
+    return response
+
+
+def see_other(url: str) -> HttpResponse:
+    """RFC 9700 asks for 303, with which no browser posts a form on to the next site."""
+    response = redirect(url)
+    response.status_code = 303
+    return response
