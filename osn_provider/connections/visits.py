@@ -108,5 +108,7 @@ def _end(visits: QuerySet[Visit]) -> None:
     for visit in visits.select_for_update():
         identity = _identity(visit)
         visit.delete()
-        if identity.token:
+        # Mastodon may have given the same token to a later visit, which is about to connect.
+        others = map(_identity, Visit.objects.filter(account_id=visit.account_id))
+        if identity.token and identity.token not in {each.token for each in others}:
             readings.discard(identity.account_id, identity.token)
