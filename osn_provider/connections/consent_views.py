@@ -1,9 +1,8 @@
 """From the shop's Connect button, through signing in and the consent page, back to the shop."""
 
-from collections.abc import Mapping
 from urllib.parse import urlencode
 
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.urls import reverse
 
 from osn_provider.connections import attempts, consent_pages, visits, wording
@@ -13,22 +12,21 @@ from osn_provider.connections.pages import MembersPage, Refusal, see_other, send
 from osn_provider.sign_in import flow
 from osn_provider.sign_in.identity import Identity, SignInFailed
 
-_START_AGAIN = "Go back to where you came from, and press Connect again."
+
+class AttemptPage(MembersPage):
+    def answer(self, request: HttpRequest, **arguments: object) -> HttpResponseBase:
+        try:
+            return super().answer(request, **arguments)
+        except attempts.Unusable as reason:
+            # There is no checked address to send the member back to.
+            raise Refusal(400, "You cannot connect from this page", str(reason)) from None
 
 
-def _attempt(asked: Mapping[str, str]) -> Attempt:
-    """Without one there is no checked address, so the member cannot be sent back."""
-    try:
-        return attempts.find(asked["client_id"], asked["request_uri"])
-    except attempts.Unusable:
-        raise Refusal(400, "This page has expired", _START_AGAIN) from None
-
-
-class ConsentView(MembersPage):
+class ConsentView(AttemptPage):
     """Each attempt has a sign-in of its own, so that its token is never one that was revoked."""
 
     def get(self, request: HttpRequest) -> HttpResponse:
-        attempt = _attempt(self.asked)
+        attempt = attempts.find(**self.asked)
         if member := visits.member(request, self.asked["request_uri"]):
             return self.ask(attempt, member)
         try:
@@ -37,7 +35,7 @@ class ConsentView(MembersPage):
             return see_other(attempts.refuse(attempt, failure.error))
 
     def post(self, request: HttpRequest) -> HttpResponse:
-        attempt = _attempt(self.asked)
+        attempt = attempts.find(**self.asked)
         if request.POST.get("answer") != "agree":
             address = attempts.refuse(attempt, "access_denied")
             visits.end(request)
@@ -63,7 +61,7 @@ class ConsentView(MembersPage):
         return self.show("consent.html", name=member.name, has_changed=has_changed, **words)
 
 
-class SignedInView(MembersPage):
+class SignedInView(AttemptPage):
     """Where the network's server sends a member back to."""
 
     def get(self, request: HttpRequest) -> HttpResponse:
@@ -75,7 +73,7 @@ class SignedInView(MembersPage):
         except SignInFailed as failure:
             if not asked:
                 raise Refusal(400, "You are not signed in", str(failure)) from None
-            response = see_other(attempts.refuse(_attempt(asked), failure.error))
+            response = see_other(attempts.refuse(attempts.find(**asked), failure.error))
         else:
             response = self.welcome(member, asked)
         visits.stop_signing_in(response)

@@ -30,16 +30,21 @@ class MembersPage(View):
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
         try:
-            if (server := servers.current()) is None:
-                raise Refusal(404, "Not available", "This network does not offer connections.")
-            self.server = server
-            response = super().dispatch(request, *args, **kwargs)
+            response = self.answer(request, **kwargs)
         except Refusal as refusal:
             context = {"heading": refusal.heading, "message": str(refusal)}
             response = render(request, "connections/message.html", context, status=refusal.status)
         response["Content-Security-Policy"] = POLICY
         add_never_cache_headers(response)
         return response
+
+    def answer(self, request: HttpRequest, **arguments: object) -> HttpResponseBase:
+        """Raises Refusal."""
+        server = servers.current()
+        if server is None:
+            raise Refusal(404, "Not available", "This network does not offer connections.")
+        self.server = server
+        return super().dispatch(request, **arguments)
 
     def show(self, template: str, **context: object) -> HttpResponse:
         return render(self.request, f"connections/{template}", context | {"network": self.server})

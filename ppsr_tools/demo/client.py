@@ -24,18 +24,24 @@ def run(home: Path, *arguments: str | Path) -> str:
     return done.stdout
 
 
-def get(party: dict[str, Any], route: str, **query: Any) -> Any:
+def call(party: dict[str, Any], method: str, route: str, body: object = None, **query: Any) -> Any:
     """`party` is its entry in the stack's status."""
-    response = httpx.get(
+    response = httpx.request(
+        method,
         f"{party['url']}/api/v1/{route}",
         params=query,
+        json=body,
         headers={"Authorization": f"Bearer {party['api_key']}"},
         timeout=60,
         trust_env=False,
     )
     if not response.is_success:
-        raise StackError(f"GET {route} failed: {response.text}")
-    return response.json()
+        raise StackError(f"{method} {route} failed: {response.text}")
+    return response.json() if response.content else None
+
+
+def get(party: dict[str, Any], route: str, **query: Any) -> Any:
+    return call(party, "GET", route, **query)
 
 
 def new_table(title: str, *columns: str) -> Table:

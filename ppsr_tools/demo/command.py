@@ -3,10 +3,11 @@
 import argparse
 import shutil
 import sys
+from contextlib import ExitStack
 
 from ppsr.exchange.terms import Method
 from ppsr_party.home import home, operator_env_file
-from ppsr_tools.demo import federation, newcomer
+from ppsr_tools.demo import connecting, federation, newcomer
 from ppsr_tools.demo.client import run
 from ppsr_tools.stack import control
 from ppsr_tools.stack.parties import RECOMMENDER
@@ -48,6 +49,10 @@ def main(argv: list[str]) -> int:
             run(demo_home, "provider", "set-method", RECOMMENDER.name, options.method)
         show(demo_home, status)
         if not options.exit:
-            print("Press Ctrl-C to stop.", file=sys.stderr)
-            control.wait_for_interrupt(demo_home)
+            with ExitStack() as extras:
+                if not options.federation:
+                    shop_url = extras.enter_context(connecting.offered(demo_home, status))
+                    print(f"\nTo connect a social account yourself, open {shop_url}", flush=True)
+                print("Press Ctrl-C to stop.", file=sys.stderr)
+                control.wait_for_interrupt(demo_home)
     return 0
