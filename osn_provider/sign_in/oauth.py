@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Mapping
-from typing import TypeVar
+from typing import Annotated, TypeVar
 from urllib.parse import urlsplit
 
 import msgspec
@@ -47,7 +47,7 @@ class Metadata(msgspec.Struct):
 
 
 class Tokens(msgspec.Struct):
-    access_token: str
+    access_token: Annotated[str, msgspec.Meta(pattern=r"\A[!-~]+\Z")]
     id_token: str = ""
     scope: str | None = None
 
@@ -96,9 +96,13 @@ def redeem(server: SignInServer, metadata: Metadata, code: str, verifier: str) -
         "POST", metadata.token_endpoint, {"Content-Type": "application/x-www-form-urlencoded"}, form
     )
     reply = _send("POST", url, form.encode(), headers)
-    if _error_in(reply.body) in ("invalid_client", "unauthorized_client"):
+    error = _error_in(reply.body)
+    if error in ("invalid_client", "unauthorized_client"):
         raise ClientRefused("The server refuses the client id or its secret.")
-    if reply.status in (400, 403):
+    if error == "unsupported_grant_type":
+        raise ClientRefused("The server does not let this client use the authorisation code flow.")
+    # Without an error of OAuth, the refusal may be a firewall's.
+    if error and reply.status in (400, 403):
         return None
     return parse(reply, Tokens, url)
 

@@ -134,8 +134,10 @@ def _working_app(server: SignInServer, metadata: oauth.Metadata) -> tuple[str, s
 def _save(server: SignInServer, end_connections: bool) -> SignInServer:
     queries.lock("sign-in")
     _require_confirmation(server, end_connections)
-    if _changes_who_is_who(server):
+    # A token that is given up now is revoked by the client that it was issued to.
+    if _changes_who_is_who(server) or SignInServer.objects.exclude(client_id=server.client_id):
         _sign_everyone_out()
+    if _changes_who_is_who(server):
         consent.withdraw(Link.objects.exclude(agreement=None), "link ended as sign-in changed")
     SignInServer.objects.all().delete()
     server.save()

@@ -292,6 +292,15 @@ def test_a_client_secret_that_was_replaced_is_a_concern(issuer):
     assert operator_is_told(issuer, "refuses the client id or its secret")
 
 
+@pytest.mark.parametrize(
+    ("answer", "words"),
+    [(b"<h1>Blocked</h1>", "status 403"), ({"error": "unsupported_grant_type"}, "code flow")],
+)
+def test_a_server_that_refuses_every_code_is_a_concern(issuer, answer, words):
+    issuer.intercept = lambda sent: sent.method == "POST" and reply(403, answer)
+    assert operator_is_told(issuer, words)
+
+
 def test_nobody_signs_in_before_it_is_set_up(issuer):
     SignInServer.objects.all().delete()
     assert refusal(flow.begin) == "temporarily_unavailable"
