@@ -53,7 +53,7 @@ class OpenIdForm(ServerForm):
     scopes = forms.CharField(
         label="Further scopes",
         required=False,
-        help_text="With spaces between them. Add profile to show members their name.",
+        help_text="With spaces between them. With profile, the server may send members' names.",
     )
     field_order = ["url", "own_url", "name", "client_id", "secret", "claim", "scopes"]
 

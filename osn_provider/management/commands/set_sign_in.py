@@ -22,7 +22,7 @@ class Command(BaseCommand):
         actions = parser.add_subparsers(dest="action", required=True)
         openid = actions.add_parser("openid", help="use an OpenID Connect server")
         openid.add_argument("url", help="its issuer, exactly as the server writes it")
-        openid.add_argument("--client-id", required=True)
+        openid.add_argument("--client-id", required=True, help="of a confidential client")
         openid.add_argument("--claim", default="sub", help="the claim that is the account's id")
         openid.add_argument("--scopes", default="", help="further scopes, with spaces between")
         mastodon = actions.add_parser("mastodon", help="use a Mastodon server")
