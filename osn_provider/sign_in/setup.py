@@ -6,9 +6,11 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from osn_provider import consent
-from osn_provider.connections import unfinished
+from osn_provider.connections import unfinished, visits
 from osn_provider.connections.attempt_models import Attempt
 from osn_provider.connections.models import Visit
+from osn_provider.mastodon import readings
+from osn_provider.mastodon.models import Reading
 from osn_provider.models import Link
 from osn_provider.sign_in import flow, mastodon, oauth, openid, servers
 from osn_provider.sign_in.models import SignInServer
@@ -138,7 +140,7 @@ def _save(server: SignInServer, end_connections: bool) -> SignInServer:
     if _changes_who_is_who(server) or SignInServer.objects.exclude(client_id=server.client_id):
         _sign_everyone_out()
     if _changes_who_is_who(server):
-        consent.withdraw(Link.objects.exclude(agreement=None), "link ended as sign-in changed")
+        _end_connections()
     SignInServer.objects.all().delete()
     server.save()
     details = {name: getattr(server, name) for name in ("kind", "own_url", "client_id", "claim")}
@@ -166,5 +168,12 @@ def _require_confirmation(server: SignInServer, end_connections: bool) -> None:
 
 
 def _sign_everyone_out() -> None:
-    Visit.objects.all().delete()
+    visits.forget(Visit.objects.values_list("account_id", flat=True))
     unfinished.delete(Attempt.objects.filter(stage=Attempt.Stage.AGREED))
+
+
+def _end_connections() -> None:
+    made_by_members = list(Link.objects.exclude(agreement=None).values_list("pk", flat=True))
+    consent.withdraw(Link.objects.filter(pk__in=made_by_members), "link ended as sign-in changed")
+    # A reading outlasts those links if the operator has linked its account too.
+    readings.end(list(Reading.objects.values_list("account", flat=True)))
