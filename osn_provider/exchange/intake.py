@@ -14,7 +14,7 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from osn_provider.exchange import panels
+from osn_provider.exchange import first_readings, panels
 from osn_provider.models import Exchange, Link, Partner
 from ppsr.exchange import messages
 from ppsr.exchange.terms import Method
@@ -101,6 +101,8 @@ def _admit(
     if not wanted:
         return refused, []
     panels.serving(partner, epoch, method)
+    refused |= first_readings.unread(wanted)
+    wanted = {reference: link for reference, link in wanted.items() if reference not in refused}
     refused |= _over_quota(partner, wanted)
     expiry = timezone.now() + timedelta(minutes=partner.exchange_minutes)
     return refused, [

@@ -16,7 +16,8 @@ from rest_framework.views import APIView
 
 from osn_provider import consent, partners
 from osn_provider.connections import first_lists
-from osn_provider.exchange import intake, outlook, panels, uploads
+from osn_provider.exchange import first_readings, intake, outlook, panels, uploads
+from osn_provider.exchange.first_readings import StillReading
 from osn_provider.models import Exchange, Partner
 from ppsr.exchange import messages
 from ppsr.exchange.identity import certify_bases
@@ -140,7 +141,11 @@ class ActivationView(PartnerView):
 class SketchesView(PartnerView):
     def put(self, request: Request) -> HttpResponse:
         message = self.receive(messages.Targets)
+        social_ids = {target.social_id for target in message.targets}
+        first_readings.wait(self.partner, social_ids, seconds=WAIT_SECONDS)
         refused = intake.accept_targets(partner=self.partner, message=message)
+        if all(isinstance(refused.get(t.exchange), StillReading) for t in message.targets):
+            return _respond(messages.ALL_STILL_READING, status=202)
         asked = self.partner.exchange_set.filter(
             reference__in=[t.exchange for t in message.targets]
         )
@@ -152,7 +157,9 @@ class SketchesView(PartnerView):
         answers = intake.answers(self.partner, message.targets, refused)
         response = self.send(messages.Sketches(version=2, answers=answers))
         audit_log.note_refusals("refused", answers, self.logs)
-        codes = [getattr(answer, "code", "") for answer in answers]
+        codes = [
+            getattr(answer, "code", "") for answer in answers if answer != messages.STILL_READING
+        ]
         self.count(filter(None, codes))
         self.count((code for code in codes if not code), Kind.ANSWERED)
         first_lists.count(self.partner, asked.filter(sketch__isnull=False))
@@ -172,7 +179,13 @@ class DirectView(PartnerView):
 class OpenView(DirectView):
     def put(self, request: Request, reference: UUID) -> HttpResponse:
         message = self.receive(messages.Open)
-        exchange = intake.accept_open(partner=self.partner, reference=reference, message=message)
+        first_readings.wait(self.partner, [message.social_id], seconds=WAIT_SECONDS)
+        try:
+            exchange = intake.accept_open(
+                partner=self.partner, reference=reference, message=message
+            )
+        except StillReading:
+            return _respond(messages.ALL_STILL_READING, status=202)
         return self.send_stored(exchange, "weighed", messages.Weights)
 
 
@@ -258,8 +271,8 @@ def _stored_reply(exchange: Exchange, column: str) -> bytes | None:
     raise Problem(409, "out_of_order", "That exchange has moved past this step.")
 
 
-def _respond(body: bytes) -> HttpResponse:
-    return HttpResponse(body, content_type="application/json")
+def _respond(body: bytes, status: int = 200) -> HttpResponse:
+    return HttpResponse(body, status=status, content_type="application/json")
 
 
 urlpatterns = [

@@ -122,6 +122,13 @@ class Refusal(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag="refu
     retry_at: Annotated[datetime, Meta(tz=True)] | None = None
 
 
+# The answer for a target whose account the provider has yet to read. A recommender that does not
+# know it asks again too, because of its code.
+STILL_READING = Refusal("unknown_exchange", "The account is still being read. Ask again.")
+# The body of a 202, if that goes for every target. It is not worth asking again at once.
+ALL_STILL_READING = msgspec.json.encode(STILL_READING)
+
+
 class Sketches(Message, frozen=True, kw_only=True):
     """To the recommender: an answer for each target, in order."""
 

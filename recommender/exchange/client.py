@@ -19,7 +19,7 @@ from ppsr_party.privacy import audit_log, removals
 from ppsr_party.privacy.audit_log import Conversation, log_message
 from ppsr_party.privacy.people import SOCIAL_ID_DIGEST
 from ppsr_party.records import revisions
-from recommender.exchange import epochs, lifetimes, links, readiness
+from recommender.exchange import epochs, lifetimes, links, readiness, social_lists
 from recommender.models import Epoch, Exchange, Member, Provider, User
 from recommender.tables import PEOPLE
 from workers.jobs import JobFailed, RetryLater
@@ -179,6 +179,8 @@ class ProviderClient:
                     for log in logs:
                         log.note("was refused", code=error.code)
                 raise error
+            if body == messages.ALL_STILL_READING:
+                raise Busy(social_lists.STILL_READING)
         raise Busy("The provider's workers are busy.")
 
 

@@ -13,7 +13,7 @@ from scipy.sparse import csc_array, csr_array
 from ppsr.exchange import identity, messages
 from ppsr.exchange.blinding import DUMMY, Blinding, BlindingConfig
 from ppsr.exchange.recommender_side import best_first, blind, sum_degrees
-from recommender.exchange import budget, social_lists
+from recommender.exchange import budget, first_lists, social_lists
 from recommender.exchange.client import ProviderClient
 from recommender.models import Epoch, Exchange, Member
 from workers.jobs import JobFailed, Lease, RetryLater
@@ -42,6 +42,7 @@ def run(lease: Lease, client: ProviderClient, epoch: Epoch, exchange: Exchange) 
         expiry = Now() + timedelta(days=min(settings.PPSR_SOCIAL_LIST_DAYS, ranking.keep_days))
         row = Exchange.objects.filter(pk=exchange.pk)
         row.update(items=items, expires_at=expiry, slots=None, blinding=None)
+        first_lists.note_stored([exchange.social_id])
 
 
 def _sum_and_blind(

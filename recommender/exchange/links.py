@@ -10,6 +10,7 @@ from ppsr.exchange import messages
 from ppsr_party.privacy import removals
 from ppsr_party.privacy.people import SOCIAL_ID_DIGEST
 from recommender.exchange import epochs
+from recommender.exchange.models import AwaitedList
 from recommender.models import EndedLink, Exchange, Member, User
 
 # How long an ended link waits for a provider to be told.
@@ -69,6 +70,7 @@ def report_ended(tell: Callable[[list[str]], None]) -> None:
 def delete_traces(social_ids: Collection[str]) -> None:
     """Deletes their lists, and empties their rows in the panel."""
     Exchange.objects.filter(social_id__in=social_ids).delete()
+    AwaitedList.objects.filter(social_id__in=social_ids).delete()
     epochs.remove_members(Member.objects.filter(social_id__in=social_ids))
 
 

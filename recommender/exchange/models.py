@@ -1,7 +1,9 @@
-"""The groups that people are hidden in."""
+"""The groups that people are hidden in, and the first lists that are awaited."""
 
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
+
+from ppsr_party.records.models import id_field
 
 
 class TasteGroup(models.Model):
@@ -13,3 +15,15 @@ class TasteGroup(models.Model):
 
     def __str__(self) -> str:
         return f"group of {len(self.users)}"
+
+
+class AwaitedList(models.Model):
+    """A link that a user has connected, until it gets its first social list or ends."""
+
+    social_id = id_field()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="awaited_list_key", fields=["social_id"])]
+
+    def __str__(self) -> str:
+        return "awaited list"

@@ -16,7 +16,7 @@ from ppsr.exchange.sketches import read_sketch
 from ppsr.exchange.terms import Method
 from ppsr_party.calls import Refused
 from ppsr_party.privacy import audit_log, keyring
-from recommender.exchange import decoders, direct, epochs, social_lists
+from recommender.exchange import decoders, direct, epochs, first_lists, social_lists
 from recommender.exchange.client import ProviderClient, calling, refusal_from
 from recommender.models import Epoch, Exchange
 from workers.jobs import JobFailed, Lease, RetryLater
@@ -46,7 +46,7 @@ def run_exchanges(lease: Lease) -> None:
                         for exchange in exchanges:
                             direct.run(lease, client, epoch, exchange)
                     elif not _fetch_sketches(lease, client, epoch, exchanges):
-                        raise RetryLater("The provider has lost its place.")
+                        raise RetryLater("The provider has not answered for every user yet.")
     except Refused as refusal:
         if _restart_or_give_up(pending, refusal, epoch):
             raise RetryLater(refusal) from None
@@ -76,10 +76,13 @@ def _fetch_sketches(
             each: decoder.lists(np.array([sketch]))[0].tolist() if sketch else []
             for each, sketch in sketches.items()
         }
-    is_done = True
+    is_done, listed = True, []
     with lease.held():
         for exchange, target, answer in zip(exchanges, targets, answers, strict=True):
             row = Exchange.objects.filter(pk=exchange.pk, axes=None)
+            if answer == messages.STILL_READING:
+                is_done = False
+                continue
             if isinstance(answer, messages.Refusal):
                 row.filter(items=None).update(reference=target.exchange)
                 refusal = refusal_from(answer.code, answer.detail)
@@ -94,6 +97,8 @@ def _fetch_sketches(
                 items=lists[answer],
                 expires_at=Now() + timedelta(days=days),
             )
+            listed.append(exchange.social_id)
+        first_lists.note_stored(listed)
     return is_done
 
 

@@ -24,6 +24,8 @@ JOB = "exchange"
 GIVE_UP_AFTER = timedelta(days=1)
 # How long after a refusal or a failure a request starts another.
 PAUSE = timedelta(minutes=5)
+# Why a job is put off while the provider waits for its own network, which may take days.
+STILL_READING = "The provider has not read this user's social account yet."
 
 
 def _outdated(insist: bool) -> Q:
@@ -120,12 +122,14 @@ class Stalled(Exception):
 def run_missing(
     users: QuerySet[User], *, patience: float, progress: Callable[[int, int], None]
 ) -> None:
-    """Returns when each user has a list or a refusal. `progress` is told (done, total).
+    """Returns when each user has a list or a refusal, or is yet to be read by the provider.
 
+    `progress` is told (done, total).
     Raises Stalled once the provider or the workers have been away for `patience` seconds.
     """
     request(users, Priority.BACKLOG, insist=True)
     unfinished = Exchange.objects.filter(user__in=users, job__isnull=False, job__finished_at=None)
+    unfinished = unfinished.exclude(job__error=STILL_READING)
     total = left = unfinished.count()
     last_progress = time.monotonic()
     while left:

@@ -14,7 +14,7 @@ from ppsr.exchange.row_proofs import Statement, prove_rows
 from ppsr.exchange.terms import SKETCH_LENGTH, ExchangeError, Method
 from ppsr_party.calls import Refused
 from ppsr_party.privacy import keyring
-from recommender.exchange import epochs, social_lists
+from recommender.exchange import epochs, first_lists, social_lists
 from recommender.exchange.client import ProviderClient, calling
 from recommender.models import Epoch
 from workers import jobs
@@ -95,6 +95,8 @@ def activate(lease: Lease, reference: str) -> None:
     with _calling(epoch) as client:
         client.activate(epoch.reference)
     with lease.finishing():
+        # It locks users, and whoever writes a user locks the epochs only afterwards.
+        first_lists.request_all()
         epochs.lock()
         if Epoch.objects.filter(reference=reference).update(state=Epoch.State.SERVING):
             Epoch.objects.filter(pk__lt=epoch.pk).delete()
