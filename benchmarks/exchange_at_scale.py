@@ -34,8 +34,8 @@ MOST_GROWTH = {
 MOST_STORED_BYTES = 1024
 
 
-def load(stack: Deployment, scale: float) -> None:
-    data = synthetic.generate(scale)
+def load(stack: Deployment, scale: float, density: float = 1) -> None:
+    data = synthetic.generate(scale, density=density)
     rows = data.feedback[np.argsort(data.feedback["user"], kind="stable")]
     places = np.arange(len(rows)) - np.searchsorted(rows["user"], rows["user"])
     with tempfile.TemporaryDirectory() as folder:
