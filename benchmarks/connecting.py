@@ -3,9 +3,9 @@
     python benchmarks/connecting.py [--scales 0.04 1.18] [--members 20] [--homes DIR]
 
 Scale 1.18 is a panel of 10,000, in a network whose accounts follow 200 others on average. The
-members who connect are new to it. They are on the Mastodon stand-in, which answers after a delay and
-keeps Mastodon's default rate limits. The homes in DIR are kept, and used again. The exit status is 1
-if a figure misses its target.
+members who connect are new to it. They are on the Mastodon stand-in, which answers after a delay
+and keeps Mastodon's default rate limits. The homes in DIR are kept, and used again. The exit status
+is 1 if a figure misses its target.
 """
 
 import argparse

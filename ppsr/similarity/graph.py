@@ -168,7 +168,7 @@ class SocialGraph:
     def publication_similarity(self, target: int) -> Floats:
         """Equation 12: the cosine between TF-IDF vectors of posts."""
         words, squares = _row(self._squared_terms, target)
-        return self._counted[target] * self._publication(words, np.sqrt(squares))
+        return bool(self._counted[target]) * self._publication(words, np.sqrt(squares))
 
     def connection_similarity(self, target: int) -> Floats:
         """Equation 14: the cosines between sets of followees, and between sets of friends."""
@@ -177,12 +177,12 @@ class SocialGraph:
         mutual = _columns(self._friends, target)
         friends = mutual[self._counted[mutual]]
         row = self._connection(followees, len(followees), friends, self._friend_scale)
-        return self._counted[target] * row
+        return bool(self._counted[target]) * row
 
     def interaction_similarity(self, target: int) -> Floats:
         """Equation 15: how much of what the target reacted to each account also reacted to."""
         shares = (kind.share(target) for kind in (self._likes, self._comments, self._reposts))
-        return self._counted[target] * self._interaction(*shares)
+        return bool(self._counted[target]) * self._interaction(*shares)
 
     def profile_similarity(self, target: int) -> Floats:
         """Equation 16: the weighted sum of equations 12, 14 and 15."""
@@ -216,19 +216,21 @@ class SocialGraph:
         shared_followees = _sum_of_rows(self._follows.by_followee, followees)
         by_followees = _cosines(shared_followees, self._followee_scale, followee_count)
         by_friends = _cosines(_sum_of_rows(self._friends, friends), friend_scale, len(friends))
-        return self._config.follow_weight * by_followees + self._config.friend_weight * by_friends
+        config = self._config
+        return np.asarray(config.follow_weight * by_followees + config.friend_weight * by_friends)
 
     def _interaction(self, likes: Floats, comments: Floats, reposts: Floats) -> Floats:
         config = self._config
-        return self._counted * (
+        shares = (
             config.like_weight * likes
             + config.comment_weight * comments
             + config.repost_weight * reposts
         )
+        return np.asarray(self._counted * shares)
 
     def _profile(self, publication: Floats, connection: Floats, interaction: Floats) -> Floats:
         config = self._config
-        return (
+        return np.asarray(
             config.publication_weight * publication
             + config.connection_weight * connection
             + config.interaction_weight * interaction
@@ -258,7 +260,8 @@ class SocialGraph:
 
         def along_ties(values: Floats) -> Floats:
             to_target = np.sum(new_row * values)
-            return np.append(self._along_ties(values[:-2]), [0, to_target]) + new_row * values[-1]
+            reached = np.append(self._along_ties(values[:-2]), [0, to_target])
+            return np.asarray(reached + new_row * values[-1])
 
         return self._diffuse(-1, _inverse_root(tie_counts), along_ties)[:-2]
 
@@ -290,7 +293,7 @@ class _Reactions:
 
     def __init__(self, reactions: Integers, accounts: int) -> None:
         posts, columns = np.unique(reactions[:, 1], return_inverse=True)
-        self._posts = Vocabulary(posts)
+        self._posts = Vocabulary(posts.astype(np.int64))
         self._by_account = _indicator(reactions[:, 0], columns, (accounts, len(posts)))
         self._by_post = self._by_account.T.tocsr()
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import filterfalse
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
@@ -62,5 +63,5 @@ def _weights(counts: Floats) -> Floats:
     return np.asarray(1 + np.log(counts))
 
 
-def _hashes(keywords: Iterable[str]) -> Integers:
+def _hashes(keywords: Iterable[str]) -> NDArray[np.int64]:
     return np.fromiter(map(hash, keywords), np.int64)

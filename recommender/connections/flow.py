@@ -23,6 +23,7 @@ from ppsr_party.records import queries, store
 from recommender import users
 from recommender.connections import attempts, back_channel, endings
 from recommender.connections.models import ConnectionAttempt, Outcome, UnsettledRedemption
+from recommender.exchange import first_lists
 from recommender.models import User
 from recommender.tables import USERS
 
@@ -195,6 +196,7 @@ def _link(attempt: ConnectionAttempt, social_id: str) -> None:
     audit_log.record(
         "connected", counterpart=attempt.provider_url, reference=attempt.pk, subject=user.get().pk
     )
+    first_lists.expect(social_id)
     funnel.count(funnel.AGREED)
     funnel.count(funnel.CONNECTED)
     _end(attempt, Outcome.CONNECTED)

@@ -28,6 +28,18 @@ def test_exchange_at_scale(work):
     )
 
 
+def test_connecting(stack, tmp_path):
+    """On the panel of the test before. It fails if a list comes before its member is read."""
+    (tmp_path / "0.05").symlink_to(stack.path)
+    sizes = ["--scales=0.05", "--members=1", "--most-follows=300", "--delay=0"]
+    assert_positive(
+        benchmark("connecting", *sizes, "--homes", tmp_path),
+        "A panel of #, with # follows and # posts",
+        "1 members with 200 follows: median # s, worst # s",
+        "One with 300 follows: # s",
+    )
+
+
 def test_exchange_on_stack(work, invented):
     assert_positive(
         benchmark("exchange_on_stack", invented, "--users=10", "--home", work / "this"),

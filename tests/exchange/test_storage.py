@@ -67,8 +67,8 @@ KEPT = {
     "ppsr_backups": "CarryOverFile CarryOverState",
     "ppsr_privacy": "Removal",
     "ppsr_records": "Revision",
-    "recommender": "Assignment CountingProgress Experiment Fact Feedback Item Provider Scenario "
-    "Schedule User",
+    "recommender": "Assignment AwaitedList CountingProgress Experiment Fact Feedback Item "
+    "Provider Scenario Schedule User",
 }
 # The other duties would let the recommender acknowledge the withdrawal.
 PRUNING = (".prune", ".forget_erased")
