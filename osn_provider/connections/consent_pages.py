@@ -25,6 +25,8 @@ def _check_return_address(text: str) -> None:
         raise ValidationError(f"{text}: {error.messages[0]}") from None
     if "#" in text or "*" in text or "@" in urlsplit(text).netloc:
         raise ValidationError(f"{text}: Give the exact address, with no #, * or user's name.")
+    if not text.isascii():
+        raise ValidationError(f"{text}: Give it in ASCII, as a browser sends it.")
 
 
 class _Addresses(SimpleArrayField):
