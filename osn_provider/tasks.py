@@ -3,7 +3,7 @@
 from celery import signals
 
 from osn_provider import network, retention
-from osn_provider.connections import unfinished
+from osn_provider.connections import unfinished, visits
 from osn_provider.exchange import direct, intake, panels, sketches, uploads
 from ppsr_party.records import transfers
 from workers.models import Queue
@@ -20,7 +20,7 @@ register(
     },
 )
 register(Queue.EXCHANGE, transfers.HANDLERS)
-every(PRUNE_SECONDS, retention.prune, unfinished.prune)
+every(PRUNE_SECONDS, retention.prune, unfinished.prune, visits.prune)
 
 
 @signals.worker_process_init.connect

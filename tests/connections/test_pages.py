@@ -10,7 +10,8 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.test import Client, override_settings
 
-from osn_provider import consent, retention
+from osn_provider import consent
+from osn_provider.connections import visits
 from osn_provider.connections.models import Agreement, ConsentPage, Visit
 from osn_provider.models import Account, Link, Partner
 from osn_provider.sign_in import setup
@@ -184,7 +185,9 @@ def test_a_members_download_has_neither_the_social_id_nor_the_token(paired, brow
     connect(paired, browser)
     text = browser.get("/connections/my-data.json").text
     assert [link["partner"] for link in json.loads(text)["links"]] == ["shop"]
-    assert not [each for each in [Link.objects.get().social_id, *mastodon.world.tokens] if each in text]
+    assert not [
+        each for each in [Link.objects.get().social_id, *mastodon.world.tokens] if each in text
+    ]
 
 
 @pytest.mark.parametrize("ending", ["signing out", "time", "erasure"])
@@ -196,7 +199,7 @@ def test_a_visit_ends_and_its_unused_token_is_revoked(paired, browser, mastodon,
     elif ending == "time":
         let_pass(hours=1)
         assert "@ada" not in browser.get("/connections/").text
-        retention.prune()
+        visits.prune()
     else:
         consent.erase(Account.objects.all())
     paired.work("exchange")
@@ -212,7 +215,7 @@ def test_the_end_of_a_visit_leaves_the_token_that_is_in_use(paired, browser, mas
     paired.work("exchange")
     paired.finish(query_of(connecting.press(answer="agree").url))
     let_pass(hours=1)
-    retention.prune()
+    visits.prune()
     paired.work("exchange")
     assert paired.links() == {"ann": "1"}
     assert [each.account.username for each in mastodon.world.tokens.values() if each.account]

@@ -1,6 +1,7 @@
 import json
 import re
 import shlex
+import signal
 import subprocess
 import textwrap
 from contextlib import suppress
@@ -10,6 +11,7 @@ import httpx
 import psutil
 import psycopg
 import pytest
+import redis
 
 from ppsr_party.home import generated_env_file
 from ppsr_tools.stack import control
@@ -40,16 +42,16 @@ class Home:
         assert result.returncode == 0, result.stderr
         return result.stdout
 
-    def run_page(self, page):
+    def run_page(self, page, then="", **extra_env):
         """Run the shell examples of a page in docs/. Returns them, and what they printed."""
         find_program("curl")
         blocks = re.findall(r"```sh\n(.*?)```", (CHECKOUT / "docs" / page).read_text(), re.DOTALL)
         argv, env = control.ppsr_command(self.path)
         script = "\n".join(
-            [f'ppsr() {{ {shlex.join(argv)} "$@"; }}', *map(textwrap.dedent, blocks)]
+            [f'ppsr() {{ {shlex.join(argv)} "$@"; }}', *map(textwrap.dedent, blocks), then]
         )
         argv = [find_program("bash"), "-euo", "pipefail", "-c", script]
-        env |= {"no_proxy": "127.0.0.1"}
+        env |= {"no_proxy": "127.0.0.1", **extra_env}
         done = subprocess.run(argv, cwd=CHECKOUT, env=env, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         return script, done.stdout
@@ -61,6 +63,34 @@ class Home:
         with self.database(party) as connection:
             cursor = connection.execute(statement, values)
             return cursor.fetchall() if cursor.description else None
+
+    def social_id_of(self, user_id):
+        query = "SELECT social_id FROM recommender_user WHERE external_id = %s"
+        return self.query(query, user_id)[0][0]
+
+    def tables(self, party):
+        """The bytes of all the cells of each table, by its name."""
+        found = {}
+        names = "SELECT tablename FROM pg_tables WHERE schemaname = 'public'"
+        with self.database(party) as db:
+            for (table,) in db.execute(names).fetchall():
+                cells = [cell for row in db.execute(f"SELECT * FROM {table}") for cell in row]
+                parts = [each if isinstance(each, bytes) else str(each).encode() for each in cells]
+                found[table] = b"\n".join(parts)
+        return found
+
+    def outside_tables(self, party):
+        """All of a party's Redis, and every file of the home but PostgreSQL's own."""
+        with redis.Redis.from_url(self.settings(party)["REDIS_URL"]) as store:
+            store.config_set("rdbcompression", "no")
+            parts = [key + (store.dump(key) or b"") for key in store.scan_iter()]
+        for path in self.path.rglob("*"):
+            if path.is_file() and "postgres" not in path.relative_to(self.path).parts:
+                parts.append(path.read_bytes())
+        return b"\n".join(parts)
+
+    def everything_stored(self, party):
+        return b"\n".join([*self.tables(party).values(), self.outside_tables(party)])
 
     def status(self):
         return json.loads(self.run("status", "--json"))
@@ -105,3 +135,22 @@ def stack(home):
     """A home whose stack is up and empty."""
     home.run("up", "--detach")
     return home
+
+
+@pytest.fixture(scope="module")
+def demo(home):
+    """The demo's own home, with `shown` as what it printed."""
+    demo = type(home)(home.path / "demo")
+    with home.popen("demo") as process:
+        try:
+            lines = []
+            while not lines or "To connect" not in lines[-1]:
+                lines.append(process.stdout.readline())
+                assert lines[-1], process.stderr.read()
+            demo.shown = "".join(lines)
+            yield demo
+        finally:
+            process.send_signal(signal.SIGINT)
+            process.communicate(timeout=120)
+    assert process.returncode == 0
+    assert home.processes() == []

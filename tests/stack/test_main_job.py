@@ -6,7 +6,6 @@ import json
 import re
 import secrets
 import shlex
-import signal
 import subprocess
 import threading
 from contextlib import suppress
@@ -15,7 +14,6 @@ from pathlib import Path
 
 import httpx
 import pytest
-import redis
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from tests.programs import find_program
@@ -43,25 +41,6 @@ FIELDS = {
 
 def canary():
     return f"canary{secrets.token_hex(16)}"
-
-
-@pytest.fixture(scope="module")
-def demo(home):
-    """The demo's own home, with `shown` as what it printed."""
-    demo = type(home)(home.path / "demo")
-    with home.popen("demo") as process:
-        try:
-            lines = []
-            while not lines or "curl" not in lines[-1]:
-                lines.append(process.stdout.readline())
-                assert lines[-1], process.stderr.read()
-            demo.shown = "".join(lines)
-            yield demo
-        finally:
-            process.send_signal(signal.SIGINT)
-            process.communicate(timeout=120)
-    assert process.returncode == 0
-    assert home.processes() == []
 
 
 @pytest.fixture(scope="module")
@@ -123,7 +102,7 @@ def test_the_demo_shows_a_personal_list_and_a_curl_line_that_works(demo):
     assert "Poetry" not in before
     assert after.count("Poetry") >= 6
     find_program("curl")
-    line = shlex.split(demo.shown.splitlines()[-1])
+    line = shlex.split(re.search("curl .*", demo.shown)[0])
     answer = subprocess.run([*line, "--noproxy", "*"], capture_output=True, check=True).stdout
     assert len(json.loads(answer)["items"]) == 3
 
@@ -237,23 +216,6 @@ def test_the_traffic_has_exactly_the_protocols_fields_and_nothing_private(demo, 
     assert not re.search(rb"reader-|book-|acct-|post-", everything)
 
 
-def everything_stored(demo, party):
-    """All of a party's tables and Redis, and every file of the home but PostgreSQL's own."""
-    parts = []
-    tables = "SELECT tablename FROM pg_tables WHERE schemaname = 'public'"
-    with demo.database(party) as db:
-        for (table,) in db.execute(tables).fetchall():
-            for row in db.execute(f"SELECT * FROM {table}"):
-                parts += [cell if isinstance(cell, bytes) else str(cell).encode() for cell in row]
-    with redis.Redis.from_url(demo.settings(party)["REDIS_URL"]) as store:
-        store.config_set("rdbcompression", "no")
-        parts += [key + (store.dump(key) or b"") for key in store.scan_iter()]
-    files = (
-        path for path in demo.path.rglob("*") if "postgres" not in path.relative_to(demo.path).parts
-    )
-    return b"\n".join([*parts, *(path.read_bytes() for path in files if path.is_file())])
-
-
 def test_an_erased_person_is_found_nowhere(demo, apis):
     shop, network = apis
     person = plant_person(shop, network)
@@ -265,7 +227,7 @@ def test_an_erased_person_is_found_nowhere(demo, apis):
     }
 
     def found(party):
-        stored = everything_stored(demo, party)
+        stored = demo.everything_stored(party)
         return [name for name in theirs[party] if person[name].encode() in stored]
 
     assert {party: found(party) for party in theirs} == theirs
@@ -278,7 +240,7 @@ def test_an_erased_person_is_found_nowhere(demo, apis):
 @pytest.mark.parametrize("party", ["recommender", "provider"])
 def test_a_private_key_is_stored_only_sealed_and_is_in_no_export(demo, party, tmp_path):
     demo.run(*["provider"][: party == "provider"], "export", tmp_path)
-    stored = everything_stored(demo, party) + b"".join(map(Path.read_bytes, tmp_path.iterdir()))
+    stored = demo.everything_stored(party) + b"".join(map(Path.read_bytes, tmp_path.iterdir()))
     cipher = AESGCM(hashlib.sha256(demo.settings(party)["PPSR_KEY_SECRET"].encode()).digest())
     # The bases have no secret.
     private = "SELECT fingerprint, sealed FROM ppsr_privacy_key WHERE purpose <> 'bases'"
