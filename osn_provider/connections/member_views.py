@@ -64,7 +64,7 @@ class DownloadView(MembersPage):
         if (member := visits.member(request)) is None:
             return _to_own_page()
         account = Account.objects.filter(external_id=member.account_id).first()
-        held = consent.export(account or Account(external_id=member.account_id))
+        held = consent.export(account) if account else {"accounts": [], "links": []}
         for link in held["links"]:
             # Whoever has it could claim this member's list at the shop.
             del link["social_id"]

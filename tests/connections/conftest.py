@@ -101,7 +101,9 @@ class Shop:
 def paired(api, work, monkeypatch):
     """The two parties, before the provider has a sign-in or a consent page."""
     wire = Wire()
-    http = httpx.Client(transport=httpx.MockTransport(wire.carry))
+    # Loopback is left open, for the sign-in servers that some tests start.
+    loopback = {"http://127.0.0.1": httpx.HTTPTransport()}
+    http = httpx.Client(transport=httpx.MockTransport(wire.carry), mounts=loopback)
     monkeypatch.setattr("ppsr_party.calls._http", lambda may_use_proxy: http)
     pairing.pair(url=PROVIDER_URL, credential=partners.add(name="shop"))
     return Shop(api, wire, work)

@@ -138,6 +138,9 @@ def test_the_proxy_shows_the_admin_only_to_this_machine(parties, home):
         assert login.headers["Strict-Transport-Security"] == "max-age=31536000"
         assert stranger.get("/api/docs").status_code == 200
         assert stranger.get("/api/v1/accounts").status_code == 401
+        assert "does not offer connections" in stranger.get("/connections/").text
+        assert stranger.get("/static/connections/pages.css").status_code == 200
+        assert stranger.get("/connections/%2e%2e/admin/login/").status_code in (403, 404)
         for path in ("/", "/admin/login/", "/%61dmin/login/", "/metrics"):
             claim = {"X-Forwarded-For": "127.0.0.1"}
             assert stranger.get(path, headers=claim).status_code == 403
