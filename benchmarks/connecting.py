@@ -39,7 +39,7 @@ RETURN_TO = "https://shop.example/connected"
 def add_member(world: World, follows: int, accounts: int) -> Account:
     """Half of those whom they follow are accounts that the provider has, if it has so many."""
     member = world.add_account("member", id=str(random.getrandbits(60)))
-    known = synthetic.ids("account", random.sample(range(accounts), min(follows // 2, accounts)))
+    known = map(str, random.sample(range(accounts), min(follows // 2, accounts)))
     ids = [*known, *(str(random.getrandbits(60)) for _ in range(follows))][:follows]
     followees = [world.accounts.get(each) or world.add_account(each, id=each) for each in ids]
     world.follow(member, *followees)
@@ -87,6 +87,9 @@ def prepare(home: Path, scale: float) -> None:
         if not stack.value("SELECT count(*) FROM recommender_member"):
             load(stack, scale, density=min(DENSITY, 20 * scale))
             upload_without_proofs(stack)
+        # Mastodon's ids are numbers.
+        renamed = "UPDATE osn_provider_account SET external_id = substr(external_id, 9)"
+        stack.rows(f"{renamed} WHERE starts_with(external_id, 'account-')", party="provider")
         for party in stack.databases:
             stack.rows("VACUUM ANALYZE", party=party)
 
