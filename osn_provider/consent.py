@@ -10,6 +10,8 @@ from django.db import transaction
 from django.db.models import F, QuerySet
 
 from osn_provider import tables
+from osn_provider.connections import unfinished, visits
+from osn_provider.mastodon import readings, storing
 from osn_provider.models import Account, Charge, Exchange, Link, Member, Partner, Withdrawal
 from ppsr_party.privacy import audit_log, people, removals
 from ppsr_party.records import revisions, store
@@ -21,9 +23,15 @@ ID_NAME = ("partner__name", "social_id")
 
 
 @transaction.atomic
-def grant(*, partner: Partner, account_id: str) -> str:
-    """The account's social id for this partner. It is random, so two partners cannot match ids."""
-    store.write_records(tables.ACCOUNTS, [{"account_id": account_id}])
+def grant(*, partner: Partner, account_id: str, is_by_member: bool = False) -> str:
+    """The account's social id for this partner. It is random, so two partners cannot match ids.
+
+    An account that is stored only because its member connected goes again with its last link.
+    """
+    if is_by_member:
+        storing.add_account(account_id)
+    else:
+        store.write_records(tables.ACCOUNTS, [{"account_id": account_id}])
     account = Account.objects.get(external_id=account_id)
     link, created = Link.objects.get_or_create(
         partner=partner, account=account, defaults={"social_id": secrets.token_hex(16)}
@@ -74,12 +82,28 @@ def _end_replaced_ids(table: Table, rows: list[Row]) -> None:
 
 @transaction.atomic
 def withdraw(links: QuerySet[Link], event: str = "consent withdrawn") -> int:
-    """Their stored rows go with the links, and the partner hears of it at its next call."""
+    """Their stored rows go with the links, and the partner hears of it at its next call.
+
+    What was read from Mastodon goes with an account's last link.
+    """
+    if not links.exists():
+        return 0
+    unfinished.forget_renewals(links)
+    storing.lock()
+    accounts = list(links.values_list("account", flat=True))
     removals.note("link", links.values_list(*LINK_NAME))
     for partner, account in links.values_list("partner__name", "account"):
         audit_log.record(event, counterpart=partner, subject=account)
     _tell_partners(links)
-    return store.delete(tables.LINKS, links)
+    count = store.delete(tables.LINKS, links)
+    readings.end_unlinked(accounts)
+    return count
+
+
+def sign_out(account_ids: Collection[str]) -> None:
+    """Ends their visits and their attempts to connect, which need no stored account."""
+    unfinished.forget(account_ids)
+    visits.forget(account_ids)
 
 
 def end_for_partner(partner: Partner, digests: Collection[str]) -> None:
@@ -91,6 +115,9 @@ def end_for_partner(partner: Partner, digests: Collection[str]) -> None:
 
 @transaction.atomic
 def erase(accounts: QuerySet[Account]) -> int:
+    sign_out(list(accounts.values_list("external_id", flat=True)))
+    # First, so that other members' reactions to their posts outlive the posts.
+    readings.end(list(accounts.values_list("pk", flat=True)))
     removals.note("account", accounts.values_list("external_id"))
     _tell_partners(Link.objects.filter(account__in=accounts))
     revisions.advance(tables.LINKS.topic)
@@ -107,13 +134,14 @@ def _tell_partners(links: QuerySet[Link]) -> None:
 
 def export(account: Account) -> dict[str, Any]:
     social = [table for table in tables.TABLES if table is not tables.LINKS]
-    links = account.link_set.order_by("pk").values_list("partner__name", "social_id")
+    links = account.link_set.order_by("pk").select_related("partner", "agreement__wording")
     charges = Charge.objects.filter(account_id=account.external_id).order_by("created_at")
     exchanges = Exchange.objects.filter(link__account=account).order_by("pk")
     panels = Member.objects.filter(link__account=account).order_by("pk")
     # Who follows the account is those people's data.
     return people.export(social, account, hidden=["followee_id"]) | {
-        "links": [{"partner": partner, "social_id": social_id} for partner, social_id in links],
+        "links": [_exported_link(link) for link in links],
+        "reading": readings.export(account),
         "charges": list(charges.values("partner", "amount", "created_at")),
         "exchanges": list(
             exchanges.values("reference", "created_at", "refusal", asked_by=F("partner__name"))
@@ -123,3 +151,14 @@ def export(account: Account) -> dict[str, Any]:
             panels.values(partner=F("epoch__partner__name"), reference=F("epoch__reference"))
         ),
     }
+
+
+def _exported_link(link: Link) -> dict[str, object]:
+    exported: dict[str, object] = {"partner": link.partner.name, "social_id": link.social_id}
+    if hasattr(link, "agreement"):
+        agreement = link.agreement
+        exported["agreement"] = {
+            "wording": agreement.wording.text,
+            "agreed_at": agreement.agreed_at,
+        }
+    return exported

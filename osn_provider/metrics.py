@@ -8,6 +8,7 @@ from django.db.models.functions import Now
 from prometheus_client.core import GaugeMetricFamily as Gauge
 
 from osn_provider import states
+from osn_provider.mastodon import health
 from osn_provider.models import Partner
 from ppsr_party.console import funnel
 
@@ -26,6 +27,10 @@ def collect() -> Iterator[Gauge]:
         for state, count in counts.items():
             exchanges.add_metric([partner.name, state], count)
     yield exchanges
+    members = Gauge("ppsr_readings", "Members who are read from Mastodon.", labels=["state"])
+    for state, count in health.count_by_state().items():
+        members.add_metric([state], count)
+    yield members
     yield from _connecting()
 
 

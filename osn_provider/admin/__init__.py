@@ -1,3 +1,3 @@
 """The provider's console. The private key and the ciphertexts have no page."""
 
-from osn_provider.admin import attention, data, exchanges, funnel, partners, sign_in  # noqa: F401
+from osn_provider.admin import attention, data, exchanges, funnel, partners, readings, sign_in  # noqa: F401

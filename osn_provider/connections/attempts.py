@@ -146,7 +146,7 @@ def redeem(partner: Partner, message: messages.Redemption) -> Link:
 
 def _link(attempt: Attempt) -> Link:
     partner = attempt.partner
-    social_id = consent.grant(partner=partner, account_id=attempt.account_id)
+    social_id = consent.grant(partner=partner, account_id=attempt.account_id, is_by_member=True)
     link = partner.link_set.select_for_update().get(social_id=social_id)
     agreed = {"wording": attempt.wording, "agreed_at": attempt.agreed_at}
     Agreement.objects.update_or_create(link=link, defaults=agreed)

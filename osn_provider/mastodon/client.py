@@ -1,11 +1,11 @@
-"""How the provider calls Mastodon, and how a call can fail."""
+"""How the provider calls Mastodon."""
 
 import time
 from collections.abc import Callable
 from datetime import timedelta
 from typing import TYPE_CHECKING, TypeVar
 
-from ppsr_party import calls
+from osn_provider.mastodon.failures import NOT_MASTODON, Failure, RateLimited
 
 if TYPE_CHECKING:
     from mastodon import Mastodon
@@ -14,28 +14,8 @@ if TYPE_CHECKING:
 SCOPES = ("read:accounts", "read:favourites")
 # Mastodon's usual window for counting calls, and its longest.
 _WINDOW_SECONDS, _LONGEST_WINDOW_SECONDS = 300, 900
-RATE_LIMITED = "The Mastodon server's rate limit was reached."
-NOT_MASTODON = "The reply is not that of a Mastodon server."
 
 Result = TypeVar("Result")
-
-
-class Failure(Exception):
-    """The message is for the operator. It quotes nothing that the server sent."""
-
-
-class Refused(Failure):
-    """The server said no, with an error in Mastodon's own form."""
-
-    def __init__(self, status: int) -> None:
-        super().__init__(f"The Mastodon server refuses with status {status}.")
-        self.status = status
-
-
-class RateLimited(Failure):
-    def __init__(self, wait: timedelta) -> None:
-        super().__init__(RATE_LIMITED)
-        self.wait = wait
 
 
 def connect(url: str, token: str | None) -> "Mastodon":
@@ -69,15 +49,6 @@ def ask(url: str, token: str | None, question: Callable[["Mastodon"], Result]) -
         seconds = reset - time.time() if reset else _WINDOW_SECONDS
         raise RateLimited(timedelta(seconds=min(seconds, _LONGEST_WINDOW_SECONDS))) from None
     except MastodonError as error:
-        raise _failure(error) from None
-
-
-def _failure(error: Exception) -> Failure:
-    if isinstance(error.__context__, calls.Unavailable):
-        return Failure(str(error.__context__))
-    match error.args:
-        case (_, int() as status, _, str()) if status < 500:
-            return Refused(status)
-        case (_, int() as status, *_):
-            return Failure(f"The Mastodon server, or a proxy, answers with status {status}.")
-    return Failure(NOT_MASTODON)
+        # Mastodon.py wraps whatever the transport raises. Its own errors quote the reply.
+        cause = error.__context__
+        raise (cause if isinstance(cause, Failure) else Failure(NOT_MASTODON)) from None

@@ -62,15 +62,15 @@ def end(account_pks: Collection[int]) -> None:
     ending.delete()
     for account in were_read:
         storing.forget(account)
-    storing.drop_unneeded(accounts=account_pks)
 
 
 @transaction.atomic
 def end_unlinked(account_pks: Collection[int]) -> None:
-    """As `end`, for those of the accounts that have no link left."""
+    """As `end`, for those that have no link left. Their own rows go too, if unneeded."""
     storing.lock()
     has_link = Exists(Link.objects.filter(account=OuterRef("pk")))
     end(list(Account.objects.filter(~has_link, pk__in=account_pks).values_list("pk", flat=True)))
+    storing.drop_unneeded(accounts=account_pks)
 
 
 def _revoke(sealed_tokens: Collection[bytes | memoryview]) -> None:

@@ -23,6 +23,14 @@ def lock() -> None:
     queries.lock("mastodon readings")
 
 
+def add_account(account_id: str) -> None:
+    """Stores the id of a member who connects. Nothing drops it before the transaction ends."""
+    lock()
+    if not Account.objects.filter(external_id=account_id).exists():
+        _accounts([account_id])
+        revisions.advance(SOCIAL)
+
+
 def add_follows(account: int, followee_ids: Collection[str]) -> None:
     """Adds those that are not stored."""
     new = set(followee_ids) - followed_by(account)

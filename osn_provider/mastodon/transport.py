@@ -7,9 +7,12 @@ no redirect.
 import io
 from collections.abc import Mapping
 
+import httpx
+import msgspec
 import requests
 from requests.adapters import BaseAdapter
 
+from osn_provider.mastodon.failures import Failure, Refused
 from ppsr_party import calls
 
 SECONDS = 5.0
@@ -18,17 +21,38 @@ _SENT_HEADERS = ("Authorization", "Content-Type", "User-Agent")
 
 
 def send(method: str, url: str, content: bytes | None, headers: Mapping[str, str]) -> calls.Reply:
-    """Raises calls.Unavailable."""
-    return calls.fetch(
-        "Mastodon server",
-        method,
-        url,
-        content,
-        headers,
-        limit=LARGEST_REPLY,
-        seconds=SECONDS,
-        too_long=calls.Unavailable,
-    )
+    """Raises Failure, unless the call succeeds or meets a rate limit."""
+    try:
+        reply = calls.fetch(
+            "Mastodon server",
+            method,
+            url,
+            content,
+            headers,
+            limit=LARGEST_REPLY,
+            seconds=SECONDS,
+            too_long=Failure,
+            timeout=httpx.Timeout(SECONDS),
+        )
+    except calls.Unavailable as error:
+        raise Failure(str(error)) from None
+    if 200 <= reply.status < 300 or reply.status == 429:
+        return reply
+    if 400 <= reply.status < 500 and _is_mastodons_error(reply.body):
+        raise Refused(reply.status)
+    raise Failure(f"The Mastodon server, or a proxy, answers with status {reply.status}.")
+
+
+class _Error(msgspec.Struct):
+    error: str
+
+
+def _is_mastodons_error(body: bytes) -> bool:
+    try:
+        msgspec.json.decode(body, type=_Error)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return False
+    return True
 
 
 class _Adapter(BaseAdapter):
@@ -40,8 +64,6 @@ class _Adapter(BaseAdapter):
         }
         form = request.body.encode() if isinstance(request.body, str) else None
         reply = send(str(request.method), str(request.url), form, headers)
-        if 300 <= reply.status < 400:
-            raise calls.Unavailable("The Mastodon server redirects to another address.")
         response = requests.Response()
         response.status_code, response.raw = reply.status, io.BytesIO(reply.body)
         response.headers.update(reply.headers)

@@ -14,8 +14,9 @@ TINY = ["--scale=0.02", "--density=0.2"]
 
 def benchmark(name, *arguments):
     """What it printed."""
-    # This one imports the tests' settings, so it runs as a module of the checkout.
-    script = ["-m", "benchmarks.admin"] if name == "admin" else [f"benchmarks/{name}.py"]
+    # These import the tests' settings, so they run as modules of the checkout.
+    is_module = name in ("admin", "mastodon_reading")
+    script = ["-m", f"benchmarks.{name}"] if is_module else [f"benchmarks/{name}.py"]
     argv = [sys.executable, *script, *map(str, arguments)]
     env = {name: value for name, value in os.environ.items() if name != "DJANGO_SETTINGS_MODULE"}
     done = subprocess.run(argv, cwd=CHECKOUT, env=env, capture_output=True, text=True)
