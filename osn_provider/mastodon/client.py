@@ -18,7 +18,7 @@ _WINDOW_SECONDS, _LONGEST_WINDOW_SECONDS = 300, 900
 Result = TypeVar("Result")
 
 
-def connect(url: str, token: str | None) -> "Mastodon":
+def connect(url: str, token: str | None, shape: type = object) -> "Mastodon":
     """A client that never sleeps or asks for the server's version. With no token, a visitor."""
     # Imported here, since the web server has no use for them.
     from mastodon import Mastodon
@@ -29,7 +29,7 @@ def connect(url: str, token: str | None) -> "Mastodon":
         api_base_url=url,
         ratelimit_method="throw",
         version_check_mode="none",
-        session=transport.session(),
+        session=transport.session(shape),
         user_agent="PPSR",
     )
     # The constructor would take a token that names a file for that file.
@@ -37,11 +37,13 @@ def connect(url: str, token: str | None) -> "Mastodon":
     return client
 
 
-def ask(url: str, token: str | None, question: Callable[["Mastodon"], Result]) -> Result:
-    """Makes a call through Mastodon.py, or raises Failure."""
+def ask(
+    url: str, token: str | None, shape: type, question: Callable[["Mastodon"], Result]
+) -> Result:
+    """Makes a call through Mastodon.py whose reply has that shape, or raises Failure."""
     from mastodon import MastodonError, MastodonRatelimitError
 
-    client = connect(url, token)
+    client = connect(url, token, shape)
     try:
         return question(client)
     except MastodonRatelimitError:

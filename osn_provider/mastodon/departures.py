@@ -41,7 +41,7 @@ def _accepts_others(token: Token) -> bool:
 def _accepts(url: str, token: str) -> bool:
     """This route tells nothing of the token's member."""
     try:
-        client.ask(url, token, lambda api: api.app_verify_credentials())
+        client.ask(url, token, dict, lambda api: api.app_verify_credentials())
     except Refused as refusal:
         if refusal.status == 401:
             return False

@@ -1,45 +1,43 @@
 """What the provider asks Mastodon about a member, and the little that it keeps of each reply."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import msgspec
 from mastodon import Mastodon
+from mastodon.return_types import Status
 
 from osn_provider.mastodon import client, text
-from osn_provider.mastodon.failures import NOT_MASTODON, Failure, Refused
+from osn_provider.mastodon.failures import Refused
 from osn_provider.mastodon.tokens import Token
 
 # Mastodon's largest pages. Only the newest page of posts, and of favourites, is read.
 FOLLOWS_PER_PAGE, POSTS_PER_PAGE = 80, 40
 
-Id = Annotated[str, msgspec.Meta(pattern=r"\A[0-9A-Za-z]{1,64}\Z")]
-Shape = TypeVar("Shape")
+_Id = Annotated[str, msgspec.Meta(pattern=r"\A[0-9A-Za-z]{1,64}\Z")]
 
 
-class _Entity(msgspec.Struct):
-    id: Id
-
-    def __post_init__(self) -> None:
-        # Mastodon.py's own kind of id does not compare as text does.
-        self.id = str(self.id)
+class _Followee(msgspec.Struct):
+    id: _Id
 
 
-class _Account(_Entity):
-    following_count: int | None = None
+class _Profile(msgspec.Struct):
+    following_count: Annotated[int, msgspec.Meta(gt=-(2**31), lt=2**31)]
     suspended: bool | None = None
 
 
-class _Status(_Entity):
+class _Seen(msgspec.Struct):
+    """A post that may be anybody's."""
+
+    id: _Id
     visibility: str
+
+
+class _Own(_Seen):
     content: str | None = None
     spoiler_text: str | None = None
-    reblog: "_Status | None" = None
-
-    @property
-    def is_public(self) -> bool:
-        return self.visibility in ("public", "unlisted")
+    reblog: _Seen | None = None
 
 
 @dataclass(frozen=True)
@@ -58,27 +56,33 @@ def timeline(token: Token) -> Timeline | None:
         page = client.ask(
             token.url,
             None,
+            list[_Own],
             lambda api: api.account_statuses(token.account_id, limit=POSTS_PER_PAGE),
         )
     except Refused as refusal:
         if refusal.status == 401:
             return None
         raise
-    public = [each for each in _checked(page, list[_Status]) if each.is_public]
-    return Timeline(
-        {
-            each.id: text.words_of(each.spoiler_text or "", each.content or "")
-            for each in public
-            if each.reblog is None
-        },
-        [each.reblog.id for each in public if each.reblog and each.reblog.is_public],
-    )
+    public = _public(page)
+    texts = {
+        str(each.id): text.words_of(each.spoiler_text or "", each.content or "")
+        for each in public
+        if each.reblog is None
+    }
+    boosted = _public(each.reblog for each in public if each.reblog is not None)
+    return Timeline(texts, [str(each.id) for each in boosted])
 
 
 def favourites(token: Token) -> list[str]:
     """The ids of the public and unlisted posts among their newest favourites."""
-    page = _ask(token, lambda api: api.favourites(limit=POSTS_PER_PAGE))
-    return [each.id for each in _checked(page, list[_Status]) if each.is_public]
+    page = client.ask(
+        token.url, token.text, list[_Seen], lambda api: api.favourites(limit=POSTS_PER_PAGE)
+    )
+    return [str(each.id) for each in _public(page)]
+
+
+def _public(posts: Iterable[Status]) -> list[Status]:
+    return [each for each in posts if each.visibility in ("public", "unlisted")]
 
 
 def follows(token: Token, page_name: str) -> tuple[list[str], str]:
@@ -87,35 +91,23 @@ def follows(token: Token, page_name: str) -> tuple[list[str], str]:
     The name is only the `max_id` of the server's link, so no link can lead to another host.
     """
 
-    def ask(api: Mastodon) -> tuple[object, str]:
+    def read(api: Mastodon) -> tuple[list[str], str]:
         page = api.account_following(
             token.account_id, max_id=page_name or None, limit=FOLLOWS_PER_PAGE
         )
         onward = api.get_pagination_info(page, "next")
-        return page, str(onward["max_id"]) if onward else ""
+        return [str(each.id) for each in page], str(onward["max_id"]) if onward else ""
 
-    page, next_page = _ask(token, ask)
-    return [each.id for each in _checked(page, list[_Account])], next_page
+    return client.ask(token.url, token.text, list[_Followee], read)
 
 
 def follow_count(token: Token) -> int:
-    own = _ask(token, lambda api: api.account_verify_credentials())
-    return _checked(own, _Account).following_count or 0
+    """How many accounts they follow, by the server's own count."""
+    own = client.ask(token.url, token.text, _Profile, lambda api: api.account_verify_credentials())
+    return own.following_count
 
 
 def is_suspended(token: Token) -> bool:
     """By their public profile."""
-    profile = client.ask(token.url, None, lambda api: api.account(token.account_id))
-    return bool(_checked(profile, _Account).suspended)
-
-
-def _ask(token: Token, question: Callable[[Mastodon], Shape]) -> Shape:
-    return client.ask(token.url, token.text, question)
-
-
-def _checked(reply: object, shape: type[Shape]) -> Shape:
-    """Mastodon.py accepts any JSON. Something else must not pass for an empty list."""
-    try:
-        return msgspec.convert(reply, shape)
-    except msgspec.ValidationError:
-        raise Failure(NOT_MASTODON) from None
+    profile = client.ask(token.url, None, _Profile, lambda api: api.account(token.account_id))
+    return bool(profile.suspended)

@@ -7,12 +7,11 @@ no redirect.
 import io
 from collections.abc import Mapping
 
-import httpx
 import msgspec
 import requests
 from requests.adapters import BaseAdapter
 
-from osn_provider.mastodon.failures import Failure, Refused
+from osn_provider.mastodon.failures import NOT_MASTODON, Failure, Refused
 from ppsr_party import calls
 
 SECONDS = 5.0
@@ -32,7 +31,6 @@ def send(method: str, url: str, content: bytes | None, headers: Mapping[str, str
             limit=LARGEST_REPLY,
             seconds=SECONDS,
             too_long=Failure,
-            timeout=httpx.Timeout(SECONDS),
         )
     except calls.Unavailable as error:
         raise Failure(str(error)) from None
@@ -55,7 +53,18 @@ def _is_mastodons_error(body: bytes) -> bool:
     return True
 
 
+def _trimmed(body: bytes, shape: type) -> bytes:
+    try:
+        return msgspec.json.encode(msgspec.json.decode(body, type=shape))
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        raise Failure(NOT_MASTODON) from None
+
+
 class _Adapter(BaseAdapter):
+    def __init__(self, shape: type) -> None:
+        super().__init__()
+        self._shape = shape
+
     def send(
         self, request: requests.PreparedRequest, *_: object, **__: object
     ) -> requests.Response:
@@ -64,16 +73,21 @@ class _Adapter(BaseAdapter):
         }
         form = request.body.encode() if isinstance(request.body, str) else None
         reply = send(str(request.method), str(request.url), form, headers)
+        body = b"{}" if reply.status == 429 else _trimmed(reply.body, self._shape)
         response = requests.Response()
-        response.status_code, response.raw = reply.status, io.BytesIO(reply.body)
+        response.status_code, response.raw = reply.status, io.BytesIO(body)
         response.headers.update(reply.headers)
         return response
 
 
-def session() -> requests.Session:
-    """For requests whose body is a form, or that have none."""
+def session(shape: type = object) -> requests.Session:
+    """For requests whose body is a form, or that have none.
+
+    A reply must have that shape, and is cut down to its fields. Mastodon.py alone would take some
+    other JSON for an empty list, and is slow to convert fields that nobody needs.
+    """
     made = requests.Session()
     made.trust_env = False
     for scheme in ("http://", "https://"):
-        made.mount(scheme, _Adapter())
+        made.mount(scheme, _Adapter(shape))
     return made

@@ -107,3 +107,10 @@ def test_experiments_on_orders(tmp_path):
 def test_grouping():
     shown = benchmark("grouping", "--scale=0.1")
     assert_positive(shown, *(f"{when}: # users, # groups, #" for when in ("At first", "later")))
+
+
+def test_mastodon_reading():
+    """It fails if any member's stored follows differ from the server's."""
+    shown = benchmark("mastodon_reading", "--members=5", "--largest=450")
+    assert_positive(shown, "450 follows: # calls", "round: # calls each", "members take # hours")
+    assert figures(shown, "minutes, # refused") == [0]
