@@ -81,14 +81,17 @@ def _end_replaced_ids(table: Table, rows: list[Row]) -> None:
 
 
 @transaction.atomic
-def withdraw(links: QuerySet[Link], event: str = "consent withdrawn") -> int:
+def withdraw(
+    links: QuerySet[Link], event: str = "consent withdrawn", *, keep_codes: bool = False
+) -> int:
     """Their stored rows go with the links, and the partner hears of it at its next call.
 
     What was read from Mastodon goes with an account's last link.
     """
     if not links.exists():
         return 0
-    unfinished.forget_renewals(links)
+    if not keep_codes:
+        unfinished.forget_renewals(links)
     storing.lock()
     accounts = list(links.values_list("account", flat=True))
     removals.note("link", links.values_list(*LINK_NAME))
@@ -110,7 +113,8 @@ def end_for_partner(partner: Partner, digests: Collection[str]) -> None:
     """Ends the links that the partner has given up. An id that it never had changes nothing."""
     theirs = partner.link_set.alias(digest=people.SOCIAL_ID_DIGEST).filter(digest__in=digests)
     found = list(theirs.values_list("pk", flat=True))
-    withdraw(Link.objects.filter(pk__in=found), "link ended by the partner")
+    # The partner reports an old link's end just before it redeems the code for a new one.
+    withdraw(Link.objects.filter(pk__in=found), "link ended by the partner", keep_codes=True)
 
 
 @transaction.atomic
