@@ -104,7 +104,7 @@ def follows(token: Token, page_name: str) -> tuple[list[str], str]:
 def follow_count(token: Token) -> int:
     """How many accounts they follow, by the server's own count."""
     own = client.ask(token.url, token.text, _Profile, lambda api: api.account_verify_credentials())
-    return own.following_count
+    return int(own.following_count)
 
 
 def is_suspended(token: Token) -> bool:

@@ -28,7 +28,7 @@ from workers.models import Queue
 INTERVAL = timedelta(hours=23)
 # Every page of follows is read this often, even if the first page and the count show no change.
 FULL_INTERVAL = timedelta(days=30)
-# Above the 7,500 that Mastodon allows by default to an account with few followers.
+# A hundred pages, which is a third of what Mastodon lets a member page through at a time.
 MOST_FOLLOWS = 8000
 # The pause after a failure doubles from the first to the longest.
 FIRST_PAUSE = timedelta(seconds=10)

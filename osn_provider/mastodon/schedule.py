@@ -17,8 +17,8 @@ from workers.jobs import Lease
 from workers.models import Job, Priority, Queue
 
 TURN_JOB = "read_members"
-# The round takes a turn this often, and starts on no further member after so many calls. The last
-# member may add three, so five minutes hold at most 21 * 11 of the 300 that Mastodon allows.
+# The round takes a turn this often, and starts on no further member after so many calls. With
+# the last member's, that is about 200 calls in five minutes, of the 300 that Mastodon allows.
 TURN_SECONDS, TURN_CALLS = 15, 8
 # Nor does it start on one after this long, since exchanges need the same workers.
 LONGEST_TURN_SECONDS = 5

@@ -1,17 +1,23 @@
 """Every way in which a reading ends, what goes with it, and what must not end one."""
 
 import json
+from datetime import timedelta
+from uuid import uuid4
 
 import pytest
 from django.db import connection
+from django.http import HttpResponse
 from django.utils import timezone
 
 from osn_provider import consent, partners
+from osn_provider.connections import attempt_models, visits
+from osn_provider.connections.attempt_models import Attempt
 from osn_provider.connections.models import Agreement, Wording
 from osn_provider.mastodon import readings, storing
 from osn_provider.mastodon.models import Reading, Revocation
 from osn_provider.mastodon.storing import UNKNOWN_AUTHOR
 from osn_provider.models import Account, Charge, Link, Partner, Withdrawal
+from osn_provider.sign_in.identity import Identity
 from osn_provider.sign_in.models import SignInServer
 from ppsr_party.api.keys import digest
 from ppsr_tools.stand_in import StandIn
@@ -230,6 +236,52 @@ def test_the_token_in_use_is_never_revoked_and_a_new_one_replaces_it(site, ada):
     readings.start(Account.objects.get(external_id=ada.id), "new")
     site.work()
     assert set(site.world.tokens) == {"new"}
+
+
+def signed_in(site, member, stage):
+    """A browser that is part of the way through connecting. Returns its token."""
+    token = site.world.issue(site.app, member)
+    visits.begin(HttpResponse(), Identity(member.id, "@name", token), "request")
+    has_agreed = stage == Attempt.Stage.AGREED
+    Attempt.objects.create(
+        partner=site.shop,
+        reference=uuid4(),
+        stage=stage,
+        request_digest=digest("request"),
+        account_id=member.id if has_agreed else "",
+        sealed_token=attempt_models.seal("token", token if has_agreed else ""),
+        expires_at=timezone.now() + timedelta(minutes=5),
+    )
+    return token
+
+
+@pytest.mark.parametrize("stage", ["asked", "agreed"])
+def test_a_discarded_token_is_not_revoked_while_its_member_is_connecting(site, ada, stage):
+    token = signed_in(site, ada, stage)
+    readings.discard(ada.id, token)
+    site.work()
+    assert token in site.world.tokens
+    site.later(minutes=5)
+    assert token not in site.world.tokens
+
+
+def test_a_withdrawal_cancels_a_code_that_would_renew_the_link(site, ada):
+    site.connect(ada)
+    token = signed_in(site, ada, "agreed")
+    site.disconnect(ada)
+    assert not Attempt.objects.exists()
+    assert token not in site.world.tokens
+
+
+@pytest.mark.parametrize("has_connected", [True, False])
+def test_an_erasure_ends_visits_and_attempts(site, ada, provider_api, has_connected):
+    if has_connected:
+        site.connect(ada)
+    token = signed_in(site, ada, "agreed")
+    provider_api.delete("accounts", account_id=ada.id)
+    site.work()
+    assert token not in site.world.tokens
+    assert not is_stored(ada.id)
 
 
 def test_a_revocation_outlasts_an_outage_but_not_a_week(site, ada):
