@@ -6,7 +6,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.urls import reverse
 
 from osn_provider.connections import attempts, consent_pages, visits, wording
-from osn_provider.connections.attempts import Attempt
+from osn_provider.connections.attempt_models import Attempt
 from osn_provider.connections.models import Wording
 from osn_provider.connections.pages import MembersPage, Refusal, see_other, send_to_sign_in
 from osn_provider.sign_in import flow

@@ -15,7 +15,7 @@ from osn_provider.mastodon.tokens import Token
 # Mastodon's largest pages. Only the newest page of posts, and of favourites, is read.
 FOLLOWS_PER_PAGE, POSTS_PER_PAGE = 80, 40
 
-_Id = Annotated[str, msgspec.Meta(pattern=r"\A[0-9A-Za-z]{1,64}\Z")]
+_Id = Annotated[str, msgspec.Meta(pattern=r"\A[0-9A-Za-z_-]{1,64}\Z")]
 
 
 class _Followee(msgspec.Struct):

@@ -81,7 +81,7 @@ def test_the_guide_connects_a_member_of_whom_only_the_listed_traces_stay(
             if mark.encode() in held
         }
 
-    stack.run("provider", "export", tmp_path)
+    stack.run("provider", "export", tmp_path, "--partner", "bookshop")
     exported = "".join(path.read_text() for path in tmp_path.iterdir())
     exported += str(call(provider, "GET", "accounts/export", account_id=member.id))
     assert "canarywords" in exported
