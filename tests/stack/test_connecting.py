@@ -40,7 +40,6 @@ def press(page, name, role="button"):
     target = page.get_by_role(role, name=name)
     target.wait_for()
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-    page.screenshot(path=f"/tmp/lab/shots/{name}.png", full_page=True)  # SHOT
     for _ in range(12):
         page.keyboard.press("Tab")
         if target.evaluate("element => element === document.activeElement"):
