@@ -12,7 +12,7 @@ from osn_provider.tables import SOCIAL
 from ppsr_party.privacy.models import AuditEntry
 from ppsr_party.records import queries, revisions
 
-# The account that has each post of which only the id is kept. No Mastodon id has a hyphen.
+# The account that has each post of which only the id is kept. Mastodon's own ids are numbers.
 UNKNOWN_AUTHOR = "unknown-author"
 
 Row = TypeVar("Row", Account, Post)

@@ -64,12 +64,13 @@ def customer_of(page):
     return next(each["value"] for each in page.context.cookies() if each["name"] == "customer")
 
 
+def tables_with(demo, party, text):
+    tables = demo.tables(party).items()
+    return {name.rpartition("_")[2] for name, held in tables if text.encode() in held}
+
+
 def is_linked_at_provider(demo, social_id):
-    return bool(
-        demo.query(
-            "SELECT 1 FROM osn_provider_link WHERE social_id = %s", social_id, party="provider"
-        )
-    )
+    return "link" in tables_with(demo, "provider", social_id)
 
 
 def test_with_mastodon_and_disconnecting_at_the_shop(demo, phone):
@@ -90,13 +91,15 @@ def test_with_mastodon_and_disconnecting_at_the_shop(demo, phone):
         assert "Poetry" in demo.query(query, listed["items"][0]["item_id"])[0][0]
         assert not [address for address in page.addresses if social_id in address]
         assert len({httpx.URL(address).port for address in page.addresses}) == 3
-        assert not [
-            name for name, held in demo.tables("provider").items() if user_id.encode() in held
-        ]
+        assert tables_with(demo, "provider", user_id) == set()
+        [(account_id,)] = demo.query("SELECT account_id FROM osn_provider_visit", party="provider")
 
         press(page, "Disconnect your social account")
         expect(page.get_by_text(SOCIAL_REASON)).to_have_count(0)
     demo.eventually(lambda: not is_linked_at_provider(demo, social_id))
+    assert tables_with(demo, "recommender", social_id) == set()
+    assert tables_with(demo, "provider", social_id) == set()
+    assert tables_with(demo, "provider", account_id) == {"account", "charge", "visit"}
 
 
 def test_a_browser_shows_the_consent_page_in_no_frame(demo, phone):
