@@ -44,6 +44,7 @@ As the provider:
   provider create-key   issue an API key
   provider add-partner  issue the credential that a recommender pairs with
   provider set-sign-in  set where members sign in: OpenID Connect or Mastodon
+  provider set-consent  set the page on which members agree to connect to a partner
   provider revoke-partner, provider set-method, provider rotate-key
 
 As a federation's hub:
