@@ -79,7 +79,7 @@ class ChangeLimits(WhilePaired, ChangeSettings):
     @transaction.atomic
     def perform(self, **values: Any) -> str:
         if values:
-            audit_log.record("limits changed", counterpart=self.form.instance.url, **values)
+            audit_log.record("limits changed", counterpart=self.subject().url, **values)
         return super().perform(**values)
 
 
