@@ -4,8 +4,8 @@
 
 Scale 1.18 is a panel of 10,000, in a network whose accounts follow 200 others on average. The
 members who connect are new to it. They are on the Mastodon stand-in, which answers after a delay
-and keeps Mastodon's default rate limits. The homes in DIR are kept, and used again. The exit status
-is 1 if a figure misses its target.
+and starts its rate limits anew for each of them. The homes in DIR are kept, and used again. The
+exit status is 1 if a figure misses its target.
 """
 
 import argparse
@@ -26,6 +26,7 @@ from exchange_at_scale import load, upload_without_proofs
 
 from ppsr_tools.stack.status import read_status
 from ppsr_tools.stand_in import StandIn
+from ppsr_tools.stand_in.limits import Limits
 from ppsr_tools.stand_in.world import Account, World
 
 FOLLOWS, POSTS, FAVOURITES = 200, 40, 40
@@ -109,15 +110,19 @@ def measure(home: Path, scale: float, options: argparse.Namespace) -> float:
         print(f"A panel of {members:,}, with {follows:,} follows and {posts:,} posts")
 
         def connect(follows: int) -> float:
+            mastodon.limits = Limits()
             accounts = round(scale * synthetic.ACCOUNTS)
             return seconds_to_a_list(stack, add_member(mastodon.world, follows, accounts))
 
         print(f"  The first member after a start: {connect(FOLLOWS):.2f} s", flush=True)
+        mastodon.requests.clear()
         waits = [connect(FOLLOWS) for _ in range(options.members)]
         print(
             f"  {options.members} members with {FOLLOWS} follows: median {median(waits):.2f} s, "
             f"worst {max(waits):.2f} s (at most {LONGEST_WAIT})"
         )
+        calls = sum(request.path.startswith("/api/") for request in mastodon.requests)
+        print(f"  Calls to Mastodon's API for each: {calls / options.members:.1f}")
         print(f"  One with {options.most_follows:,} follows: {connect(options.most_follows):.2f} s")
         print(f"  The machine's load: {os.getloadavg()[0]:.1f}", flush=True)
     return max(waits)
