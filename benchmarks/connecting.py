@@ -16,6 +16,8 @@ import sys
 import tempfile
 import time
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
@@ -88,16 +90,27 @@ def prepare(home: Path, scale: float) -> None:
         if not stack.value("SELECT count(*) FROM recommender_member"):
             load(stack, scale, density=min(DENSITY, 20 * scale))
             upload_without_proofs(stack)
-        # Mastodon's ids are numbers.
-        renamed = "UPDATE osn_provider_account SET external_id = substr(external_id, 9)"
-        stack.rows(f"{renamed} WHERE starts_with(external_id, 'account-')", party="provider")
         for party in stack.databases:
             stack.rows("VACUUM ANALYZE", party=party)
 
 
+@contextmanager
+def ids_like_mastodons(stack: Deployment) -> Iterator[None]:
+    """Meanwhile the provider's account-12 is called 12."""
+    rename = """
+        UPDATE osn_provider_account SET external_id = regexp_replace(external_id, %s, %s)
+        WHERE is_fed
+    """
+    stack.rows(rename, "^account-", "", party="provider")
+    try:
+        yield
+    finally:
+        stack.rows(rename, "^(?=[0-9]+$)", "account-", party="provider")
+
+
 def measure(home: Path, scale: float, options: argparse.Namespace) -> float:
     """The longest wait of the timed members."""
-    with deployed(home) as stack, StandIn() as mastodon:
+    with deployed(home) as stack, ids_like_mastodons(stack), StandIn() as mastodon:
         mastodon.intercept = lambda request: time.sleep(options.delay)
         own_url = read_status(home)["provider"]["url"]
         sign_in = ["mastodon", mastodon.url, "--own-url", own_url, "--end-connections"]
