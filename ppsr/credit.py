@@ -42,6 +42,16 @@ def clicks(deeds: Records, config: FeedbackConfig) -> Mask:
     return np.asarray((deeds["value"] > 0) & (deeds["type"] != RETURN) & ~is_against)
 
 
+def purchases(deeds: Records) -> Mask:
+    """One row for each purchase. Of an order's lines for one item, that is the earliest."""
+    rows = np.flatnonzero(of_type(deeds, PURCHASE))
+    rows = rows[deeds["time"][rows].argsort(kind="stable")]
+    _, firsts = np.unique(deeds[["user", "item", "order"]][rows], return_index=True)
+    counts = of_type(deeds, PURCHASE) & (deeds["order"] == 0)
+    counts[rows[firsts]] = True
+    return counts
+
+
 def revenue(deeds: Records) -> Floats:
     """For each purchase, what was paid less what was refunded. Every other row has 0.
 

@@ -16,7 +16,6 @@ from django.utils import timezone
 
 from ppsr import credit
 from ppsr.arrays import Records
-from ppsr.feedback import PURCHASE
 from ppsr.ranking.blends import SOCIAL
 from ppsr_party.records import revisions
 from recommender.deeds import read_deeds
@@ -179,7 +178,7 @@ def _credited(deeds: Records) -> Records:
     for name in ("pk", "answer", "shown"):
         rows[name] = deeds[name][cited]
     rows["clicks"] = credit.clicks(deeds, settings.PPSR_FEEDBACK)
-    rows["purchases"], rows["revenue"] = credit.of_type(deeds, PURCHASE), credit.revenue(deeds)
+    rows["purchases"], rows["revenue"] = credit.purchases(deeds), credit.revenue(deeds)
     return rows[cited >= 0]
 
 

@@ -33,6 +33,29 @@ def product(item):
     return PRODUCTS[item] or item
 
 
+def price(rows):
+    """Gives each of these rows, oldest first, its revenue. Returns go back one unit at a time."""
+    for row in rows:
+        row["left"] = row["quantity"]
+        row["revenue"] = row["quantity"] * row.get("price", 0) * (row["type"] == "purchase")
+
+    def names(*fields):
+        return lambda back, row: all(back.get(each, 1) == row.get(each, 2) for each in fields)
+
+    def is_earlier(back, row):
+        return row["timestamp"] <= back["timestamp"]
+
+    purchases = [row for row in reversed(rows) if row["type"] == "purchase"]
+    for may_cancel in (names("order_id", "line_id"), names("order_id"), is_earlier):
+        for back in (row for row in rows if row["type"] == "return"):
+            for row in purchases:
+                is_match = names("user_id", "item_id")(back, row) and may_cancel(back, row)
+                while is_match and back["left"] and row["left"]:
+                    back["left"] -= 1
+                    row["left"] -= 1
+                    row["revenue"] -= back.get("price", row["price"]) if "price" in row else 0
+
+
 @dataclass
 class Reference:
     start: float = field(default_factory=time.time)
@@ -62,17 +85,14 @@ class Reference:
     def deeds(self):
         """Each row with its revenue, whether it is a click, and the answer that it follows from."""
         rows = sorted(map(dict, self.rows), key=lambda row: row["timestamp"])
-        units, cited = defaultdict(list), {}
-        for row in (row for row in rows if row["type"] != "impression"):
-            user, item, row["revenue"] = row["user_id"], row["item_id"], 0
-            for _ in range(row["quantity"]):
-                if row["type"] == "purchase":
-                    row["revenue"] += row.get("price", 0)
-                    units[user, item].append(row)
-                elif row["type"] == "return" and units[user, item]:
-                    purchase = units[user, item].pop()
-                    if "price" in purchase:
-                        purchase["revenue"] -= row.get("price", purchase["price"])
+        rows = [row for row in rows if row["type"] != "impression"]
+        price(rows)
+        bought, cited = set(), {}
+        for place, row in enumerate(rows):
+            user, item = row["user_id"], row["item_id"]
+            purchase = user, item, row.get("order_id", place)
+            row["is_purchase"] = row["type"] == "purchase" and purchase not in bought
+            bought |= {purchase} if row["is_purchase"] else set()
             if "answer_id" in row:
                 cited[user, product(item)] = row
             last = cited.get((user, product(item)))
@@ -81,7 +101,7 @@ class Reference:
                 row["answer"] = answer if answer and product(item) in answer["sources"] else None
             is_low = row["type"] == "rating" and row["value"] <= 2
             row["is_click"] = row["type"] not in ("dislike", "return") and not is_low
-        return [row for row in rows if "revenue" in row]
+        return rows
 
     def dashboard(self, split):
         figures, clicked = defaultdict(Counter), set()
@@ -89,7 +109,7 @@ class Reference:
             if answer := row.get("answer"):
                 shown = product(row["item_id"])
                 own = figures[answer["sources"][shown] if split == "source" else answer["place"]]
-                own["purchases"] += row["type"] == "purchase"
+                own["purchases"] += row["is_purchase"]
                 own["revenue"] += row["revenue"]
                 if row["is_click"] and (id(answer), shown) not in clicked:
                     clicked.add((id(answer), shown))
@@ -158,6 +178,9 @@ def act(api, reference, draw, user):
         row |= {"timestamp": reference.start + 3600 * hours, "quantity": draw.randint(1, 3)}
         row |= {"value": draw.randint(1, 5)} if row["type"] == "rating" else {}
         row |= {"price": draw.randint(1, 40) / 2} if draw.random() < 0.7 else {}
+        if row["type"] in ("purchase", "return") and draw.random() < 0.6:
+            row["order_id"] = draw.choice("AB")
+            row |= {"line_id": draw.choice("12")} if draw.random() < 0.7 else {}
         theirs = [key for key, each in reference.answers.items() if each["assigned"] == user]
         if reference.answers and draw.random() < 0.5:
             row["answer_id"] = draw.choice(theirs * 9 + list(reference.answers))
