@@ -2,39 +2,52 @@
 
 from dataclasses import replace
 from datetime import timedelta
+from uuid import uuid4
 
 import pytest
 from django.apps import apps
 from django.core.files.base import ContentFile
+from django.db.models.functions import Now
+from django.http import HttpResponse
 
 from osn_provider import consent
+from osn_provider.connections import visits
+from osn_provider.mastodon.models import Revocation
 from osn_provider.models import Link
+from osn_provider.sign_in.identity import Identity
 from ppsr_party.records import transfers
 from ppsr_tools.stack import files
 from recommender import users
+from recommender.connections.models import UnsettledRedemption
 from recommender.models import ModelVersion, User
 from recommender.trends import counting
 from tests.admin.forms import Form
 from tests.api import Api
 from tests.clock import beat, let_pass
+from tests.connections.conftest import RETURN_TO, set_up_provider
 
 # These grow with use.
 PRUNED = {
     "admin.LogEntry",
     "console.HourlyCount",
     "console.Submission",
+    "osn_provider.Attempt",
     "osn_provider.Charge",
     "osn_provider.Exchange",
+    "osn_provider.Revocation",
+    "osn_provider.Visit",
     "osn_provider.Withdrawal",
     "ppsr_privacy.AuditEntry",
     "ppsr_records.Transfer",
     "ppsr_records.TransferChunk",
     "recommender.Answer",
+    "recommender.ConnectionAttempt",
     "recommender.DailyFigure",
     "recommender.DailyReach",
     "recommender.EndedLink",
     "recommender.Erasure",
     "recommender.Exchange",
+    "recommender.UnsettledRedemption",
     "sessions.Session",
     "workers.Job",
 }
@@ -47,13 +60,16 @@ REPLACED = {
     "osn_provider.Member",
     "ppsr_api.LoginAttempts",
     "ppsr_privacy.Key",
+    "recommender.Ballot",
     "recommender.Epoch",
     "recommender.Evaluation",
     "recommender.TasteGroup",
     "recommender.Member",
     "recommender.ModelPart",
     "recommender.ModelVersion",
+    "recommender.Recount",
     "recommender.StoredDecoder",
+    "recommender.VoteSums",
 }
 # These are the operator's to delete, have a fixed size, or are the federation's evidence.
 KEPT = {
@@ -62,16 +78,17 @@ KEPT = {
     "contenttypes": "ContentType",
     "federation_hub": "Admission Entry Federation File Round",
     "federation_member": "Entry KeptFile Membership Round",
-    "osn_provider": "Account Follow Link Partner Post Reaction",
+    "osn_provider": "Account Agreement ConsentPage Follow Link Partner Post Reaction Reading "
+    "SignInServer Wording",
     "ppsr_api": "ApiKey",
     "ppsr_backups": "CarryOverFile CarryOverState",
     "ppsr_privacy": "Removal",
     "ppsr_records": "Revision",
-    "recommender": "Assignment AwaitedList CountingProgress Experiment Fact Feedback Item "
-    "Provider Scenario Schedule User",
+    "recommender": "Assignment AwaitedList CountingProgress Experiment Fact Feedback FeedbackType "
+    "Item Provider Scenario Schedule User",
 }
 # The other duties would let the recommender acknowledge the withdrawal.
-PRUNING = (".prune", ".forget_erased")
+PRUNING = (".prune", ".forget_erased", ".give_up")
 
 
 def filled():
@@ -86,6 +103,11 @@ def test_every_table_has_a_bound():
 def test_beat_deletes_what_is_old_and_only_that(world, admin_client, monkeypatch):
     api = Api.with_key()
     world.exchange("new-jazz")
+    set_up_provider()
+    api.post("connections/start", {"user_id": "ann", "return_to": RETURN_TO})
+    visits.begin(HttpResponse(), Identity("ada", "@ada"), "")
+    Revocation.objects.create(sealed_token=b"")
+    UnsettledRedemption.objects.create(reference=uuid4(), due_at=Now())
     api.get("recommendations", user_id="new-jazz")
     consent.withdraw(Link.objects.filter(social_id="s:folk-2"))
     users.erase(User.objects.filter(external_id="folk-1"))
