@@ -11,8 +11,6 @@ class Reading(models.Model):
     sealed_token = models.BinaryField()
     due_at = models.DateTimeField("next reading", db_index=True)
     read_at = models.DateTimeField("last read", null=True)
-    # A revision of the social data that includes the first reading.
-    first_revision = models.BigIntegerField(null=True)
     # When every page of their follows was last read, and the server's latest count of them.
     follows_read_at = models.DateTimeField(null=True)
     follow_count = models.IntegerField(default=0)

@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import partial
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -19,8 +18,6 @@ from osn_provider.mastodon.fetching import Timeline
 from osn_provider.mastodon.models import Reading
 from osn_provider.mastodon.tokens import Token
 from osn_provider.models import Link, Reaction
-from osn_provider.tables import SOCIAL
-from ppsr_party.records import revisions
 from workers import jobs
 from workers.models import Queue
 
@@ -164,13 +161,6 @@ def _store_follows(reading: Reading, follows: _Follows) -> None:
     row.update(
         follows_so_far=[], follow_count=follows.count, read_at=Now(), due_at=Now() + INTERVAL
     )
-    if reading.read_at is None:
-        transaction.on_commit(partial(_note_first_revision, row))
-
-
-def _note_first_revision(row: QuerySet[Reading]) -> None:
-    """Before the commit, other writers could reach the same number without this reading."""
-    row.update(first_revision=revisions.current()[SOCIAL])
 
 
 def _put_off(reading: Reading, failure: Failure) -> None:

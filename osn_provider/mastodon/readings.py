@@ -10,8 +10,6 @@ from django.db.models.functions import Now
 from osn_provider.mastodon import storing, tokens
 from osn_provider.mastodon.models import Reading, Revocation
 from osn_provider.models import Account, Link
-from osn_provider.tables import SOCIAL
-from ppsr_party.records import revisions
 from workers import jobs
 from workers.models import Queue
 
@@ -83,16 +81,6 @@ def awaited(account_pks: Collection[int]) -> set[int]:
     """Those of the accounts whose first reading has not ended yet."""
     unread = Reading.objects.filter(account__in=account_pks, read_at=None)
     return set(unread.values_list("account", flat=True))
-
-
-def first_revision(account_pks: Collection[int]) -> int:
-    """A revision of the social data that includes these accounts' first readings, or 0."""
-    read = Reading.objects.filter(account__in=account_pks).exclude(read_at=None)
-    noted = list(read.values_list("first_revision", flat=True))
-    # It is noted just after the reading's commit.
-    if None in noted:
-        return revisions.current()[SOCIAL]
-    return max(filter(None, noted), default=0)
 
 
 def export(account: Account) -> dict[str, object] | None:

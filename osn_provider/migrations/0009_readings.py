@@ -63,7 +63,6 @@ class Migration(migrations.Migration):
                 ("sealed_token", models.BinaryField()),
                 ("due_at", models.DateTimeField(db_index=True, verbose_name="next reading")),
                 ("read_at", models.DateTimeField(null=True, verbose_name="last read")),
-                ("first_revision", models.BigIntegerField(null=True)),
                 ("follows_read_at", models.DateTimeField(null=True)),
                 ("follow_count", models.IntegerField(default=0)),
                 ("next_page", models.TextField(blank=True)),

@@ -7,7 +7,6 @@ from osn_provider.mastodon.models import Reading
 from osn_provider.mastodon.storing import UNKNOWN_AUTHOR
 from osn_provider.mastodon.text import words_of
 from osn_provider.models import Account, Link
-from osn_provider.tables import SOCIAL
 from ppsr_party.records import revisions
 from ppsr_tools.stand_in.messages import Reply, as_html, as_json
 from tests.clock import let_pass
@@ -76,13 +75,10 @@ def test_a_first_reading_is_awaited_and_takes_five_calls_for_200_follows(site):
     site.link(ada)
     pks = [Account.objects.get().pk]
     assert Job.objects.get().priority == Priority.USER_WAITING
-    assert (readings.awaited(pks), readings.first_revision(pks)) == (set(pks), 0)
+    assert readings.awaited(pks) == set(pks)
 
     assert site.work() == 1
     assert (readings.awaited(pks), len(site.server.requests)) == (set(), 5)
-    included = revisions.current()[SOCIAL]
-    revisions.advance(SOCIAL)
-    assert readings.first_revision(pks) == included
     assert site.follows(ada) == ids_followed(ada)
 
 
