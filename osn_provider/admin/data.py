@@ -12,6 +12,7 @@ from ppsr_party.console import display
 from ppsr_party.console.display import Menu, column
 from ppsr_party.console.pages import Operation
 from ppsr_party.console.records import Delete, Export, RecordAdmin
+from ppsr_party.records import queries
 
 
 @admin.register(Account)
@@ -26,7 +27,7 @@ class AccountAdmin(RecordAdmin[Account]):
     account_id = column("account id", "external_id")
 
     def erase(self, row: Account) -> None:
-        consent.erase(Account.objects.filter(pk=row.pk))
+        queries.giving_way(lambda: consent.erase(Account.objects.filter(pk=row.pk)))
 
     def export(self, row: Account) -> dict[str, Any]:
         return consent.export(row)

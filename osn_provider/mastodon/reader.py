@@ -1,8 +1,7 @@
 """One step of a member's reading: a few calls to Mastodon, and then one transaction."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -18,6 +17,7 @@ from osn_provider.mastodon.fetching import Timeline
 from osn_provider.mastodon.models import Reading
 from osn_provider.mastodon.tokens import Token
 from osn_provider.models import Link, Reaction
+from ppsr_party.records import queries
 from workers import jobs
 from workers.models import Queue
 
@@ -55,22 +55,18 @@ def step(reading: Reading, most_pages: int) -> int:
         except Refused as refusal:
             if not departures.has_left(token, refusal):
                 raise
+        links = Link.objects.filter(account=reading.account_id)
+        _write(reading, lambda: consent.withdraw(links, "consent withdrawn at Mastodon"))
     except Failure as failure:
         _put_off(reading, failure)
         raise
-    with _unless_changed(reading) as is_unchanged:
-        if is_unchanged:
-            links = Link.objects.filter(account=reading.account_id)
-            consent.withdraw(links, "consent withdrawn at Mastodon")
     return 3 + departures.CALLS
 
 
 def _read(reading: Reading, token: Token, most_pages: int) -> int:
     if reading.next_page:
         follows = _read_follows(reading, token, most_pages)
-        with _unless_changed(reading) as is_unchanged:
-            if is_unchanged:
-                _store_follows(reading, follows)
+        _write(reading, lambda: _store_follows(reading, follows))
         return follows.calls
     with ThreadPoolExecutor(2) as beside:
         asked_favourites = beside.submit(fetching.favourites, token)
@@ -81,10 +77,12 @@ def _read(reading: Reading, token: Token, most_pages: int) -> int:
             # Its refusal comes first, as only this route always checks the token.
             favourites = asked_favourites.result()
         timeline = asked_timeline.result()
-    with _unless_changed(reading) as is_unchanged:
-        if is_unchanged:
-            _store_activity(reading, favourites, timeline)
-            _store_follows(reading, follows)
+
+    def store() -> None:
+        _store_activity(reading, favourites, timeline)
+        _store_follows(reading, follows)
+
+    _write(reading, store)
     return follows.calls + 2
 
 
@@ -126,11 +124,15 @@ def _as_it_was(reading: Reading) -> QuerySet[Reading]:
     )
 
 
-@contextmanager
-def _unless_changed(reading: Reading) -> Iterator[bool]:
-    with transaction.atomic():
-        storing.lock()
-        yield _as_it_was(reading).exists()
+@transaction.atomic
+def _write(reading: Reading, write: Callable[[], object]) -> None:
+    """Only if the reading is as it was. It waits for no load, as all members would wait with it."""
+    storing.lock()
+    if _as_it_was(reading).exists():
+        try:
+            queries.at_once(write)
+        except queries.Busy:
+            raise Failure("A load or a request was writing some of the same records.") from None
 
 
 def _store_activity(reading: Reading, favourites: list[str], timeline: Timeline | None) -> None:

@@ -25,10 +25,11 @@ def lock() -> None:
 
 def add_account(account_id: str) -> None:
     """Stores the id of a member who connects. Nothing drops it before the transaction ends."""
+    # Before the lock, so that only this member waits for a load that is adding the same account.
+    _accounts([account_id])
     lock()
-    if not Account.objects.filter(external_id=account_id).exists():
-        _accounts([account_id])
-        revisions.advance(SOCIAL)
+    # It may have been dropped in between.
+    _accounts([account_id])
 
 
 def add_follows(account: int, followee_ids: Collection[str]) -> None:
@@ -98,7 +99,8 @@ def set_reactions(account: int, kind: str, post_ids: Collection[str]) -> None:
     undone = theirs.filter(is_fed=False).exclude(post__external_id__in=post_ids)
     gone = list(undone.values_list("post", flat=True))
     if gone:
-        undone.delete()
+        # Without a join, so that PostgreSQL looks again at a row that is being fed meanwhile.
+        theirs.filter(is_fed=False, post__in=gone).delete()
         drop_unneeded(posts=gone)
     if new or gone:
         revisions.advance(SOCIAL)
