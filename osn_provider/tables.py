@@ -1,6 +1,7 @@
 """The provider's records, as the API and files name them."""
 
 from osn_provider import models
+from osn_provider.mastodon.models import Reading
 from ppsr.similarity.sentiment import is_positive
 from ppsr_party.records import kinds
 from ppsr_party.records.tables import Field, Row, Table
@@ -57,6 +58,8 @@ FOLLOWS = Table(
     example={"follower_id": "example-account", "followee_id": "example-friend"},
     refine=_mark_fed,
     derived=("is_fed",),
+    # Every follow is fed already, unless somebody is being read.
+    can_change=Reading.objects.exists,
 )
 
 POSTS = Table(

@@ -251,7 +251,7 @@ def upsert(table: Table, rows: list[Row], revision: int | None) -> tuple[int, in
     defaults = {column: defaults[column] for column in statements.values}
     parameters = {"rows": _json(rows), "defaults": _json(defaults), "revision": revision}
     created = queries.run(statements.insert(), parameters).rowcount
-    if created == len(rows) or not statements.values:
+    if created == len(rows) or not statements.values or not table.can_change():
         return created, 0
     return created, queries.run(statements.update(), parameters).rowcount
 

@@ -107,6 +107,8 @@ class Table:
     # Checks a row as a whole, raising BadField, and may add the columns in `derived`.
     refine: Callable[[Row], None] | None = None
     derived: tuple[str, ...] = ()
+    # Whether writing a stored row again could change it. If not, such rows are not looked up.
+    can_change: Callable[[], bool] = lambda: True
     # A field other than the key that no two rows may share, in any scope.
     unique: str = ""
     # Stands between a batch's chunks and `write`. It may refuse rows, or hold them back for later.

@@ -85,3 +85,10 @@ def test_a_reaction_that_is_being_fed_outlasts_its_members_leaving(site):
     with loading(tables.REACTIONS, [fed]) as beside:
         until_it_waits(beside(lambda: consent.withdraw(Link.objects.all())))
     assert site.reactions() == {("ada", "like", liked.id)}
+
+
+def test_follows_that_are_fed_again_are_not_looked_up_while_nobody_is_read(database, monkeypatch):
+    follows = [{"follower_id": "ada", "followee_id": "bob"}]
+    store.write_records(tables.FOLLOWS, follows)
+    monkeypatch.delattr(store._Statements, "update")
+    assert store.write_records(tables.FOLLOWS, follows) == store.Outcome(received=1)
