@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.urls import reverse
 
-from osn_provider.connections import attempts, consent_pages, visits, wording
+from osn_provider.connections import attempts, consent_pages, rationing, visits, wording
 from osn_provider.connections.attempt_models import Attempt
 from osn_provider.connections.models import Wording
 from osn_provider.connections.pages import MembersPage, Refusal, see_other, send_to_sign_in
@@ -30,7 +30,7 @@ class ConsentView(AttemptPage):
         if member := visits.member(request, self.asked["request_uri"]):
             return self.ask(attempt, member)
         try:
-            return send_to_sign_in(self.asked)
+            return send_to_sign_in(request, self.asked)
         except SignInFailed as failure:
             return see_other(attempts.refuse(attempt, failure.error))
 
@@ -69,7 +69,8 @@ class SignedInView(AttemptPage):
             raise Refusal(400, "This sign-in has expired", "Allow cookies, and start again.")
         asked = kept["asked"]
         try:
-            member = flow.complete(kept["flow"], request.GET)
+            with rationing.sign_in_step(request):
+                member = flow.complete(kept["flow"], request.GET)
         except SignInFailed as failure:
             if not asked:
                 raise Refusal(400, "You are not signed in", str(failure)) from None

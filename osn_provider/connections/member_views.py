@@ -39,7 +39,7 @@ class OwnPageView(MembersPage):
 class SignInView(MembersPage):
     def post(self, request: HttpRequest) -> HttpResponse:
         try:
-            return send_to_sign_in({})
+            return send_to_sign_in(request, {})
         except SignInFailed as failure:
             raise Refusal(503, "You cannot sign in just now", str(failure)) from None
 

@@ -7,7 +7,7 @@ from django.shortcuts import redirect, render
 from django.utils.cache import add_never_cache_headers
 from django.views import View
 
-from osn_provider.connections import visits
+from osn_provider.connections import rationing, visits
 from osn_provider.sign_in import flow, servers
 from osn_provider.sign_in.models import SignInServer
 
@@ -50,9 +50,10 @@ class MembersPage(View):
         return render(self.request, f"connections/{template}", context | {"network": self.server})
 
 
-def send_to_sign_in(asked: dict[str, str]) -> HttpResponse:
+def send_to_sign_in(request: HttpRequest, asked: dict[str, str]) -> HttpResponse:
     """`asked` names the attempt to come back to, or is empty. Raises SignInFailed."""
-    url, kept = flow.begin()
+    with rationing.sign_in_step(request):
+        url, kept = flow.begin()
     response = see_other(url)
     visits.keep_while_signing_in(response, {"flow": kept, "asked": asked})
     return response

@@ -39,7 +39,7 @@ class LoginForm(AuthenticationForm):
     def clean(self) -> dict[str, Any]:
         assert self.request
         name, now = str(self.cleaned_data.get("username")), timezone.now()
-        name_and_address = f"{_network_of(self.request)} {name}"
+        name_and_address = f"{network_of(self.request)} {name}"
         from_here = salted_hmac("login", name_and_address).hexdigest()
         from_anywhere = salted_hmac("login name", name).hexdigest()
         known = salted_hmac("known login", name_and_address).hexdigest()
@@ -71,7 +71,7 @@ def _count_or_refuse(source: str, most: int, window: timedelta, now: datetime) -
         raise ValidationError(f"Too many failed logins. Try again in {minutes} min.")
 
 
-def _network_of(request: HttpRequest) -> str:
+def network_of(request: HttpRequest) -> str:
     """Behind a proxy, the client is the last address that it forwards. The rest may be invented."""
     own = str(request.META.get("REMOTE_ADDR"))
     forwarded = request.headers.get("X-Forwarded-For") if settings.SECURE_PROXY_SSL_HEADER else None

@@ -2,6 +2,7 @@
 
 import json
 import re
+import threading
 from io import StringIO
 from urllib.parse import urlsplit
 
@@ -11,10 +12,11 @@ from django.core.management import CommandError, call_command
 from django.test import Client, override_settings
 
 from osn_provider import consent
-from osn_provider.connections import visits
+from osn_provider.connections import rationing, visits
 from osn_provider.connections.models import Agreement, ConsentPage, Visit
 from osn_provider.models import Account, Link, Partner
 from osn_provider.sign_in import setup
+from osn_provider.sign_in.identity import CALLBACK_PATH
 from ppsr_tools.stand_in import StandIn
 from tests.admin.forms import Form
 from tests.clock import let_pass
@@ -112,6 +114,25 @@ def test_declining_at_the_network_returns_to_the_shop(paired, browser):
 def test_a_network_that_is_down_returns_to_the_shop(paired, browser, mastodon):
     mastodon.is_down = True
     assert paired.finish(query_of(browser.get(paired.start()).url)) == "unavailable"
+
+
+def test_one_address_cannot_make_the_provider_call_without_end(browser, mastodon, monkeypatch):
+    monkeypatch.setattr(rationing, "STEPS_PER_MINUTE", 1)
+    browser.get("/connections/")
+    url = browser.press("/connections/sign-in").url
+    mastodon.requests.clear()
+    assert browser.press("/connections/sign-in").status_code == 503
+    assert "Too many" in browser.get(f"{CALLBACK_PATH}?code=x&state={query_of(url)['state']}").text
+    assert mastodon.requests == []
+    browser.client.defaults["REMOTE_ADDR"] = "192.0.2.1"
+    assert "@ada" in browser.open_own_page().text
+
+
+def test_a_sign_in_that_finds_no_thread_free_returns_to_the_shop(paired, browser, monkeypatch):
+    monkeypatch.setattr(rationing, "_waiting", waiting := threading.Semaphore(1))
+    with waiting:
+        assert paired.finish(query_of(browser.get(paired.start()).url)) == "unavailable"
+    connect(paired, browser)
 
 
 def test_a_framed_consent_is_refused(paired, browser):

@@ -1,0 +1,31 @@
+"""Anyone can begin a sign-in, and each of its two steps calls the network's server."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.http import HttpRequest
+from django.utils.crypto import salted_hmac
+
+from osn_provider.sign_in.identity import SignInFailed
+from ppsr_party.api.login import network_of
+from ppsr_party.api.rate_counts import RateCounts
+
+# From one address, which a whole campus may share.
+STEPS_PER_MINUTE = 120
+_counts = RateCounts()
+# So many of a process's threads may wait for the server. The others stay free for exchanges.
+_waiting = threading.BoundedSemaphore(3)
+
+
+@contextmanager
+def sign_in_step(request: HttpRequest) -> Iterator[None]:
+    """Raises SignInFailed if the visitor has asked too often, or a slow server holds up others."""
+    visitor = salted_hmac("sign-in", network_of(request)).hexdigest()
+    if _counts.add(visitor, 1).requests > STEPS_PER_MINUTE or not _waiting.acquire(timeout=0.25):
+        message = "Too many people are signing in. Please try again in a minute."
+        raise SignInFailed("temporarily_unavailable", message)
+    try:
+        yield
+    finally:
+        _waiting.release()
