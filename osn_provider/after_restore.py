@@ -1,7 +1,7 @@
 """What the provider carries over a restore."""
 
 from osn_provider import consent, partners
-from osn_provider.connections import unfinished
+from osn_provider.connections import unfinished, visits
 from osn_provider.models import Account, Charge, Link, Partner
 from ppsr_party.backups import carrying
 from ppsr_party.privacy import removals
@@ -13,6 +13,7 @@ removals.register("replaced id", Link.objects.all(), consent.ID_NAME, consent.wi
 removals.register("credential", Partner.objects.all(), ["digest"], partners.revoke)
 
 carrying.restored.connect(unfinished.expire_all)
+carrying.restored.connect(visits.expire_all)
 carrying.carry_revocations(Partner)
 carrying.carry_rows(Charge)
 # Exchanges are what the quotas count. They come back ended, so none can be ranked a second time.

@@ -1,3 +1,4 @@
+from datetime import timedelta
 from typing import Literal
 
 from django.db import models
@@ -5,6 +6,9 @@ from django.db import models
 from ppsr.exchange.messages import LONGEST_ADDRESS
 from ppsr_party.api import sealing
 from ppsr_party.records.models import id_field
+
+# Long enough to reset a forgotten password at the network.
+REQUEST_LIFETIME = timedelta(minutes=30)
 
 
 def seal(kind: Literal["state", "token"], secret: str) -> bytes:

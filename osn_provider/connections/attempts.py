@@ -15,7 +15,7 @@ from django.db.models.functions import Now
 
 from osn_provider import consent
 from osn_provider.connections import oauth, unfinished
-from osn_provider.connections.attempt_models import Attempt, seal
+from osn_provider.connections.attempt_models import REQUEST_LIFETIME, Attempt, seal
 from osn_provider.connections.models import Agreement, ConsentPage, Wording
 from osn_provider.mastodon import readings
 from osn_provider.models import Link, Partner
@@ -30,8 +30,6 @@ from ppsr_party.privacy import audit_log, keyring
 from ppsr_party.privacy.models import Key
 
 AUTHORIZE_PATH = "/connections/authorize"
-# Long enough to reset a forgotten password at the network.
-REQUEST_LIFETIME = timedelta(minutes=30)
 CODE_LIFETIME = timedelta(minutes=5)
 # For one partner, counting those that are neither redeemed nor expired.
 MOST_OPEN = 50_000

@@ -14,6 +14,7 @@ from django.db.models.functions import Now
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 
+from osn_provider.connections.attempt_models import REQUEST_LIFETIME
 from osn_provider.connections.models import Visit
 from osn_provider.mastodon import readings
 from osn_provider.sign_in.identity import Identity
@@ -29,10 +30,10 @@ def _cookie(name: str) -> str:
     return f"__Host-{name}" if settings.SESSION_COOKIE_SECURE else name
 
 
-def _set_cookie(response: HttpResponse, name: str, value: str) -> None:
+def _set_cookie(response: HttpResponse, name: str, value: str, lifetime: timedelta) -> None:
     is_secure = settings.SESSION_COOKIE_SECURE
     response.set_cookie(
-        _cookie(name), value, LIFETIME, secure=is_secure, httponly=True, samesite="Lax"
+        _cookie(name), value, lifetime, secure=is_secure, httponly=True, samesite="Lax"
     )
 
 
@@ -40,14 +41,15 @@ def keep_while_signing_in(response: HttpResponse, kept: dict[str, dict[str, str]
     """In a sealed cookie, so that a stranger's visit stores nothing here."""
     sealed = sealing.seal(json.dumps(kept).encode(), _SIGNING_IN)
     value = base64.urlsafe_b64encode(sealed).decode()
-    _set_cookie(response, _SIGNING_IN, signing.TimestampSigner(salt=_SIGNING_IN).sign(value))
+    signed = signing.TimestampSigner(salt=_SIGNING_IN).sign(value)
+    _set_cookie(response, _SIGNING_IN, signed, REQUEST_LIFETIME)
 
 
 def kept_while_signing_in(request: HttpRequest) -> dict[str, dict[str, str]] | None:
     """None if this browser has not begun to sign in lately."""
     signed = request.COOKIES.get(_cookie(_SIGNING_IN), "")
     try:
-        value = signing.TimestampSigner(salt=_SIGNING_IN).unsign(signed, LIFETIME)
+        value = signing.TimestampSigner(salt=_SIGNING_IN).unsign(signed, REQUEST_LIFETIME)
     except signing.BadSignature:
         return None
     return dict(json.loads(sealing.unseal(base64.urlsafe_b64decode(value), _SIGNING_IN)))
@@ -68,7 +70,7 @@ def begin(response: HttpResponse, identity: Identity, request_uri: str) -> None:
         request_digest=keys.digest(request_uri),
         expires_at=timezone.now() + LIFETIME,
     )
-    _set_cookie(response, _VISIT, secret)
+    _set_cookie(response, _VISIT, secret, LIFETIME)
 
 
 def _of_browser(request: HttpRequest) -> QuerySet[Visit]:
@@ -100,12 +102,18 @@ def forget(account_ids: Iterable[str]) -> None:
 
 
 def prune() -> None:
+    """Ends the visits that have expired."""
     _end(Visit.objects.filter(expires_at__lte=Now()))
+
+
+def expire_all(**_: object) -> None:
+    """For a restore, which may bring back a visit that has signed out since."""
+    Visit.objects.update(expires_at=Now())
 
 
 @transaction.atomic
 def _end(visits: QuerySet[Visit]) -> None:
-    for visit in visits.select_for_update():
+    for visit in visits.order_by("pk").select_for_update():
         identity = _identity(visit)
         visit.delete()
         # Mastodon may have given the same token to a later visit, which is about to connect.

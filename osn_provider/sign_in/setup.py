@@ -6,7 +6,6 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from osn_provider import consent
-from osn_provider.connections import unfinished, visits
 from osn_provider.connections.attempt_models import Attempt
 from osn_provider.connections.models import Visit
 from osn_provider.mastodon import readings
@@ -168,8 +167,9 @@ def _require_confirmation(server: SignInServer, end_connections: bool) -> None:
 
 
 def _sign_everyone_out() -> None:
-    visits.forget(Visit.objects.values_list("account_id", flat=True))
-    unfinished.delete(Attempt.objects.filter(stage=Attempt.Stage.AGREED))
+    visiting = Visit.objects.values_list("account_id", flat=True)
+    agreed = Attempt.objects.exclude(account_id="").values_list("account_id", flat=True)
+    consent.sign_out({*visiting, *agreed})
 
 
 def _end_connections() -> None:

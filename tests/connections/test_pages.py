@@ -2,23 +2,31 @@
 
 import json
 import re
+import secrets
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from io import StringIO
+from unittest.mock import Mock
 from urllib.parse import urlsplit
 
 import httpx
 import pytest
 from django.core.management import CommandError, call_command
+from django.db import connection, transaction
 from django.test import Client, override_settings
 
 from osn_provider import consent
-from osn_provider.connections import rationing, visits
+from osn_provider.connections import rationing, unfinished, visits
 from osn_provider.connections.models import Agreement, ConsentPage, Visit
 from osn_provider.models import Account, Link, Partner
 from osn_provider.sign_in import setup
 from osn_provider.sign_in.identity import CALLBACK_PATH
+from ppsr_party.records import queries
 from ppsr_tools.stand_in import StandIn
 from tests.admin.forms import Form
+from tests.backups import run
 from tests.clock import let_pass
 from tests.connections.conftest import PROVIDER_URL, RETURN_TO, add_consent_page, query_of
 
@@ -29,7 +37,9 @@ class Browser:
     """It follows no redirect by itself."""
 
     def __init__(self, mastodon):
-        self.mastodon, self.client = mastodon, Client(enforce_csrf_checks=True)
+        # Sign-ins are counted by address, in a Redis that outlasts the test.
+        address = f"2001:db8:{secrets.token_hex(2)}:{secrets.token_hex(2)}::1"
+        self.mastodon, self.client = mastodon, Client(enforce_csrf_checks=True, REMOTE_ADDR=address)
 
     def get(self, url):
         with override_settings(ROOT_URLCONF="ppsr_site.urls.provider"):
@@ -124,8 +134,9 @@ def test_one_address_cannot_make_the_provider_call_without_end(browser, mastodon
     assert browser.press("/connections/sign-in").status_code == 503
     assert "Too many" in browser.get(f"{CALLBACK_PATH}?code=x&state={query_of(url)['state']}").text
     assert mastodon.requests == []
-    browser.client.defaults["REMOTE_ADDR"] = "192.0.2.1"
-    assert "@ada" in browser.open_own_page().text
+    other = Browser(mastodon)
+    other.get("/connections/")
+    assert other.press("/connections/sign-in").status_code == 303
 
 
 def test_a_sign_in_that_finds_no_thread_free_returns_to_the_shop(paired, browser, monkeypatch):
@@ -133,6 +144,37 @@ def test_a_sign_in_that_finds_no_thread_free_returns_to_the_shop(paired, browser
     with waiting:
         assert paired.finish(query_of(browser.get(paired.start()).url)) == "unavailable"
     connect(paired, browser)
+
+
+def test_a_sign_in_may_take_as_long_as_its_attempt_lasts(paired, browser, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr("django.core.signing.time", Mock(time=lambda: time.time() - 29 * 60))
+        sent = browser.get(paired.start())
+    assert sent.cookies["signing_in"]["max-age"] == 30 * 60
+    assert "@ada" in browser.get(browser.at_mastodon(sent.url).url).text
+
+
+def test_a_member_connects_behind_a_proxy_that_ends_tls(paired, browser, settings):
+    settings.SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    settings.SESSION_COOKIE_SECURE = settings.CSRF_COOKIE_SECURE = True
+    browser.client.defaults["HTTP_X_FORWARDED_PROTO"] = "https"
+    browser.client.defaults["HTTP_HOST"] = "testserver"
+    browser.reach_consent(paired.start())
+    for name in ("__Host-signing_in", "__Host-member"):
+        cookie = browser.client.cookies[name]
+        assert (cookie["secure"], cookie["path"], cookie["domain"]) == (True, "/", "")
+    assert browser.press(answer="agree", headers={"Origin": "http://testserver"}).status_code == 403
+    back = browser.press(answer="agree", headers={"Origin": "https://testserver"})
+    assert paired.finish(query_of(back.url)) == "connected"
+
+
+@pytest.mark.slow
+def test_a_restore_signs_nobody_in_again(browser, tmp_path):
+    browser.open_own_page()
+    run("backup", tmp_path / "both")
+    browser.press("/connections/sign-out")
+    run("restore", tmp_path / "both", "--replace")
+    assert "@ada" not in browser.get("/connections/").text
 
 
 def test_a_framed_consent_is_refused(paired, browser):
@@ -240,6 +282,27 @@ def test_the_end_of_a_visit_leaves_the_token_that_is_in_use(paired, browser, mas
     paired.work("exchange")
     assert paired.links() == {"ann": "1"}
     assert [each.account.username for each in mastodon.world.tokens.values() if each.account]
+
+
+def test_turning_sign_in_off_during_an_erasure_does_not_deadlock(paired, browser):
+    browser.reach_consent(paired.start())
+    browser.press(answer="agree")
+
+    def turn_off():
+        with closing(connection):
+            setup.turn(on=False)
+
+    with ThreadPoolExecutor(1) as beside:
+        with transaction.atomic():
+            # The first step of `consent.sign_out`.
+            unfinished.forget(["1"])
+            turning = beside.submit(turn_off)
+            blocked = "SELECT 1 FROM pg_locks WHERE pg_backend_pid() = ANY(pg_blocking_pids(pid))"
+            while not turning.done() and not queries.fetch(blocked):
+                time.sleep(0.01)
+            consent.sign_out(["1"])
+        turning.result()
+    assert not Visit.objects.exists()
 
 
 def set_consent(*arguments):
