@@ -6,6 +6,7 @@ from django.utils.timesince import timesince
 
 from osn_provider import states
 from osn_provider.admin.partners import ChangeLimits, Renew
+from osn_provider.connections.models import ConsentPage
 from osn_provider.models import Epoch, Partner
 from osn_provider.states import PartnerState
 from ppsr_party.console import attention
@@ -13,6 +14,7 @@ from ppsr_party.console.admin import refusals
 from ppsr_party.console.attention import Concern, Step
 from ppsr_party.console.counts import Kind
 from ppsr_party.console.display import url_of
+from ppsr_party.privacy.refusals import in_words
 from workers.models import Queue
 
 attention.queues.add(Queue.EXCHANGE)
@@ -68,8 +70,10 @@ def blocked_partners() -> Iterator[Concern]:
 def refused_epochs() -> Iterator[Concern]:
     """Those that were refused on their way in, and those that no longer meet the limits."""
     partners = {each.name: each for each in Partner.objects.filter(revoked_at=None)}
+    # While members connect, a small panel is no fault. The card on connecting shows its progress.
+    growing = ConsentPage.objects.values_list("partner__name", flat=True)
     for name, _, reason in refusals.unseen(Kind.EPOCH):
-        if name in partners:
+        if name in partners and not (reason == in_words("panel_too_small") and name in growing):
             yield Concern(
                 f"An epoch of {name} was refused.",
                 f"{reason}. If your limits are the cause, change them. The partner tries again "

@@ -22,7 +22,7 @@ def connecting() -> Card:
                 display.link_to(partner),
                 *(totals[partner.name][step] for step in funnel.Step),
                 _towards(panel.linked, panel.needed),
-                _towards(panel.consenting, panel.needed),
+                _towards(panel.consenting, panel.needed) if panel.consenting else "None sent yet",
             ]
         )
     headers = ["Partner", *map(funnel.TITLES.__getitem__, funnel.Step), "Links", "In the panel"]

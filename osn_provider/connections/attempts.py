@@ -65,7 +65,7 @@ def push(partner: Partner, reference: UUID, message: messages.PushedRequest) -> 
     if _open().filter(partner=partner).count() >= MOST_OPEN:
         raise Problem(429, "too_many_attempts", "Too many people are connecting at once.")
     attempt.save()
-    funnel.count(funnel.STARTED, partner.name)
+    funnel.count_start(partner.name)
     query = urlencode({"client_id": server.client_id, "request_uri": request_uri})
     return messages.Invitation(
         version=2,

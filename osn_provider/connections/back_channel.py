@@ -10,12 +10,15 @@ from rest_framework.request import Request
 from osn_provider.connections import attempts
 from osn_provider.exchange.views import PartnerView
 from ppsr.exchange import messages
+from ppsr_party.console import funnel
 from ppsr_party.privacy.audit_log import Conversation
 
 
 class ConnectionView(PartnerView):
     def count(self, refusals: Iterable[str], kind: str = "") -> None:
         """These are not exchanges, so the console must not count them among the refused ones."""
+        for code in refusals:
+            funnel.count_refusal(code, self.partner.name)
 
 
 class PushView(ConnectionView):

@@ -37,6 +37,7 @@ class HourlyCount(models.Model):
         EXCHANGE = "exchange", "Refused exchange"
         ANSWERED = "answered", "Answered exchange"
         CONNECTING = "connecting", "Step in connecting"
+        CONNECT = "connect", "Refused press of Connect"
 
     hour = models.DateTimeField()
     kind = models.CharField(max_length=10, choices=Kind)

@@ -76,7 +76,7 @@ def pairing_and_epoch() -> Iterator[Concern]:
         yield Concern(state.headline, f"No new social list is made. {state.advice}", step)
         return
     yield from _spent_epsilon(provider)
-    if not epochs.is_being_frozen():
+    if not epochs.is_being_frozen() and not readiness.is_still_growing():
         yield from _unusable_epoch()
 
 

@@ -3,7 +3,7 @@
 from ppsr_party.console import dashboard, display, funnel
 from ppsr_party.console.display import Card
 from ppsr_party.console.lists import count_rows
-from recommender.exchange import readiness
+from recommender.exchange import groups, readiness
 from recommender.models import Provider
 
 TITLE = f"Connecting in the last {funnel.DAYS} days"
@@ -26,9 +26,8 @@ def _panel() -> tuple[str, str]:
         return display.badge("enough", "good"), ""
     members = readiness.possible_members()
     if (needed := readiness.members_needed()) is None:
-        return str(
-            count_rows(members)
-        ), "The provider names its minimum if it finds a panel too small."
+        unknown = "The provider names its minimum, 51 by default, once it is offered a panel."
+        return str(count_rows(members)), f"{groups.why_no_epoch()} {unknown}".strip()
     count = members[:needed].count()
     return (
         display.bar(count, f"{count:,} of {needed:,}", of=needed),

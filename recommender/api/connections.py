@@ -11,6 +11,7 @@ from ppsr_party.api.models import Scope
 from ppsr_party.api.problems import Problem
 from ppsr_party.api.requests import Parameters, read_json
 from ppsr_party.api.schema import TEXT, object_of
+from ppsr_party.console import funnel
 from recommender.api.users import UserParameters
 from recommender.connections import flow
 from recommender.connections.models import Outcome
@@ -47,7 +48,11 @@ class StartView(APIView):
         """Send the user's browser to `url`. It comes back to `return_to`."""
         Parameters.read(request.query_params)
         given = StartParameters.read(read_json(request, LARGEST_BODY))
-        return Response({"url": flow.start(given["user_id"], given["return_to"])})
+        try:
+            return Response({"url": flow.start(given["user_id"], given["return_to"])})
+        except Problem as problem:
+            funnel.count_refusal(problem.code)
+            raise
 
 
 class FinishView(APIView):

@@ -76,7 +76,7 @@ def start(user_id: str, return_to: str) -> str:
         endings.report(client)
     attempt.provider_url, attempt.issuer = client.provider.url, invitation.issuer
     attempt.save(force_insert=True)
-    funnel.count(funnel.STARTED)
+    funnel.count_start()
     return invitation.consent_url
 
 

@@ -50,7 +50,9 @@ def run_exchanges(lease: Lease) -> None:
     except Refused as refusal:
         if _restart_or_give_up(pending, refusal, epoch):
             raise RetryLater(refusal) from None
-        raise JobFailed(refusal) from None
+        # No job is at fault for that. The dashboard says why there is no epoch.
+        if refusal.code != "no_epoch":
+            raise JobFailed(refusal) from None
     lease.finish()
 
 

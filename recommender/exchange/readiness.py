@@ -15,6 +15,7 @@ from ppsr.exchange.messages import LARGEST_PANEL, Offer
 from ppsr.exchange.terms import Method
 from ppsr_party.calls import Refused
 from recommender.exchange import epochs, groups
+from recommender.exchange.models import AwaitedList
 from recommender.models import Epoch, Feedback, Provider, User
 from workers.models import Job, Queue
 
@@ -103,6 +104,14 @@ def members_needed() -> int | None:
     refusal = Epoch.objects.order_by("pk").values_list("refusal", flat=True).last()
     found = re.search(r"A panel needs ([0-9]{1,9}) members", refusal or "")
     return int(found[1]) if found else None
+
+
+def is_still_growing() -> bool:
+    """Whether users are connecting, and all that the first epoch lacks is more of them."""
+    if epochs.serving() or not AwaitedList.objects.exists():
+        return False
+    needed = members_needed() or 0
+    return bool(groups.why_no_epoch()) or possible_members()[:needed].count() < needed
 
 
 def is_panel_accepted() -> bool:

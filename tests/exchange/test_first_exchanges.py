@@ -24,6 +24,7 @@ from recommender.models import Epoch, Exchange, Item, Provider, User
 from tests.admin.conftest import console, operator  # noqa: F401
 from tests.api import Api
 from tests.clock import let_pass
+from tests.connections.conftest import add_consent_page
 from tests.exchange.conftest import FANS
 from tests.exchange.reused_proofs import reusing_proofs
 from tests.exchange.test_readiness import FOLK, link_here, poll
@@ -187,6 +188,7 @@ def test_whoever_connects_before_the_panel_is_large_enough_gets_a_list_once_it_i
 
     User.objects.filter(external_id__in=FOLK).update(social_id="")
     unstarted.limit(smallest_panel=60)
+    add_consent_page("shop")
     connect("new-jazz")
     assert status(api, "new-jazz") == "unavailable"
     assert shortfalls() == [11, 61]
@@ -197,7 +199,10 @@ def test_whoever_connects_before_the_panel_is_large_enough_gets_a_list_once_it_i
     assert status(api, "new-folk") == "unavailable"
     assert shortfalls() == [11, 23, 61]
     page = console.get("/admin/").text
-    assert all(f">{count} of 61<" in page for count in (38, 50, 0))
+    assert all(f">{count} of 61<" in page for count in (38, 50))
+    assert "epoch was refused" not in page
+    assert "An epoch of shop" not in page
+    assert not Job.objects.filter(kind=social_lists.JOB, state="failed").exists()
 
     unstarted.limit(smallest_panel=45)
     poll(unstarted, times=2)

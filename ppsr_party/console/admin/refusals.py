@@ -28,7 +28,8 @@ class Dismiss(Operation):
 
     @classmethod
     def applies_to(cls, row: None) -> bool:
-        return counts.of_last_day(Kind.BATCH, Kind.ERROR, Kind.EPOCH).filter(unseen__gt=0).exists()
+        warned_of = counts.of_last_day(Kind.BATCH, Kind.CONNECT, Kind.ERROR, Kind.EPOCH)
+        return warned_of.filter(unseen__gt=0).exists()
 
     def perform(self, **values: Any) -> str:
         counts.dismiss(HourlyCount.objects.all())
@@ -88,6 +89,17 @@ def refused_batches() -> Iterator[Concern]:
             f"None of their rows was stored. The commonest cause was “{reason}”. "
             "Mend the app and send them again, and then dismiss this.",
             see_them(Kind.BATCH),
+        )
+
+
+@attention.check(MAY_SEE)
+def refused_connecting() -> Iterator[Concern]:
+    for partner, count, reason in unseen(Kind.CONNECT):
+        yield Concern(
+            f"Connect was pressed in vain {count:,} time{pluralize(count)} in the last day"
+            + (f", at {partner}." if partner else "."),
+            f"{reason}. This clears when it next works.",
+            see_them(Kind.CONNECT),
         )
 
 

@@ -17,6 +17,7 @@ class Migration(migrations.Migration):
                     ("exchange", "Refused exchange"),
                     ("answered", "Answered exchange"),
                     ("connecting", "Step in connecting"),
+                    ("connect", "Refused press of Connect"),
                 ],
                 max_length=10,
             ),
