@@ -49,7 +49,7 @@ def purchases(deeds: Records) -> Mask:
     _, firsts = np.unique(deeds[["user", "item", "order"]][rows], return_index=True)
     counts = of_type(deeds, PURCHASE) & (deeds["order"] == 0)
     counts[rows[firsts]] = True
-    return counts
+    return np.asarray(counts)
 
 
 def revenue(deeds: Records) -> Floats:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from django.db.models import Model
-from django.template.defaultfilters import linebreaks_filter
+from django.template.defaultfilters import linebreaksbr
 
 from osn_provider.connections import consent_pages, wording
 from osn_provider.models import Partner
@@ -24,7 +24,11 @@ class EditConsentPage(ChangeSettings):
     fields = form_class.Meta.fields
 
     def subject(self) -> Model:
-        return consent_pages.of(self.row)
+        """The standard wording is shown, and stored only if the operator changes it."""
+        page, server = consent_pages.of(self.row), servers.current()
+        if server and not page.text:
+            page.text = wording.standard(self.row.allowed_method, server.kind)
+        return page
 
     def perform(self, **values: Any) -> str:
         consent_pages.change(self.row, **values)
@@ -37,6 +41,6 @@ def card(partner: Partner) -> Card:
     text = wording.present(page, server).text if server else "Set up signing in first."
     facts = {
         "Members may return to": ", ".join(page.return_addresses) or "No address yet",
-        "They read": linebreaks_filter(text),
+        "They read": linebreaksbr(text),
     }
     return Card("Consent page", display.facts(facts))

@@ -28,7 +28,7 @@ class ServerForm(forms.Form):
     name = forms.CharField(
         label="Network's name",
         required=False,
-        help_text="What the members' pages call it. By default, the server's host name.",
+        help_text="What the members' pages call it. By default, the present name or else the host's.",
     )
     client_id = forms.CharField(required=False, help_text="Leave it empty to register an app.")
     secret = forms.CharField(
@@ -81,10 +81,15 @@ class UseServer(Operation):
         try:
             return super().form_valid(form)
         except setup.Unconfirmed as question:
-            form.fields["end_connections"].widget = forms.CheckboxInput()
             form.add_error(None, f"Nothing has changed yet. {question}")
-            form.add_error("end_connections", "Tick this, and enter any secret again.")
+            form.add_error("end_connections", "Tick this. If you entered a secret, enter it again.")
             return self.form_invalid(form)
+
+    def form_invalid(self, form: forms.BaseForm) -> HttpResponse:
+        """A tick stays in sight for as long as it holds."""
+        if form.has_error("end_connections") or form["end_connections"].data:
+            form.fields["end_connections"].widget = forms.CheckboxInput()
+        return super().form_invalid(form)
 
 
 class UseOpenId(UseServer):

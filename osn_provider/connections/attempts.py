@@ -75,6 +75,11 @@ def push(partner: Partner, reference: UUID, message: messages.PushedRequest) -> 
     )
 
 
+def named(request_uri: str) -> Attempt | None:
+    """The attempt with that name, also if it is over."""
+    return Attempt.objects.filter(request_digest=digest(request_uri)).first()
+
+
 def find(client_id: str, request_uri: str) -> Attempt:
     """The attempt that a browser names. Raises Unusable."""
     attempt = _open().filter(request_digest=digest(request_uri)).first()

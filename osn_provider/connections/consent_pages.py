@@ -48,8 +48,8 @@ class ConsentPageForm(ModelEditForm):
         max_length=LONGEST_TEXT,
         required=False,
         widget=forms.Textarea,
-        help_text="Plain paragraphs, in which {shop} and {network} stand for the two names. Leave "
-        "it empty for the standard wording.",
+        help_text="A heading, and then plain paragraphs. {shop} and {network} stand for the two "
+        "names. Empty it to go back to the standard wording.",
     )
 
     class Meta:
@@ -58,7 +58,9 @@ class ConsentPageForm(ModelEditForm):
         help_texts = {"shop_name": "The name that members know the partner by."}
 
     def clean_text(self) -> str:
-        text = "\n".join(self.cleaned_data["text"].splitlines())
+        text = "\n".join(line.strip() for line in self.cleaned_data["text"].splitlines())
+        if text and "\n\n" not in text:
+            raise ValidationError("Start with a heading, and leave an empty line after it.")
         for name in set(re.findall(r"{\s*\w+\s*}", text)) - {"{shop}", "{network}"}:
             raise ValidationError(f"{name} stands for nothing. Use {{shop}} or {{network}}.")
         return text

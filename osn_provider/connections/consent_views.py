@@ -1,6 +1,6 @@
 """From the shop's Connect button, through signing in and the consent page, back to the shop."""
 
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urljoin
 
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.urls import reverse
@@ -8,7 +8,7 @@ from django.urls import reverse
 from osn_provider.connections import attempts, consent_pages, rationing, visits, wording
 from osn_provider.connections.attempt_models import Attempt
 from osn_provider.connections.models import Wording
-from osn_provider.connections.pages import MembersPage, Refusal, see_other, send_to_sign_in
+from osn_provider.connections.pages import MembersPage, Refusal, Shop, see_other, send_to_sign_in
 from osn_provider.sign_in import flow
 from osn_provider.sign_in.identity import Identity, SignInFailed
 
@@ -18,8 +18,18 @@ class AttemptPage(MembersPage):
         try:
             return super().answer(request, **arguments)
         except attempts.Unusable as reason:
-            # There is no checked address to send the member back to.
-            raise Refusal(400, "You cannot connect from this page", str(reason)) from None
+            raise _refusal(request.GET.get("request_uri", ""), str(reason)) from None
+
+
+def _refusal(request_uri: str, reason: str) -> Refusal:
+    """After a second tap or the Back button, the member has often connected already."""
+    attempt, heading = attempts.named(request_uri), "You cannot connect from this page"
+    if attempt is None:
+        return Refusal(400, heading, reason)
+    shop = Shop(consent_pages.of(attempt.partner).shop_name, urljoin(attempt.return_to, "/"))
+    if attempt.link_id:
+        return Refusal(409, "You have connected already", "There is nothing more to do.", shop)
+    return Refusal(400, heading, reason, shop)
 
 
 class ConsentView(AttemptPage):
@@ -65,8 +75,14 @@ class SignedInView(AttemptPage):
     """Where the network's server sends a member back to."""
 
     def get(self, request: HttpRequest) -> HttpResponse:
-        if (kept := visits.kept_while_signing_in(request)) is None:
-            raise Refusal(400, "This sign-in has expired", "Allow cookies, and start again.")
+        state = request.GET.get("state", "")
+        kept = visits.kept_while_signing_in(request, state)
+        if kept is None:
+            message = (
+                "It has expired or been used, or your browser has blocked its cookie. "
+                "Go back to where you began, and start again."
+            )
+            raise Refusal(400, "This sign-in is over", message)
         asked = kept["asked"]
         try:
             with rationing.sign_in_step(request):
@@ -77,7 +93,7 @@ class SignedInView(AttemptPage):
             response = see_other(attempts.refuse(attempts.find(**asked), failure.error))
         else:
             response = self.welcome(member, asked)
-        visits.stop_signing_in(response)
+        visits.stop_signing_in(response, state)
         return response
 
     def welcome(self, member: Identity, asked: dict[str, str]) -> HttpResponse:

@@ -4,7 +4,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.urls import reverse
 
-from osn_provider import consent
+from osn_provider import consent, partners
 from osn_provider.connections import consent_pages, visits
 from osn_provider.connections.models import Agreement
 from osn_provider.connections.pages import MembersPage, Refusal, see_other, send_to_sign_in
@@ -66,6 +66,7 @@ class DownloadView(MembersPage):
         account = Account.objects.filter(external_id=member.account_id).first()
         held = consent.export(account) if account else {"accounts": [], "links": []}
         for link in held["links"]:
+            link["service"] = consent_pages.of(partners.named(link["partner"])).shop_name
             # Whoever has it could claim this member's list at the shop.
             del link["social_id"]
         response = JsonResponse(held, json_dumps_params={"indent": 2, "ensure_ascii": False})

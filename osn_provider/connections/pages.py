@@ -1,6 +1,6 @@
 """What the members' pages share: their headers, their messages and signing in."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
@@ -17,12 +17,17 @@ POLICY = (
 )
 
 
-class Refusal(Exception):
-    """Ends a request in a page with a heading and a message."""
+class Shop(NamedTuple):
+    name: str
+    url: str
 
-    def __init__(self, status: int, heading: str, message: str) -> None:
+
+class Refusal(Exception):
+    """Ends a request in a page with a heading, a message, and maybe a way back to the shop."""
+
+    def __init__(self, status: int, heading: str, message: str, shop: Shop | None = None) -> None:
         super().__init__(message)
-        self.status, self.heading = status, heading
+        self.status, self.heading, self.shop = status, heading, shop
 
 
 class MembersPage(View):
@@ -32,8 +37,9 @@ class MembersPage(View):
         try:
             response = self.answer(request, **kwargs)
         except Refusal as refusal:
-            context = {"heading": refusal.heading, "message": str(refusal)}
-            response = render(request, "connections/message.html", context, status=refusal.status)
+            words = {"heading": refusal.heading, "message": str(refusal)}
+            response = self.show("message.html", shop=refusal.shop, **words)
+            response.status_code = refusal.status
         response["Content-Security-Policy"] = POLICY
         add_never_cache_headers(response)
         return response
@@ -47,7 +53,8 @@ class MembersPage(View):
         return super().dispatch(request, **arguments)
 
     def show(self, template: str, **context: object) -> HttpResponse:
-        return render(self.request, f"connections/{template}", context | {"network": self.server})
+        context["network"] = servers.current()
+        return render(self.request, f"connections/{template}", context)
 
 
 def send_to_sign_in(request: HttpRequest, asked: dict[str, str]) -> HttpResponse:
@@ -55,7 +62,7 @@ def send_to_sign_in(request: HttpRequest, asked: dict[str, str]) -> HttpResponse
     with rationing.sign_in_step(request):
         url, kept = flow.begin()
     response = see_other(url)
-    visits.keep_while_signing_in(response, {"flow": kept, "asked": asked})
+    visits.keep_while_signing_in(request, response, {"flow": kept, "asked": asked})
     return response
 
 

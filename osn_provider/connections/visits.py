@@ -21,6 +21,8 @@ from osn_provider.sign_in.identity import Identity
 from ppsr_party.api import keys, sealing
 
 LIFETIME = timedelta(minutes=20)
+# Under way in one browser, whose requests must not grow without end.
+MOST_SIGN_INS = 4
 _SIGNING_IN, _VISIT = "signing_in", "member"
 _TOKEN_LABEL = "token of a visit"
 
@@ -37,17 +39,28 @@ def _set_cookie(response: HttpResponse, name: str, value: str, lifetime: timedel
     )
 
 
-def keep_while_signing_in(response: HttpResponse, kept: dict[str, dict[str, str]]) -> None:
+def _signing_in(state: str) -> str:
+    """Each sign-in has a cookie of its own, since a member may have two tabs open."""
+    return f"{_SIGNING_IN}_{keys.digest(state)[:8]}"
+
+
+def keep_while_signing_in(
+    request: HttpRequest, response: HttpResponse, kept: dict[str, dict[str, str]]
+) -> None:
     """In a sealed cookie, so that a stranger's visit stores nothing here."""
+    # Browsers send the oldest first.
+    earlier = [name for name in request.COOKIES if name.startswith(_cookie(_SIGNING_IN))]
+    for name in earlier[: 1 - MOST_SIGN_INS]:
+        response.delete_cookie(name)
     sealed = sealing.seal(json.dumps(kept).encode(), _SIGNING_IN)
     value = base64.urlsafe_b64encode(sealed).decode()
     signed = signing.TimestampSigner(salt=_SIGNING_IN).sign(value)
-    _set_cookie(response, _SIGNING_IN, signed, REQUEST_LIFETIME)
+    _set_cookie(response, _signing_in(kept["flow"]["state"]), signed, REQUEST_LIFETIME)
 
 
-def kept_while_signing_in(request: HttpRequest) -> dict[str, dict[str, str]] | None:
-    """None if this browser has not begun to sign in lately."""
-    signed = request.COOKIES.get(_cookie(_SIGNING_IN), "")
+def kept_while_signing_in(request: HttpRequest, state: str) -> dict[str, dict[str, str]] | None:
+    """None if this browser has not begun that sign-in lately."""
+    signed = request.COOKIES.get(_cookie(_signing_in(state)), "")
     try:
         value = signing.TimestampSigner(salt=_SIGNING_IN).unsign(signed, REQUEST_LIFETIME)
     except signing.BadSignature:
@@ -55,8 +68,9 @@ def kept_while_signing_in(request: HttpRequest) -> dict[str, dict[str, str]] | N
     return dict(json.loads(sealing.unseal(base64.urlsafe_b64decode(value), _SIGNING_IN)))
 
 
-def stop_signing_in(response: HttpResponse) -> None:
-    response.delete_cookie(_cookie(_SIGNING_IN))
+def stop_signing_in(response: HttpResponse, state: str) -> None:
+    """So that its state is good only once."""
+    response.delete_cookie(_cookie(_signing_in(state)))
 
 
 def begin(response: HttpResponse, identity: Identity, request_uri: str) -> None:

@@ -6,14 +6,18 @@ from osn_provider.connections.models import ConsentPage, Wording
 from osn_provider.sign_in.models import SignInServer
 from ppsr.exchange.terms import Method
 
-_PURPOSE = "{shop} will suggest things that people like you on {network} have liked there."
+_HEADING = "Connect your {network} account to {shop}?"
+_PURPOSE = (
+    "{shop} will suggest things that its other customers have liked, if they are like you on "
+    "{network}."
+)
 _USED = {
     SignInServer.Kind.OPENID: (
         "To find those people, {network} uses whom you follow, what you post and what you react to."
     ),
     SignInServer.Kind.MASTODON: (
-        "To find those people, {network} uses whom you follow, your public and unlisted posts, and "
-        "your favourites and boosts. It uses no private or direct post."
+        "To find those people, {network} looks each day at whom you follow, your public and "
+        "unlisted posts, and your favourites and boosts. It uses no private or direct post."
     ),
 }
 _SHOP_LEARNS = (
@@ -34,20 +38,19 @@ _HELPS_OTHERS = {
         "could work out some of what you like."
     ),
 }
-_ENDING = "You can disconnect at any time, here or at {shop}."
+_ENDING = "This goes on until you disconnect, which you can do at any time, here or at {shop}."
 
 
 def standard(method: Method, kind: str) -> str:
     """What is true of that method of exchange and that kind of server, with the names left open."""
     used = _USED[SignInServer.Kind(kind)]
-    parts = _PURPOSE, used, _SHOP_LEARNS, _NETWORK_LEARNS, _HELPS_OTHERS[method], _ENDING
-    return "\n\n".join(parts)
+    learned = _SHOP_LEARNS, _NETWORK_LEARNS, _HELPS_OTHERS[method]
+    return "\n\n".join([_HEADING, _PURPOSE, used, *learned, _ENDING])
 
 
 def present(page: ConsentPage, server: SignInServer) -> Wording:
     """The page as it reads now, with its heading as the first paragraph. It is not yet saved."""
-    body = page.text or standard(page.partner.allowed_method, server.kind)
-    text = "Connect your {network} account to {shop}?\n\n" + body
+    text = page.text or standard(page.partner.allowed_method, server.kind)
     text = text.replace("{network}", server.name).replace("{shop}", page.shop_name)
     return Wording(digest=hashlib.sha256(text.encode()).hexdigest(), text=text)
 

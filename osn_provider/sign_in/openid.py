@@ -54,7 +54,10 @@ def identify(server: SignInServer, metadata: Metadata, tokens: Tokens, nonce: st
     """The access token is not kept."""
     claims = _verified_claims(server, metadata, tokens, nonce)
     if server.claim not in claims and metadata.userinfo_endpoint:
-        claims = _user_info(metadata, tokens, claims["sub"])
+        try:
+            claims = _user_info(metadata, tokens, claims["sub"])
+        except ServerFault as fault:
+            raise type(fault)(f"The ID token has no claim {server.claim}. {fault}") from None
     account_id = _account_id(server, claims)
     return Identity(account_id, _name(claims) or account_id)
 

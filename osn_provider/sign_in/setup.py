@@ -91,9 +91,9 @@ def _described(kind: str, url: str, own_url: str, name: str) -> SignInServer:
     url, own_url = _address("url", url), _address("own_url", own_url)
     if urlsplit(own_url).path:
         raise ValidationError({"own_url": "Give this provider's address without a path."})
-    return SignInServer(
-        kind=kind, url=url, own_url=own_url, name=name.strip() or str(urlsplit(url).hostname)
-    )
+    earlier = servers.current()
+    unnamed = earlier.name if earlier else str(urlsplit(url).hostname)
+    return SignInServer(kind=kind, url=url, own_url=own_url, name=name.strip() or unnamed)
 
 
 def _address(field: str, text: str) -> str:

@@ -3,7 +3,7 @@
 import secrets
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from html import escape
 from http.cookies import SimpleCookie
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -100,7 +100,7 @@ class _Visit(BaseHTTPRequestHandler):
         is_waiting = answer["social"] == "pending"
         page = _PAGE.format(
             refresh='<meta http-equiv="refresh" content="1">' if is_waiting else "",
-            news=news,
+            news=f"{news} Your list is on its way." if is_waiting else news,
             action=action,
             button=action.capitalize(),
             books="".join(
@@ -116,8 +116,10 @@ class _Visit(BaseHTTPRequestHandler):
         self.send_response_only(status)
         for name, value in headers.items():
             self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(body.encode())
+        # The browser may have moved on.
+        with suppress(ConnectionError):
+            self.end_headers()
+            self.wfile.write(body.encode())
 
 
 @contextmanager

@@ -107,6 +107,22 @@ def test_a_double_click_on_agree_connects(paired, browser):
     assert paired.finish(query_of(browser.press(answer="agree").url)) == "connected"
 
 
+def test_a_tap_or_a_step_back_after_connecting_leads_to_the_shop(paired, browser):
+    connect(paired, browser)
+    for page in (browser.press(answer="agree"), browser.get(browser.url)):
+        assert "You have connected already" in page.text
+        assert '<a href="https://shop.example/">Back to Bookshop' in page.text
+    assert paired.links() == {"ann": "1"}
+
+
+def test_a_browser_signs_in_from_several_tabs_but_not_from_any_number(paired, browser):
+    tabs = [browser.get(paired.start()).url for _ in range(visits.MOST_SIGN_INS + 1)]
+    assert "This sign-in is over" in browser.at_mastodon(tabs[0]).text
+    for tab in tabs[1:3]:
+        browser.get(browser.at_mastodon(tab).url)
+        assert paired.finish(query_of(browser.press(answer="agree").url)) == "connected"
+
+
 def test_declining_returns_to_the_shop_and_keeps_nothing(paired, browser, mastodon):
     browser.reach_consent(paired.start())
     assert paired.finish(query_of(browser.press(answer="decline").url)) == "declined"
@@ -150,7 +166,7 @@ def test_a_sign_in_may_take_as_long_as_its_attempt_lasts(paired, browser, monkey
     with monkeypatch.context() as earlier:
         earlier.setattr("django.core.signing.time", Mock(time=lambda: time.time() - 29 * 60))
         sent = browser.get(paired.start())
-    assert sent.cookies["signing_in"]["max-age"] == 30 * 60
+    assert [cookie["max-age"] for cookie in sent.cookies.values()] == [30 * 60]
     assert "@ada" in browser.get(browser.at_mastodon(sent.url).url).text
 
 
@@ -160,8 +176,9 @@ def test_a_member_connects_behind_a_proxy_that_ends_tls(paired, browser, setting
     browser.client.defaults["HTTP_X_FORWARDED_PROTO"] = "https"
     browser.client.defaults["HTTP_HOST"] = "testserver"
     browser.reach_consent(paired.start())
-    for name in ("__Host-signing_in", "__Host-member"):
-        cookie = browser.client.cookies[name]
+    ours = [each for name, each in browser.client.cookies.items() if name.startswith("__Host-")]
+    assert len(ours) == 2
+    for cookie in ours:
         assert (cookie["secure"], cookie["path"], cookie["domain"]) == (True, "/", "")
     assert browser.press(answer="agree", headers={"Origin": "http://testserver"}).status_code == 403
     back = browser.press(answer="agree", headers={"Origin": "https://testserver"})
@@ -218,7 +235,7 @@ def test_an_unknown_or_expired_attempt_sends_the_browser_nowhere(paired, browser
 
 def test_a_wording_that_changed_while_the_page_was_open_is_shown_again(paired, browser):
     browser.reach_consent(paired.start())
-    ConsentPage.objects.update(text=f"Now {{shop}} says {MARKUP}", shop_name=MARKUP)
+    ConsentPage.objects.update(text=f"{MARKUP}\n\nNow {{shop}} says {MARKUP}", shop_name=MARKUP)
     browser.page = browser.press(answer="agree")
     assert "read it again" in browser.page.text
     assert MARKUP not in browser.page.text
@@ -247,7 +264,7 @@ def test_a_members_download_has_neither_the_social_id_nor_the_token(paired, brow
     assert browser.get("/connections/my-data.json").json()["links"] == []
     connect(paired, browser)
     text = browser.get("/connections/my-data.json").text
-    assert [link["partner"] for link in json.loads(text)["links"]] == ["shop"]
+    assert [link["service"] for link in json.loads(text)["links"]] == ["Bookshop"]
     assert not [
         each for each in [Link.objects.get().social_id, *mastodon.world.tokens] if each in text
     ]
@@ -314,7 +331,7 @@ def test_the_command_changes_only_what_it_is_given(paired, mastodon):
     assert "Ours,\n\nat Books." in set_consent("--shop-name", "Books")
     assert ConsentPage.objects.get().return_addresses == [RETURN_TO]
     addresses = ["https://shop.example/a/", "http://localhost:8000/b?c=1"]
-    assert "disconnect at any time" in set_consent("--text", "", "--return-to", *addresses)
+    assert "until you disconnect" in set_consent("--text", "", "--return-to", *addresses)
     assert ConsentPage.objects.get().return_addresses == addresses
 
 
@@ -326,7 +343,8 @@ def test_the_command_changes_only_what_it_is_given(paired, mastodon):
         ("--return-to", "https://shop.example/#back", "exact address"),
         ("--return-to", "https://shop.example/*", "exact address"),
         ("--return-to", "https://shop.example/zurück", "ASCII"),
-        ("--text", "At {store}.", "stands for nothing"),
+        ("--text", "Connect?\n\nAt {store}.", "stands for nothing"),
+        ("--text", "Only a paragraph.", "Start with a heading"),
         ("--shop-name", "", "required"),
     ],
 )
@@ -336,10 +354,19 @@ def test_the_command_names_a_mistake(paired, option, value, message):
     assert not ConsentPage.objects.exists()
 
 
+def test_the_console_offers_the_standard_wording_and_stores_it_only_if_changed(
+    mastodon, admin_client
+):
+    form = Form(admin_client, f"/admin/osn_provider/partner/{Partner.objects.get().pk}/consent/")
+    assert "{shop} will suggest" in form.shown["text"][0]
+    form.send(shop_name="Books")
+    assert ConsentPage.objects.values_list("shop_name", "text").get() == ("Books", "")
+
+
 def test_two_operators_edits_of_the_page_are_both_kept(paired, admin_client):
     url = f"/admin/osn_provider/partner/{Partner.objects.get().pk}/consent/"
     first, second = Form(admin_client, url), Form(admin_client, url)
     first.send(return_addresses=f"{RETURN_TO}\r\n\r\n{RETURN_TO}/2\r\n")
-    second.send(text="Ours")
+    second.send(text="Ours\r\n \r\nalone")
     stored = ConsentPage.objects.values_list("shop_name", "return_addresses", "text").get()
-    assert stored == ("shop", [RETURN_TO, f"{RETURN_TO}/2"], "Ours")
+    assert stored == ("shop", [RETURN_TO, f"{RETURN_TO}/2"], "Ours\n\nalone")

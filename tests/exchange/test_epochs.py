@@ -70,7 +70,7 @@ def test_a_refused_epoch_says_why_and_is_offered_again(unstarted, limits, words)
     unstarted.freeze()
     refused = unstarted.exchange("new-jazz")
     assert refused.items is None
-    assert words in refused.job.error
+    assert words in refused.refusal_detail
     assert not provider.Member.objects.exists()
     unstarted.limit(**before)
     assert unstarted.tastes("new-jazz") == {"jazz"}
@@ -82,7 +82,7 @@ def test_only_members_who_consent_count_towards_the_smallest_panel(unstarted):
         pk__in=provider.Link.objects.exclude(social_id__startswith="s:new")[:38]
     ).delete()
     unstarted.freeze()
-    assert "needs 11 members" in unstarted.exchange("new-jazz").job.error
+    assert "needs 11 members" in unstarted.exchange("new-jazz").refusal_detail
 
 
 @pytest.mark.slow

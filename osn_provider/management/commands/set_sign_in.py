@@ -51,7 +51,11 @@ class Command(BaseCommand):
             raise CommandError(f"{question} Nothing has changed. Add --end-connections.") from None
         except ValidationError as error:
             raise CommandError(_in_words(error)) from None
-        return f"Members sign in at {server.url}.\nThe redirect address is {server.redirect_uri}"
+        return (
+            f"Members sign in at {server.url}.\n"
+            f"To check that, sign in yourself at {server.own_url}/connections/\n"
+            f"The redirect address is {server.redirect_uri}"
+        )
 
 
 def _set_up(options: dict[str, Any]) -> SignInServer:

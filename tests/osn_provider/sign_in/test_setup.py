@@ -77,6 +77,7 @@ def test_a_setup_that_cannot_work_changes_nothing(issuer, set_sign_in, arguments
 def test_another_server_or_claim_ends_connections_only_if_confirmed(issuer, set_sign_in, change):
     connect("ada-1")
     set_sign_in("openid", ISSUER, *OPTIONS, "--name=Renamed")
+    set_sign_in("openid", ISSUER, *OPTIONS)
     # Turning it off is no way round the question.
     for state in ("on", "off"):
         set_sign_in(state)
@@ -132,6 +133,8 @@ def test_the_console_shows_a_failure_and_mends_it(issuer, console):  # noqa: F81
     connect("ada-1")
     asked = form.send(claim="handle")
     assert 'type="checkbox" name="end_connections"' in asked.text
+    mistyped = form.send(claim="handle", end_connections="on", secret="a-wrong-secret")
+    assert 'type="checkbox" name="end_connections"' in mistyped.text
     assert linked() == {"ada-1", "fed"}
     form.send_twice(claim="handle", end_connections="on")
     assert linked() == {"fed"}
