@@ -28,7 +28,7 @@ class ServerForm(forms.Form):
     name = forms.CharField(
         label="Network's name",
         required=False,
-        help_text="What the members' pages call it. By default, the present name or else the host's.",
+        help_text="What members call it. By default, the present name or else the host's.",
     )
     client_id = forms.CharField(required=False, help_text="Leave it empty to register an app.")
     secret = forms.CharField(

@@ -48,10 +48,10 @@ def keep_while_signing_in(
     request: HttpRequest, response: HttpResponse, kept: dict[str, dict[str, str]]
 ) -> None:
     """In a sealed cookie, so that a stranger's visit stores nothing here."""
-    # Browsers send the oldest first.
     earlier = [name for name in request.COOKIES if name.startswith(_cookie(_SIGNING_IN))]
-    for name in earlier[: 1 - MOST_SIGN_INS]:
-        response.delete_cookie(name)
+    if len(earlier) >= MOST_SIGN_INS:
+        for name in earlier:
+            response.delete_cookie(name)
     sealed = sealing.seal(json.dumps(kept).encode(), _SIGNING_IN)
     value = base64.urlsafe_b64encode(sealed).decode()
     signed = signing.TimestampSigner(salt=_SIGNING_IN).sign(value)

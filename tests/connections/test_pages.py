@@ -45,6 +45,9 @@ class Browser:
         with override_settings(ROOT_URLCONF="ppsr_site.urls.provider"):
             self.url = url.removeprefix(PROVIDER_URL)
             self.page = self.client.get(self.url)
+        for name, cookie in self.page.cookies.items():
+            if not cookie.value:
+                del self.client.cookies[name]
         return self.page
 
     def press(self, action="", headers=None, **fields):
@@ -116,9 +119,9 @@ def test_a_tap_or_a_step_back_after_connecting_leads_to_the_shop(paired, browser
 
 
 def test_a_browser_signs_in_from_several_tabs_but_not_from_any_number(paired, browser):
-    tabs = [browser.get(paired.start()).url for _ in range(visits.MOST_SIGN_INS + 1)]
+    tabs = [browser.get(paired.start()).url for _ in range(visits.MOST_SIGN_INS + 2)]
     assert "This sign-in is over" in browser.at_mastodon(tabs[0]).text
-    for tab in tabs[1:3]:
+    for tab in tabs[-2:]:
         browser.get(browser.at_mastodon(tab).url)
         assert paired.finish(query_of(browser.press(answer="agree").url)) == "connected"
 
@@ -175,8 +178,10 @@ def test_a_member_connects_behind_a_proxy_that_ends_tls(paired, browser, setting
     settings.SESSION_COOKIE_SECURE = settings.CSRF_COOKIE_SECURE = True
     browser.client.defaults["HTTP_X_FORWARDED_PROTO"] = "https"
     browser.client.defaults["HTTP_HOST"] = "testserver"
-    browser.reach_consent(paired.start())
-    ours = [each for name, each in browser.client.cookies.items() if name.startswith("__Host-")]
+    sent = browser.get(paired.start())
+    browser.get(browser.at_mastodon(sent.url).url)
+    cookies = {**sent.cookies, **browser.client.cookies}
+    ours = [each for name, each in cookies.items() if name.startswith("__Host-")]
     assert len(ours) == 2
     for cookie in ours:
         assert (cookie["secure"], cookie["path"], cookie["domain"]) == (True, "/", "")
