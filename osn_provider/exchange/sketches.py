@@ -5,6 +5,7 @@ import secrets
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import timedelta
+from itertools import compress
 
 import msgspec
 import numpy as np
@@ -12,7 +13,7 @@ from django.db.models.functions import Now
 
 from osn_provider import network
 from osn_provider.exchange import budgets, panels
-from osn_provider.models import Exchange, Partner
+from osn_provider.models import Exchange, Link, Partner
 from ppsr.arrays import Integers
 from ppsr.exchange import messages
 from ppsr.exchange.paillier import PublicKey
@@ -47,7 +48,14 @@ def sum_sketches(lease: Lease) -> None:
         waiting.update(refusal=problem.code, refusal_detail=str(problem))
         raise JobFailed(problem) from None
     with lease.held():
-        refusals = budgets.charge(partner, [account.external_id for _, account in targets])
+        # Before the links, which is the order in which an epoch's upload comes to them.
+        panels.lock(partner)
+        # Whoever has left meanwhile is neither charged nor answered.
+        linked = _lock_links(exchanges)
+        staying = [exchange.link_id in linked for exchange in exchanges]
+        exchanges, circles = list(compress(exchanges, staying)), list(compress(circles, staying))
+        account_ids = [account.external_id for _, account in compress(targets, staying)]
+        refusals = budgets.charge(partner, account_ids)
     noise = _noise_for(partner.mu, len(exchanges))
     for exchange, (rows, weights), refusal in zip(exchanges, circles, refusals, strict=True):
         if refusal:
@@ -63,6 +71,12 @@ def sum_sketches(lease: Lease) -> None:
         summed = Exchange.objects.filter(job=lease.job, sketch__isnull=False)
         summed.update(list_expires_at=Now() + timedelta(days=partner.list_days))
     _noise_for(partner.mu, messages.MOST_TARGETS)
+
+
+def _lock_links(exchanges: Sequence[Exchange]) -> set[int]:
+    """Those of their links that remain. An erasure waits, and so deletes the new charges too."""
+    links = Link.objects.filter(pk__in=[exchange.link_id for exchange in exchanges])
+    return set(links.order_by("pk").select_for_update(no_key=True).values_list("pk", flat=True))
 
 
 def _neighbours(

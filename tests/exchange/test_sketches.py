@@ -12,7 +12,7 @@ from django.db import connection, transaction
 from django.db.models.functions import Now
 from django.utils import timezone
 
-from osn_provider import consent, retention
+from osn_provider import consent, network, retention
 from osn_provider import models as provider
 from osn_provider.exchange import budgets, panels, sketches
 from ppsr.exchange import identity, messages, row_proofs
@@ -320,3 +320,24 @@ def test_the_recommender_stores_nothing_from_a_bad_reply(world):
         exchange = world.exchange("new-jazz")
         assert (exchange.items, exchange.sketch, exchange.refusal) == (None, None, "bad_reply")
     assert Provider.objects.get().epsilon_spent == 0
+
+
+@pytest.mark.parametrize("ending", ["withdrawn", "erased"])
+def test_a_target_who_leaves_while_being_weighed_is_not_charged(world, monkeypatch, ending):
+    current = network.current
+
+    def leave_first(partner):
+        account = provider.Account.objects.filter(external_id="a:new-jazz")
+        if ending == "erased":
+            consent.erase(account)
+        else:
+            consent.withdraw(provider.Link.objects.filter(account__in=account))
+        return current(partner)
+
+    monkeypatch.setattr(network, "current", leave_first)
+    targets = [messages.Target(uuid.uuid4(), f"s:{name}") for name in ("new-jazz", "jazz-0")]
+    message = messages.Targets(version=2, epoch=Epoch.objects.get().reference, targets=targets)
+    answers = world.put("sketches", message).json()["answers"]
+    assert [answer.get("code") for answer in answers] == ["not_linked", None]
+    assert list(provider.Charge.objects.values_list("account_id", flat=True)) == ["a:jazz-0"]
+    assert provider.Exchange.objects.filter(sketch__isnull=False).count() == 1
