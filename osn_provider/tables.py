@@ -1,10 +1,12 @@
 """The provider's records, as the API and files name them."""
 
+from collections.abc import Iterable, Iterator
+
 from osn_provider import models
 from osn_provider.mastodon.models import Reading
 from ppsr.similarity.sentiment import is_positive
 from ppsr_party.records import kinds
-from ppsr_party.records.tables import Field, Row, Table
+from ppsr_party.records.tables import Field, Numbered, Refuse, Row, Table
 
 SOCIAL = "social"
 
@@ -16,6 +18,16 @@ def _account(name: str, column: str, help: str, *, key: bool = True) -> Field:
 def _mark_fed(row: Row) -> None:
     """A row that was read from Mastodon becomes the operator's once they write it too."""
     row["is_fed"] = True
+
+
+def _without_read_words(chunks: Iterable[Numbered], _: Refuse) -> Iterator[Numbered]:
+    """A post that is fed without a text must not keep the one that was read, past any deletion."""
+    for chunk in chunks:
+        textless = {row["external_id"]: row for _, row in chunk if "text" not in row}
+        read = models.Post.objects.filter(external_id__in=textless, is_fed=False)
+        for post_id in read.values_list("external_id", flat=True):
+            textless[post_id]["text"] = ""
+        yield chunk
 
 
 def _judge_text(row: Row) -> None:
@@ -74,6 +86,7 @@ POSTS = Table(
     example={"post_id": "example-post", "account_id": "example-friend", "text": "A fine book"},
     refine=_mark_fed,
     derived=("is_fed",),
+    screen=_without_read_words,
 )
 
 REACTIONS = Table(

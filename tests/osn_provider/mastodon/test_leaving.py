@@ -188,6 +188,17 @@ def test_what_the_operator_fed_before_or_after_is_not_touched(site, ada, provide
     assert "ada991" in site.accounts()
 
 
+def test_feeding_a_post_without_its_text_does_not_keep_the_words_that_were_read(
+    site, ada, provider_api
+):
+    hers = ada.statuses[0]
+    site.connect(ada)
+    provider_api.post("posts", [{"post_id": "fed", "account_id": ada.id, "text": "As fed"}])
+    provider_api.post("posts", [{"post_id": id_, "account_id": ada.id} for id_ in (hers.id, "fed")])
+    site.disconnect(ada)
+    assert site.posts() == {hers.id: (ada.id, ""), "fed": (ada.id, "As fed")}
+
+
 def test_an_account_stays_while_it_has_charges(site, ada):
     site.connect(ada)
     Charge.objects.create(partner="shop", account_id=ada.id, amount=1)
