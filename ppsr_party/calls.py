@@ -4,6 +4,7 @@ import ssl
 import time
 from collections.abc import Mapping
 from functools import cache
+from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import NamedTuple
 
 import httpx
@@ -37,10 +38,16 @@ class Reply(NamedTuple):
 def _http(may_use_proxy: bool) -> httpx.Client:
     # Uncompressed replies only, so that a limit on bytes received is a limit on memory.
     headers = {"Accept-Encoding": "identity"}
+    # Calls for different people share the client, so none may pass a cookie on to the next.
+    no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
     verify = httpx.create_ssl_context()
     try:
         return httpx.Client(
-            timeout=TIMEOUT, headers=headers, verify=verify, trust_env=may_use_proxy
+            timeout=TIMEOUT,
+            headers=headers,
+            cookies=no_cookies,
+            verify=verify,
+            trust_env=may_use_proxy,
         )
     except (ValueError, httpx.InvalidURL):
         raise Unavailable(

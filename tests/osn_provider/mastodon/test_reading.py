@@ -1,5 +1,6 @@
 """What is read from Mastodon, and how it is kept up to date."""
 
+import httpx
 import pytest
 
 from osn_provider.mastodon import reader, readings, schedule
@@ -52,6 +53,20 @@ def test_nothing_private_is_read(site):
     assert (site.posts(), site.reactions()) == ({}, set())
     (asked,) = [each for each in site.server.requests if each.path.endswith("/statuses")]
     assert asked.authorization == ""
+
+
+def test_a_cookie_from_one_call_is_not_sent_with_the_next(site, monkeypatch):
+    sent, send = [], httpx.HTTPTransport.handle_request
+
+    def noting(transport, request):
+        sent.append(request.headers.get("Cookie"))
+        return send(transport, request)
+
+    monkeypatch.setattr(httpx.HTTPTransport, "handle_request", noting)
+    site.server.intercept = lambda asked: Reply(200, b"[]", {"Set-Cookie": "session=ada; Path=/"})
+    site.connect(site.member("ada"))
+    site.later(days=1)
+    assert sent == [None] * 6
 
 
 @pytest.mark.parametrize(
