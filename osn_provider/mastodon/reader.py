@@ -109,6 +109,8 @@ def _has_only_added(reading: Reading, first_page: list[str], count: int) -> bool
     return (
         reading.follows_read_at is not None
         and reading.follows_read_at > timezone.now() - FULL_INTERVAL
+        # Otherwise the next page may have new ones too.
+        and len(new) < len(first_page)
         and count == reading.follow_count + len(new)
         and (not new or len(stored) + len(new) <= MOST_FOLLOWS)
     )

@@ -138,6 +138,15 @@ def test_a_new_follow_does_not_hide_an_old_one_that_was_dropped(site):
     assert site.follows(ada) == ids_followed(ada)
 
 
+def test_more_than_a_page_of_new_follows_does_not_hide_one_that_was_dropped(site):
+    ada = site.member("ada", follows=100)
+    site.connect(ada)
+    del ada.following[site.world.accounts["ada0"]]
+    site.world.follow(ada, *(site.member(f"new{number}") for number in range(81)))
+    site.later(days=1)
+    assert site.follows(ada) == ids_followed(ada)
+
+
 def test_only_the_newest_are_kept(site, monkeypatch):
     monkeypatch.setattr(reader, "MOST_FOLLOWS", 100)
     ada = site.member("ada", follows=170)
