@@ -1,9 +1,12 @@
 """A post's words, from its HTML."""
 
+import re
 from html.parser import HTMLParser
 
 LONGEST_TEXT = 5000
 _BREAKS = {"p", "br", "li", "blockquote", "pre", "h1", "h2", "h3", "h4", "h5", "h6"}
+# A content warning is plain text, in which Mastodon marks neither.
+_MENTION_OR_LINK = re.compile(r"(?<!\w)@\w+(?:@[\w.-]*\w)?|https?://\S+", re.IGNORECASE)
 
 
 def words_of(warning: str, html: str) -> str:
@@ -11,6 +14,7 @@ def words_of(warning: str, html: str) -> str:
     parser = _Words()
     parser.feed(html)
     parser.close()
+    warning = _MENTION_OR_LINK.sub(" ", warning)
     text = f"{warning} {''.join(parser.parts)}".replace("\0", " ")
     # PostgreSQL can store neither a NUL nor half of a surrogate pair.
     return " ".join(text.encode(errors="ignore").decode().split())[:LONGEST_TEXT].rstrip()

@@ -85,6 +85,11 @@ def test_a_posts_words(html, words):
     assert words_of("", html) == words
 
 
+def test_a_content_warning_loses_its_mentions_and_links_too():
+    warning = "re @bob@example.org, (@cy) #jazz <3 https://example.org/@bob 5@6"
+    assert words_of(warning, "<p>Words</p>") == "re , ( ) #jazz <3 5@6 Words"
+
+
 def test_a_first_reading_is_awaited_and_takes_five_calls_for_200_follows(site):
     ada = site.member("ada", follows=200)
     site.link(ada)
