@@ -8,6 +8,16 @@ from django.urls import URLResolver, get_resolver, resolve
 from django.utils.regex_helper import normalize
 
 OPEN = {"/health/live", "/health/ready", "/admin/login/", "/api/schema", "/api/docs"}
+# These take a member's own sign-in, which tests/connections/test_pages.py checks.
+MEMBERS_PAGES = {
+    "/connections/",
+    "/connections/authorize",
+    "/connections/sign-in",
+    "/connections/signed-in",
+    "/connections/sign-out",
+    "/connections/1/disconnect",
+    "/connections/my-data.json",
+}
 METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 SAMPLES = ("1", "auth", str(uuid.UUID(int=1)))
 
@@ -45,14 +55,14 @@ def is_refused(client, method, path):
     return response.status_code == 401
 
 
-def test_only_health_login_and_docs_answer_without_credentials(party):
+def test_only_health_login_docs_and_members_pages_answer_without_credentials(party):
     paths = {example(each) for each in expressions(get_resolver().url_patterns)}
     assert {"admin", ""} <= {resolve(path).namespace for path in paths}
     client = Client()
     answering = {
         path for path in paths for method in METHODS if not is_refused(client, method, path)
     }
-    assert answering == OPEN
+    assert answering == (OPEN | MEMBERS_PAGES if party == "provider" else OPEN)
     assert all(client.get(path).status_code == 200 for path in OPEN)
 
 
