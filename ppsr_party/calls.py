@@ -8,6 +8,7 @@ from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import NamedTuple
 
 import httpx
+import msgspec
 
 from ppsr_party.api.addresses import is_loopback
 
@@ -28,10 +29,22 @@ class Refused(Exception):
         self.code = code
 
 
+class _Error(msgspec.Struct):
+    error: str
+
+
 class Reply(NamedTuple):
     status: int
     headers: Mapping[str, str]
     body: bytes
+
+    @property
+    def error(self) -> str | None:
+        """The `error` of a JSON body, which is how OAuth and Mastodon refuse."""
+        try:
+            return msgspec.json.decode(self.body, type=_Error).error
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            return None
 
 
 @cache

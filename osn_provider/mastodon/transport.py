@@ -36,21 +36,9 @@ def send(method: str, url: str, content: bytes | None, headers: Mapping[str, str
         raise Failure(str(error)) from None
     if 200 <= reply.status < 300 or reply.status == 429:
         return reply
-    if 400 <= reply.status < 500 and _is_mastodons_error(reply.body):
+    if 400 <= reply.status < 500 and reply.error is not None:
         raise Refused(reply.status)
     raise Failure(f"The Mastodon server, or a proxy, answers with status {reply.status}.")
-
-
-class _Error(msgspec.Struct):
-    error: str
-
-
-def _is_mastodons_error(body: bytes) -> bool:
-    try:
-        msgspec.json.decode(body, type=_Error)
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        return False
-    return True
 
 
 def _trimmed(body: bytes, shape: type) -> bytes:

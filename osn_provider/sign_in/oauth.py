@@ -52,10 +52,6 @@ class Tokens(msgspec.Struct):
     scope: str | None = None
 
 
-class _Refusal(msgspec.Struct):
-    error: str
-
-
 def discover(issuer: str, document: str) -> Metadata:
     """Reads the issuer's well-known document, and checks whom it describes and where it leads."""
     url = f"{issuer.removesuffix('/')}/.well-known/{document}"
@@ -96,7 +92,7 @@ def redeem(server: SignInServer, metadata: Metadata, code: str, verifier: str) -
         "POST", metadata.token_endpoint, {"Content-Type": "application/x-www-form-urlencoded"}, form
     )
     reply = _send("POST", url, form.encode(), headers)
-    error = _error_in(reply.body)
+    error = reply.error
     if error in ("invalid_client", "unauthorized_client"):
         raise ClientRefused("The server refuses the client id or its secret.")
     if error == "unsupported_grant_type":
@@ -127,13 +123,6 @@ def parse(reply: calls.Reply, shape: type[Shape], url: str) -> Shape:
         return msgspec.json.decode(body, type=shape)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise ServerFault(f"The reply of {url} cannot be used: {error}.") from None
-
-
-def _error_in(body: bytes) -> str:
-    try:
-        return msgspec.json.decode(body, type=_Refusal).error
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        return ""
 
 
 def _send(method: str, url: str, content: bytes | None, headers: Mapping[str, str]) -> calls.Reply:
