@@ -146,6 +146,11 @@ class Partner(Credential):
         return self.last_call_at is not None and self.last_call_at > earliest
 
     @property
+    def members_needed(self) -> int:
+        """The target may be one of them, and hides among the rest."""
+        return self.smallest_panel + 1
+
+    @property
     def cost_and_budget(self) -> str:
         return f"One sketch costs μ² = {self.mu**2:g}, and the budget is {self.target_budget:g}."
 

@@ -121,7 +121,7 @@ class PanelProgress:
 
 def panel_progress(partner: Partner) -> PanelProgress:
     """The figures that `panel_too_small` goes by."""
-    needed = partner.smallest_panel + 1
+    needed = partner.members_needed
     epochs = with_members(partner.epoch_set.exclude(state=Epoch.State.REPLACED))
     consenting = max(epochs.values_list("consenting", flat=True), default=0)  # type: ignore[misc]
     return PanelProgress(needed, partner.link_set.all()[:needed].count(), consenting)

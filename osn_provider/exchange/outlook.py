@@ -31,4 +31,4 @@ def refusal_of(partner: Partner, about: UUID | Offer) -> Refusal | None:
 
 def _require_enough(partner: Partner, consenting: QuerySet[Model]) -> None:
     # It stops counting once there are enough, since there may be a million.
-    panels.require_room_to_hide(partner, consenting[: partner.smallest_panel + 1].count())
+    panels.require_room_to_hide(partner, consenting[: partner.members_needed].count())

@@ -71,9 +71,8 @@ def check_size(partner: Partner, method: Method, members: int, modulus: bytes | 
 
 
 def require_room_to_hide(partner: Partner, members: int) -> None:
-    # The target may be one of them, and hides among the rest.
-    if members <= partner.smallest_panel:
-        needed = partner.smallest_panel + 1
+    needed = partner.members_needed
+    if members < needed:
         # The partner's dashboard reads the number from these words.
         raise Problem(422, "panel_too_small", f"A panel needs {needed} members who have consented.")
 
