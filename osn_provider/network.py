@@ -75,7 +75,8 @@ class Network:
         """
         if not np.array_equal(accounts, self._panel):
             self._panel, self._panel_positions = accounts.copy(), self._accounts.positions(accounts)
-        others = self._panel_positions
+        is_known = self._panel_positions >= 0
+        known = self._panel_positions[is_known]
         positions = self._accounts.positions(targets)
         if self._revision == revisions.current()[SOCIAL] and all(positions >= 0):
             rows = map(self._graph.similarities, positions.tolist())
@@ -83,7 +84,7 @@ class Network:
             rows = map(self._graph.similarities_of, _activities(targets, self._accounts))
         for row in rows:
             similarities = np.zeros(len(accounts))
-            similarities[others >= 0] = row[others[others >= 0]]
+            similarities[is_known] = row[known]
             yield similarities
 
 
