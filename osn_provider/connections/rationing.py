@@ -8,6 +8,7 @@ from django.http import HttpRequest
 from django.utils.crypto import salted_hmac
 
 from osn_provider.sign_in.identity import SignInFailed
+from ppsr_party import threads
 from ppsr_party.api.login import network_of
 from ppsr_party.api.rate_counts import RateCounts
 
@@ -22,10 +23,9 @@ _waiting = threading.BoundedSemaphore(3)
 def sign_in_step(request: HttpRequest) -> Iterator[None]:
     """Raises SignInFailed if the visitor has asked too often, or a slow server holds up others."""
     visitor = salted_hmac("sign-in", network_of(request)).hexdigest()
-    if _counts.add(visitor, 1).requests > STEPS_PER_MINUTE or not _waiting.acquire(timeout=0.25):
-        message = "Too many people are signing in. Please try again in a minute."
-        raise SignInFailed("temporarily_unavailable", message)
-    try:
+    message = "Too many people are signing in. Please try again in a minute."
+    too_many = SignInFailed("temporarily_unavailable", message)
+    if _counts.add(visitor, 1).requests > STEPS_PER_MINUTE:
+        raise too_many
+    with threads.one_of(_waiting, seconds=0.25, otherwise=too_many):
         yield
-    finally:
-        _waiting.release()

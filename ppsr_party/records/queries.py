@@ -22,6 +22,8 @@ from django.db.backends.signals import connection_created
 from django.dispatch import receiver
 from psycopg.errors import DeadlockDetected, LockNotAvailable
 
+from ppsr_party import threads
+
 Result = TypeVar("Result")
 Parameters = Sequence[object] | Mapping[str, object]
 
@@ -170,15 +172,11 @@ def giving_way(write: Callable[[], Result]) -> Result:
 
 def when_free(write: Callable[[], Result]) -> Result:
     """The rest of `giving_way`, for a transaction that has already been refused once."""
-    if not _waiting.acquire(blocking=False):
-        raise Busy
-    try:
+    with threads.one_of(_waiting, seconds=0, otherwise=Busy()):
         while True:
             time.sleep(0.1)
             with suppress(Busy):
                 return _attempt(write, "300ms")
-    finally:
-        _waiting.release()
 
 
 def _attempt(write: Callable[[], Result], patience: str) -> Result:

@@ -2,9 +2,10 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from ppsr.exchange.terms import ExchangeError
+from ppsr_party import threads
 from ppsr_party.api.problems import Problem
 from ppsr_party.calls import Refused, Unavailable
 from recommender.exchange.client import Busy, ProviderClient
@@ -26,17 +27,10 @@ _PASSED_ON = {
 }
 
 
-@contextmanager
-def thread_to_wait_in() -> Iterator[None]:
+def thread_to_wait_in() -> AbstractContextManager[None]:
     """Refuses the request if a slow provider is holding up too many already."""
-    if not _waiting.acquire(timeout=0.25):
-        raise Problem(
-            503, "provider_unavailable", "Too many requests are waiting for the provider."
-        )
-    try:
-        yield
-    finally:
-        _waiting.release()
+    busy = Problem(503, "provider_unavailable", "Too many requests are waiting for the provider.")
+    return threads.one_of(_waiting, seconds=0.25, otherwise=busy)
 
 
 @contextmanager
