@@ -27,6 +27,8 @@ INTERVAL = timedelta(hours=23)
 FULL_INTERVAL = timedelta(days=30)
 # A hundred pages, which is a third of what Mastodon lets a member page through at a time.
 MOST_FOLLOWS = 8000
+# A reading begins by asking for follows, favourites and posts at once.
+FIRST_CALLS = 3
 # The pause after a failure doubles from the first to the longest.
 FIRST_PAUSE = timedelta(seconds=10)
 LONGEST_PAUSE, LONGEST_PAUSE_IF_UNREAD = timedelta(hours=6), timedelta(minutes=10)
@@ -60,7 +62,7 @@ def step(reading: Reading, most_pages: int) -> int:
     except Failure as failure:
         _put_off(reading, failure)
         raise
-    return 3 + departures.CALLS
+    return FIRST_CALLS + departures.CALLS
 
 
 def _read(reading: Reading, token: Token, most_pages: int) -> int:

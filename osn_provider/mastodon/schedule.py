@@ -9,7 +9,7 @@ from django.db.models.functions import Now
 
 from osn_provider import consent
 from osn_provider.mastodon import reader, readings, revoking
-from osn_provider.mastodon.failures import RATE_LIMITED, Failure
+from osn_provider.mastodon.failures import RATE_LIMITED, Failure, RateLimited
 from osn_provider.mastodon.models import Reading
 from osn_provider.models import Link
 from workers import jobs
@@ -55,15 +55,27 @@ def take_turn(lease: Lease) -> None:
     """Members who are still waiting for their first reading come first."""
     deadline = time.monotonic() + LONGEST_TURN_SECONDS
     calls = revoking.revoke_due(TURN_CALLS // 2)
+    unread = Q(read_at=None)
+    with suppress(RateLimited):
+        # A failure ends only its own queue, so new members who always fail hold up nobody else.
+        for queue in (_due().filter(unread), _due().exclude(unread)):
+            calls = _read_in_order(queue, calls, deadline)
+    lease.finish()
+
+
+def _read_in_order(queue: QuerySet[Reading], calls: int, deadline: float) -> int:
+    """Until one fails or the turn is over. Takes and returns the turn's number of calls."""
     while calls < TURN_CALLS and time.monotonic() < deadline:
-        reading = _due().filter(read_at=None).first() or _due().first()
+        reading = queue.first()
         if reading is None:
             break
         try:
             calls += _claim_and_read(reading, max(TURN_CALLS - calls - 2, 1))
+        except RateLimited:
+            raise
         except Failure:
-            break
-    lease.finish()
+            return calls + reader.FIRST_CALLS
+    return calls
 
 
 def _claim_and_read(reading: Reading, most_pages: int) -> int:

@@ -196,6 +196,19 @@ def test_the_round_is_slow_and_waits_out_a_rate_limit(site):
     assert len(site.later(minutes=1)) == 12
 
 
+def test_first_readings_that_always_fail_do_not_keep_the_round_from_the_others(site):
+    ada = site.member("ada", follows=1)
+    site.connect(ada)
+    site.server.intercept = lambda asked: as_html("Oops", 500) if "broken" in asked.path else None
+    for number in range(3):
+        site.connect(site.member(f"broken{number}"))
+    ada.following.clear()
+    let_pass(days=1)
+    site.turn()
+    assert site.follows(ada) == set()
+    assert sorted(Reading.objects.values_list("failures", flat=True)) == [0, 1, 1, 2]
+
+
 ELSEWHERE = "/elsewhere"
 FAULTS = {
     "down": as_html("Bad gateway", 502),
