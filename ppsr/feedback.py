@@ -95,8 +95,8 @@ class Opinions:
     # The share of the scale that a like, purchase, play or high rating stands for, else 0.
     likings: Floats
 
-    def where(self, kept: Mask) -> "Opinions":
-        """Only the entries that `kept` marks."""
+    def where(self, kept: Mask | Positions) -> "Opinions":
+        """Only the entries that `kept` marks or lists."""
         return Opinions(*(column[kept] for column in vars(self).values()))
 
     def places(self, users: PrimaryKeys, items: PrimaryKeys) -> Positions:
@@ -264,13 +264,20 @@ class Taste:
 
     def within(self, size: int) -> "Taste":
         """Without the items from position `size` on, which a model does not know yet."""
+        if max(self.items.max(initial=-1), self.social.max(initial=-1)) < size:
+            return self
+        known = self.only(self.items[self.items < size])
+        return replace(known, social=self.social[self.social < size])
+
+    def only(self, items: Positions) -> "Taste":
+        """As if they had looked at, or given feedback on, no other items."""
+        kept = np.isin(self.items, items)
         return replace(
             self,
-            items=self.items[self.items < size],
-            strengths=self.strengths[self.items < size],
-            social=self.social[self.social < size],
-            actions=self.actions[self.actions["item"] < size],
-            recent=self.recent[self.recent < size],
+            items=self.items[kept],
+            strengths=self.strengths[kept],
+            actions=self.actions[np.isin(self.actions["item"], items)],
+            recent=self.recent[np.isin(self.recent, items)],
         )
 
 

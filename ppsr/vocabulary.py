@@ -25,7 +25,8 @@ class Vocabulary:
     @classmethod
     def in_order(cls, pks: PrimaryKeys) -> "Vocabulary":
         """The vocabulary in which each of these has the position that it has here."""
-        return cls(pks, pks.argsort(kind="stable"))
+        is_ascending = (pks[1:] > pks[:-1]).all()
+        return cls(pks, None if is_ascending else pks.argsort(kind="stable"))
 
     def __len__(self) -> int:
         return len(self.pks)
@@ -59,7 +60,4 @@ class Vocabulary:
         new = np.unique(pks[self.positions(pks) < 0])
         if not len(new):
             return self
-        extended = np.concatenate([self.pks, new])
-        if self._order is None and new[0] > self.pks[-1:].max(initial=-1):
-            return Vocabulary(extended)
-        return Vocabulary.in_order(extended)
+        return Vocabulary.in_order(np.concatenate([self.pks, new]))

@@ -2,6 +2,7 @@ import uuid
 from datetime import datetime, timedelta
 
 from django.contrib.postgres.fields import ArrayField
+from django.contrib.postgres.functions import TransactionNow
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.db.models import Q
@@ -59,6 +60,8 @@ class Item(Named):
     texts = models.JSONField(default=dict, blank=True)
     attributes = models.JSONField(default=dict, blank=True)
     revision = models.BigIntegerField(db_index=True, editable=False)
+    # The same for all the items of one file or request.
+    created_at = models.DateTimeField(db_default=TransactionNow(), editable=False)
 
 
 class FeedbackType(models.Model):

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array, triu
 
-from ppsr.arrays import Integers, Positions, StoredArrays
+from ppsr.arrays import Floats, Integers, Positions, StoredArrays
 from ppsr.clustering.matrices import (
     NeighbourSearch,
     entry_rows,
@@ -132,6 +132,17 @@ class Clusters:
         terms = [term for view in self._placement.terms_by_view.values() for term in view.words]
         ranked = columns[np.argsort(-scores, kind="stable")]
         return list(dict.fromkeys(terms[column] for column in ranked))[:n]
+
+    def content_similarities(self, item: int, others: Positions) -> Floats:
+        """How much each of the others resembles the item, whether they are neighbours or not."""
+        trained, placed = self._placement.profiles, self._placed_profiles
+        is_placed = self.links.placed[others]
+        own = (placed if self.links.placed[item] else trained)[[item]].toarray()[0]
+        similarities = np.zeros(len(others), np.float32)
+        if own.any():
+            similarities[is_placed] = placed[others[is_placed]] @ own
+            similarities[~is_placed] = trained[others[~is_placed]] @ own
+        return similarities
 
     def with_items(self, positions: Positions, contents: Sequence[ItemContent]) -> Self:
         """A copy with new and edited items placed in a cluster and linked to their neighbours.

@@ -16,6 +16,7 @@ from ppsr.item_models import EXTRA_CONFIDENCE, NO_FACTORS, Factors
 from ppsr.popularity import NO_VOTES, Popularity, votes_of
 from ppsr.ranking import fairness
 from ppsr.ranking.model import Model, digests_of
+from ppsr.ranking.products import Products, with_one_line_each
 from ppsr.vocabulary import Vocabulary
 
 
@@ -48,6 +49,26 @@ class TrainingData:
         actions["item"] = items.positions(actions["item"])
         against = objections(events, opinions, config)
         return cls(items, contents, opinions, comments, fairness.of_usual_length(actions), against)
+
+    def by_product(self, products: Products) -> Self:
+        """With each product in the place of its variants, under the primary key of the first."""
+        if len(products) == len(self.items):
+            return self
+        items = Vocabulary(self.items.pks[products.first_variants])
+        contents = products.contents(self.items.pks, self.contents)
+        held = products.opinions(self.opinions)
+        actions, against = self.actions.copy(), self.against.copy()
+        actions["item"] = products.of_item[actions["item"]]
+        against["item"] = products.first_pks(against["item"])
+        is_for = held.strengths[held.places(actions["user"], items.pks[actions["item"]])] > 0
+        is_against = held.strengths[held.places(against["user"], against["item"])] < 0
+        commented = products.first_pks(np.array([item for _, item, _ in self.comments], np.int64))
+        comments = [
+            (user, product, text)
+            for (user, _, text), product in zip(self.comments, commented.tolist(), strict=True)
+        ]
+        actions = fairness.of_usual_length(with_one_line_each(actions[is_for]))
+        return type(self)(items, [*contents.values()], held, comments, actions, against[is_against])
 
     def limited_to(self, actions: Records) -> Self:
         """As if only these of the actions had happened, and the objections of their time."""

@@ -180,9 +180,9 @@ class Model:
             scores /= scores.max(initial=0) or 1
         return scores
 
-    def similar(self, item: int) -> Sparse:
-        """How similar each of its cluster neighbours is to this item."""
-        return self._affinities(Taste(np.array([item]), np.ones(1)))
+    def similar(self, items: Positions) -> Sparse:
+        """How similar each of their cluster neighbours is to these items."""
+        return self._affinities(Taste(items, np.ones(len(items))))
 
     def because(self, taste: Taste, items: Positions, source: str) -> Positions:
         """For each item, the one in the user's history that did most for it, or -1."""

@@ -24,12 +24,12 @@ class UnknownFormat(ValueError):
 FORMAT = 3
 
 
-def to_bytes(model: Model, items: Vocabulary) -> bytes:
-    """The model and its items as an .npz file. Raises ValueError if a value is not finite."""
+def to_bytes(model: Model, products: Vocabulary) -> bytes:
+    """The model and its products' keys as an .npz file. Raises ValueError unless all is finite."""
     assert model.clusters
     arrays: dict[str, Any] = {
         "format": np.array(FORMAT),
-        "items": items.pks,
+        "items": products.pks,
         "popularity": model.popularity,
         "digests": model.digests,
         "rated": model.rated.pks,
@@ -73,4 +73,4 @@ def from_file(stored: Path | IO[bytes]) -> tuple[Model, Vocabulary]:
         Timing.from_arrays(part("timing.")) if part("timing.") else None,
         unpack_table("orders", arrays) if arrays["format"] > 1 else csr_array((0, 0)),
     )
-    return model, Vocabulary(arrays["items"])
+    return model, Vocabulary.in_order(arrays["items"])

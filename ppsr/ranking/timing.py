@@ -34,6 +34,8 @@ STEP_DECAY = 0.4
 STEPS_BACK = 5
 # This bounds a request's cost. The user's weaker interests are left to the other sources.
 MOST_INTERESTS = 300
+# Between two purchases of an item, where nothing better is known.
+USUAL_INTERVAL_DAYS = 30.0
 # The prior weight of each of `_repeat_signals`.
 REPEAT_PRIOR = np.array([0.5, 0.3, 0.3, 0.3, 0.3, 0, 1, 0, 0, 0, 0, 0, 0.3, 0, 0, 0, 1])
 
@@ -263,11 +265,14 @@ def _since(items: Positions, ages: Floats) -> Floats:
     return since
 
 
-def how_due(actions: Records, known: Timing | None, clock: float) -> tuple[Positions, Floats]:
+def how_due(
+    actions: Records, known: Timing | None, products: Positions, clock: float
+) -> tuple[Positions, Floats]:
     """The items that a user has had, and for each a score from 0 to 1 for wanting it again now.
 
     It grows with the number of times. It peaks once the usual interval has passed, and falls again
-    for an item that is so overdue that the user seems to have given it up.
+    for an item that is so overdue that the user seems to have given it up. `products` has the
+    position in `known` of each item but the newest.
     """
     used = actions[actions["uses"] > 0]
     items, own = np.unique(used["item"], return_inverse=True)
@@ -275,7 +280,10 @@ def how_due(actions: Records, known: Timing | None, clock: float) -> tuple[Posit
         return items, np.zeros(0)
     ages = (max(known.now if known else clock, used["time"][-1]) - used["time"]) / DAY
     since_last, since_first = _since(own, ages)
-    times, usual = np.bincount(own), known.repeats[1, items] if known else 30
+    times, usual = np.bincount(own), np.full(len(items), USUAL_INTERVAL_DAYS)
+    if known:
+        is_placed = items < len(products)
+        usual[is_placed] = known.repeats[1, products[items[is_placed]]]
     interval = np.where(times > 1, (since_first - since_last) / (times - 1).clip(min=1), usual)
     elapsed = (since_last + 0.01) / interval.clip(min=1)
     total = np.bincount(own, used["uses"])

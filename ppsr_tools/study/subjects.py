@@ -19,6 +19,7 @@ from ppsr.exchange.terms import SKETCH_LENGTH, Method
 from ppsr.exchange.weights import weigh
 from ppsr.federation.scoring import SOURCES as FEDERATED
 from ppsr.ranking.fitting import TrainingData
+from ppsr.ranking.products import Products
 from ppsr.vocabulary import Vocabulary
 from ppsr_tools.study.evaluation.experiment import Subject
 from ppsr_tools.study.evaluation.report import EvaluationError
@@ -36,19 +37,20 @@ def from_database(seed: int) -> Subject:
     taken = job.take_snapshot()
     attributes = dict(Item.objects.exclude(attributes={}).values_list("pk", "attributes"))
     # The federation's served sources have seen the likes that are about to be held out.
-    loaded = sources.further(taken.data.items)
+    loaded = taken.products.sources(sources.further(taken.data.items))
     others = {name: source for name, source in loaded.items() if name not in FEDERATED}
-    return Subject(
+    subject = Subject(
         "your data",
         taken.data,
         facts={"Social lists": "Those that real exchanges have stored"},
         linked=taken.social_ids,
         method=settings.PPSR_EXCHANGE_METHOD,
-        social_lists=lambda known, users: job.stored_social_lists(users),
+        social_lists=lambda known, users: job.stored_social_lists(users, taken.products),
         features=dict(User.objects.exclude(features={}).values_list("pk", "features")),
         further=lambda known: {**others, **sources_knowing(known, seed)},
         attributes=[attributes.get(key, {}) for key in taken.data.items.pks.tolist()],
     )
+    return _by_product(subject, taken.products)
 
 
 def from_folder(folder: Path, seed: int) -> Subject:
@@ -58,7 +60,16 @@ def from_folder(folder: Path, seed: int) -> Subject:
         )
     service = read_service(folder / "recommender")
     network = read_network(folder / "provider") if (folder / "provider").is_dir() else None
-    return from_files(folder.resolve().name, service, network, seed)
+    subject = from_files(folder.resolve().name, service, network, seed)
+    numbers = {"": 0}
+    groups = [numbers.setdefault(item.get("group_id", ""), len(numbers)) for item in service.items]
+    return _by_product(subject, Products.of(subject.data.items, np.array(groups, np.int64)))
+
+
+def _by_product(subject: Subject, products: Products) -> Subject:
+    """As a training takes it."""
+    attributes = [subject.attributes[first] for first in products.first_variants]
+    return replace(subject, data=subject.data.by_product(products), attributes=attributes)
 
 
 def from_files(

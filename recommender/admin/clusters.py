@@ -55,10 +55,13 @@ class ClusterPages(pages.Page):
         return _card(clusters, label, len(members), rows, terms=25)
 
     def _members(self, clusters: Clusters, label: int) -> list[int]:
-        """The keys of its items that can be recommended, the most popular first."""
+        """An item's key for each of its products that can be shown, the most popular first."""
         now = self.model_now
-        inside = np.flatnonzero((clusters.labels == label) & now.visible[: len(clusters.labels)])
-        return list(now.items.pks[inside[np.argsort(-now.model.popularity[inside])]].tolist())
+        of_item = now.products.of_item
+        inside = np.flatnonzero((clusters.labels[of_item] == label) & now.visible[: len(of_item)])
+        products, firsts = np.unique(of_item[inside], return_index=True)
+        ranked = inside[firsts][np.argsort(-now.model.popularity[products])]
+        return list(now.items.pks[ranked].tolist())
 
     def _paged(self, entries: list[int], size: int) -> "Page[int]":
         shown = Paginator(entries, size).get_page(self.request.GET.get("page"))

@@ -79,14 +79,22 @@ class RecommendationParameters(ListParameters):
     )
 
 
-class SimilarParameters(ListParameters):
+class FallbackParameters(ListParameters):
+    fallback = serializers.BooleanField(
+        default=True,
+        help_text="Whether other items fill the list once this route has no more. Their source is "
+        "`fallback`.",
+    )
+
+
+class SimilarParameters(FallbackParameters):
     item_id = KindField()
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
         return {"item_ids": [attrs.pop("item_id")]} | attrs
 
 
-class BoughtTogetherParameters(ListParameters):
+class BoughtTogetherParameters(FallbackParameters):
     item_id = _many(kinds.ID, 100, "One item, or those in a cart.", source="item_ids", min_length=1)
 
 

@@ -10,9 +10,10 @@ import numpy as np
 from django.conf import settings
 from django.db import connection
 
-from ppsr.arrays import Records
+from ppsr.arrays import Integers, PrimaryKeys, Records
 from ppsr.feedback import interpret, objections
 from ppsr.popularity import NO_VOTES, VOTES, Popularity, summed, votes_of
+from ppsr.ranking.products import deciding, keys_of
 from ppsr_party.records import queries, revisions
 from recommender.models import User
 from recommender.popularity.models import Recount, VoteSums
@@ -33,6 +34,10 @@ _IS_DUE = """
 _TAKE_USERS = """
     WITH taken AS (DELETE FROM recommender_recount RETURNING users)
     SELECT DISTINCT unnest(users) FROM taken ORDER BY 1
+"""
+_GROUPS = """
+    SELECT id, hashtextextended(group_id, 0) FROM recommender_item
+    WHERE id = ANY(%s::bigint[]) AND group_id <> ''
 """
 _TAKE_BALLOTS = 'DELETE FROM recommender_ballot WHERE "user" = ANY(%s::bigint[]) RETURNING votes'
 _PUT_BALLOTS = """
@@ -76,12 +81,22 @@ def _replace_ballots(users: list[int]) -> Records:
     events, config = events_of(users), settings.PPSR_FEEDBACK
     held, actions = interpret(events, config)
     votes = votes_of(held, actions, objections(events, held, config))
+    counted = deciding(held.users, _products_of(held.items), held.strengths, votes["hour"])
+    held, votes = held.where(counted), votes[counted]
     taken_back = _unpacked([old for (old,) in queries.run(_TAKE_BALLOTS, [users])])
     taken_back["weight"] *= -1
     voters, starts = np.unique(held.users, return_index=True)
     ballots = [ballot.tobytes() for ballot in np.split(votes, starts)[1:]]
     queries.run(_PUT_BALLOTS, (voters.tolist(), ballots))
     return summed(np.append(votes, taken_back))
+
+
+def _products_of(items: PrimaryKeys) -> Integers:
+    """A user has one vote on a product, however many of its variants they have looked at."""
+    distinct, places = np.unique(items, return_inverse=True)
+    groups = dict(queries.run(_GROUPS, [distinct.tolist()]).fetchall())
+    digests = np.array([groups.get(pk, 0) for pk in distinct.tolist()], np.int64)
+    return keys_of(distinct, digests)[places]
 
 
 def _unpacked(stored: list[bytes]) -> Records:

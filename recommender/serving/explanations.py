@@ -38,7 +38,8 @@ def explain(request: ListRequest, item: Item) -> Explanation:
     """Raises BadRequest. It logs nothing."""
     page = lists.serve(request, is_shown=False)
     workings, place = page.workings, _place(page, item)
-    if (position := int(workings.live.items.positions([item.pk])[0])) < 0:
+    products = workings.live.products
+    if (position := int(products.items.positions([item.pk])[0])) < 0:
         return Explanation(page, None, None, None, ["It was added only a moment ago."], [], {})
     rules = workings.placement.rules
 
@@ -66,9 +67,10 @@ def explain(request: ListRequest, item: Item) -> Explanation:
         deeper = None if place else place_under(replace(rules, caps=()), DEEPEST)
         if not (place or deeper) and item.group_id:
             notes.append("A list holds one variant of a product, and another may rank higher.")
-    last = workings.live.items.known_positions([entry.pk for entry in page.entries[-1:]])
+    last = products.items.known_positions([entry.pk for entry in page.entries[-1:]])
+    own, last = products.of_item[[position]], products.of_item[last]
     shares = {
-        source: (float(added[np.array([position])][0]), float(added[last].sum()))
+        source: (float(added[own][0]), float(added[last].sum()))
         for source, added in workings.scored.scores.items()
     }
     ordered = sorted(shares, key=lambda source: (source == ORDINARY, -shares[source][0]))

@@ -2,7 +2,6 @@
 
 import json
 import logging
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,43 +13,17 @@ from django.db import DatabaseError
 
 from ppsr.arrays import Mask
 from ppsr.feedback import Taste
-from ppsr.ranking import blends, timing
-from ppsr.ranking.scores import FALLBACK, Pick
+from ppsr.ranking.scores import Pick
 from ppsr_party import batching
 from recommender.scenarios.rules import NO_RULES, Rules
-from recommender.serving import answers, picking, routes, scenarios, upkeep, visitors
+from recommender.serving import answers, picking, reasons, routes, scenarios, upkeep, visitors
 from recommender.serving.live_model import LiveModel
 from recommender.serving.requests import Entry, ListRequest, Scored
-from recommender.serving.scenarios import BOOSTED, PINNED, Placement
+from recommender.serving.scenarios import Placement
 from recommender.serving.visitors import Visitor
-from recommender.sources import Offer, Reason
+from recommender.sources import Offer
 
 logger = logging.getLogger(__name__)
-
-LONGEST_TITLE = 200
-
-# A reason may name an item, and never a person.
-_PLAIN_REASONS = {
-    blends.SOCIAL: "Liked by people like you on your linked social network",
-    blends.COLLABORATIVE: "Liked by people whose taste is like yours",
-    blends.CLUSTER: "Similar to items that you were interested in",
-    timing.REPEAT: "You have shown interest in this before",
-    timing.RELATED: "Chosen by people who chose what you did",
-    timing.TOGETHER: "Often chosen together with what you are looking at",
-    timing.NEXT: "Often chosen after what you chose last",
-    blends.POPULAR: "Popular with other users",
-    blends.TRENDING: "Getting a lot of interest lately",
-    FALLBACK: "More from the catalogue",
-    PINNED: "Pinned here by one of our rules",
-    BOOSTED: "Promoted by one of our rules",
-}
-_NAMING_REASONS = {
-    blends.CLUSTER: "Similar to “{}”",
-    timing.RELATED: "Chosen by people who chose “{}”",
-    timing.TOGETHER: "Often chosen together with “{}”",
-    timing.NEXT: "Often chosen after “{}”",
-}
-_NAMING_REASON = "Liked by people who liked “{}”"
 
 _NO_ITEMS = np.zeros(0, np.intp)
 
@@ -110,18 +83,19 @@ def _page(
     shown = answers.shown_before(request, visitor.user_pk)
     placement = _placement(request, request.user_id, draft)
     rules, live = placement.rules, live or upkeep.current(visitor.revision, placed=not is_shown)
+    if request.route == "similar-items" and len(live.products.items) < len(live.items):
+        live = _with_subject_placed(live, request)
     answer_id = answers.new_id() if is_shown else None
     while True:
         taste = visitor.taste(live.items, wants_seen=_wants_seen(request, rules))
-        steered = picking.steered(live, _under(rules, taste))
-        scored = picking.score(live, request, rules, steered)
+        scored = picking.score(live, request, rules, taste)
         earlier, passing = live.items.known_positions(shown), picking.eligible(live, request, rules)
         picks, has_more = picking.pick(
             live, request, placement, visitor, taste, scored, earlier, passing
         )
-        reasons = _reasons(live, scored, steered, picks)
+        why = reasons.of_picks(live, scored, taste, picks)
         pks = live.items.pks[[pick.item for pick in picks]].tolist()
-        causes = _causes(live, reasons)
+        causes = reasons.causes(live, why)
         logged = None
         if answer_id:
             logged = answers.entry(answer_id, request, placement, visitor, picks, pks, shown)
@@ -135,8 +109,9 @@ def _page(
             break
         live = upkeep.without_deleted(live)
     entries = []
-    for pick, pk, reason, cause in zip(picks, pks, reasons, causes, strict=True):
-        (item_id, title, stored), worded = names[pk], _worded(pick.source, reason, names.get(cause))
+    for pick, pk, reason, cause in zip(picks, pks, why, causes, strict=True):
+        item_id, title, stored = names[pk]
+        worded = reasons.worded(pick.source, reason, names.get(cause))
         fields = _chosen(json.loads(stored), request.fields) if stored else {}
         entries.append(Entry(pk, item_id, title, round(pick.score, 6), pick.source, worded, fields))
 
@@ -177,11 +152,18 @@ def _first_picks(
         if placement.variant not in passing:
             passing[placement.variant] = picking.eligible(live, request, rules)
         taste = replace(taste, wants_seen=True) if _wants_seen(request, rules) else taste
-        scored = picking.score(live, request, rules, picking.steered(live, _under(rules, taste)))
+        scored = picking.score(live, request, rules, taste)
         picks, _ = picking.pick(
             live, request, placement, visitor, taste, scored, _NO_ITEMS, passing[placement.variant]
         )
         yield picks
+
+
+def _with_subject_placed(live: LiveModel, request: ListRequest) -> LiveModel:
+    (subject,) = routes.subjects_of(live, request)
+    if subject < len(live.products.items):
+        return live
+    return batching.aside(lambda: upkeep.with_placed(live, subject))
 
 
 def _placement(request: ListRequest, user_id: str | None, draft: Rules | None) -> Placement:
@@ -194,47 +176,16 @@ def _wants_seen(request: ListRequest, rules: Rules) -> bool:
     return request.include_seen or rules.seen_types is not None
 
 
-def _under(rules: Rules, taste: Taste) -> Taste:
-    return replace(taste, social=_NO_ITEMS) if blends.SOCIAL in rules.without_sources else taste
-
-
 def _elsewhere(live: LiveModel, taste: Taste, n: int) -> list[tuple[Offer, str]]:
-    taste = taste.within(live.model.size)
+    taste = taste.within(len(live.products.items))
     offers = [offer for each in live.extensions for offer in each.elsewhere(taste, n)][:n]
-    names = answers.visible_names(causes := _causes(live, [offer.reason for offer in offers]))
+    causes = reasons.causes(live, [offer.reason for offer in offers])
+    names = answers.visible_names(causes)
     return [
-        (offer, _worded(offer.source, offer.reason, names.get(cause)))
+        (offer, reasons.worded(offer.source, offer.reason, names.get(cause)))
         for offer, cause in zip(offers, causes, strict=True)
     ]
 
 
-def _reasons(live: LiveModel, scored: Scored, taste: Taste, picks: list[Pick]) -> list[Reason]:
-    by_source = defaultdict(list)
-    for pick in picks:
-        by_source[pick.source].append(pick.item)
-    reasons: dict[int, Reason] = {}
-    for source, items in by_source.items():
-        if extension := next((each for each in live.extensions if source in each.sources), None):
-            reasons |= {item: extension.reason(source, taste, item) for item in items}
-            continue
-        if scored.subjects and source in _NAMING_REASONS:
-            causes = routes.main_subjects(live, scored.subjects, np.array(items))
-        else:
-            causes = live.model.because(taste, np.array(items), source)
-        for item, cause in zip(items, causes.tolist(), strict=True):
-            reasons[item] = Reason(_PLAIN_REASONS[source], cause if cause >= 0 else None)
-    return [reasons[pick.item] for pick in picks]
-
-
-def _causes(live: LiveModel, reasons: Sequence[Reason]) -> list[int]:
-    """For each reason, the primary key of the item that it names, or 0."""
-    return [0 if each.cause is None else live.items.pks.item(each.cause) for each in reasons]
-
-
 def _chosen(values: dict[str, Any], fields: Sequence[str]) -> dict[str, Any]:
     return {name: values.get(name) for name in fields}
-
-
-def _worded(source: str, reason: Reason, cause: answers.Name | None) -> str:
-    naming = _NAMING_REASONS.get(source, _NAMING_REASON)
-    return naming.format(cause[1][:LONGEST_TITLE]) if cause and cause[1] else reason.text

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ppsr.arrays import Floats, Integers, Mask, PrimaryKeys, Records
+from ppsr.arrays import Floats, Integers, Mask, Positions, PrimaryKeys, Records
 from ppsr.popularity import HOUR, NO_VOTES, Popularity
 from ppsr.ranking.blends import Further
 from ppsr.ranking.model import Model
+from ppsr.ranking.products import Products
 from ppsr.vocabulary import Vocabulary
 from ppsr_party import batching
 from ppsr_party.records import queries
@@ -54,17 +55,21 @@ class _Kept(NamedTuple):
 
 
 _IS_VISIBLE = Column(bool, "NOT hidden")
-_GROUP = Column(str, "group_id")
-_CONTENT = Column(str, "ROW(title, description, tags, categories, texts)::text")
+GROUP = Column(str, "group_id")
+_CONTENT = Column(str, "ROW(title, description, tags, categories, texts, group_id)::text")
 
 
 @dataclass(frozen=True, eq=False)
 class LiveModel:
-    """The catalogue is always current. The model may lack its newest items for a moment."""
+    """The catalogue is always current. The newest items may lack a product for a moment.
+
+    `model`, `products` and the extensions are always replaced together, so they agree.
+    """
 
     # None before the first training, when the model is only popularity.
     version: int | None
     model: Model
+    products: Products
     items: Vocabulary
     visible: Mask
     # The catalogue's revision in `items` and `visible`, and that in the model.
@@ -76,9 +81,12 @@ class LiveModel:
     further: Further = field(default_factory=dict)
     # The model's popularity comes from these. They are not read again before that time.
     votes: Popularity = NO_VOTES
+    product_votes: Popularity = NO_VOTES
     read_votes_after: float = 0.0
-    # What is trending by these votes, for the days, the hour and the number of items.
-    windows: dict[tuple[int, float, int], Floats] = field(default_factory=dict)
+    # The items by product, each product's most popular variant first. None without variants.
+    variant_order: Positions | None = None
+    # What is trending by these votes, for the days and the hour.
+    windows: dict[tuple[int, float], Floats] = field(default_factory=dict)
     # A code for the content that the model has each item with, or 0 where that is not known.
     contents: Integers = field(default_factory=lambda: np.zeros(0, np.int64))
     # The last used is last.
@@ -93,16 +101,26 @@ class LiveModel:
         return replace(self, items=items, visible=visible, lanes=lanes)
 
     def trending(self, days: int) -> Floats:
-        """Each item's votes in the last so many days."""
+        """Each product's votes in the last so many days."""
         now = time.time()
-        key = days, now // HOUR, len(self.items)
+        key = days, now // HOUR
         totals = self.windows.get(key)
         if totals is None:
             if len(self.windows) >= KEPT_WINDOWS:
                 self.windows.clear()
-            weigh = partial(self.votes.trending, self.items, days, now)
-            totals = self.windows[key] = batching.aside(weigh, key=(self.votes, self.items, key))
+            weigh = partial(self.product_votes.trending, self.products.keys, days, now)
+            totals = self.windows[key] = batching.aside(weigh, key=(self.product_votes, key))
         return totals
+
+    def with_votes(self, votes: Popularity) -> Self:
+        products, order = self.products, None
+        if not products.are_items:
+            order = np.lexsort((-votes.overall(products.items), products.of_item))
+        pooled = products.votes(votes)
+        model = self.model.with_popularity(pooled, products.keys)
+        return replace(
+            self, model=model, votes=votes, product_votes=pooled, variant_order=order, windows={}
+        )
 
     def with_contents_noted(self) -> Self:
         """Of the items that have not changed since they were placed."""
@@ -133,7 +151,7 @@ class LiveModel:
 
     def groups(self) -> Integers | None:
         """The codes of the items' `group_id`, unless no item has one."""
-        return self._kept(_GROUP).codes
+        return self._kept(GROUP).codes
 
     def _kept(self, column: Column) -> _Kept:
         kept = self.columns.get(column)
@@ -169,6 +187,12 @@ def _padded(values: NDArray[Any], size: int) -> NDArray[Any]:
     copy = np.zeros(size, values.dtype)
     copy[: len(values)] = values[:size]
     return copy
+
+
+def with_groups_read(products: Products, items: Vocabulary, since: Lanes | None) -> Products:
+    """Over those items, with the groups of any that have changed since then, or of all."""
+    found = GROUP.read(since)
+    return products.with_items(items, found["pk"], found["value"])
 
 
 def read_items() -> tuple[PrimaryKeys, PrimaryKeys]:

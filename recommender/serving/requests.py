@@ -1,10 +1,10 @@
 """What a list is asked for with, and what it answers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from uuid import UUID
 
-from ppsr.arrays import Positions
+from ppsr.arrays import Mask, Positions
 from ppsr.ranking.scores import Scores
 from recommender.serving.conditions import Condition
 
@@ -33,12 +33,14 @@ class ListRequest:
     # The items that the list is about or, for `rerank`, that it is made of.
     item_ids: Sequence[str] = ()
     days: int | None = None
+    fallback: bool = True
     # Ranks by this source alone. Only the console and `ppsr recommend` offer it.
     source: str | None = None
 
 
 @dataclass(frozen=True)
 class Scored:
+    # Of the products, unless they are `of_items`.
     scores: Scores
     # Whether items that nothing speaks for may fill the list.
     fill: bool = True
@@ -48,6 +50,9 @@ class Scored:
     subjects: Sequence[int] = ()
     # Whether the scores are logs of odds, to which a factor is added rather than applied.
     are_logs: bool = False
+    of_items: bool = False
+    # For when these scores run out: the same with weaker ones added, given the items that pass.
+    deeper: Callable[[Mask], "Scored"] | None = None
 
 
 @dataclass(slots=True)

@@ -17,6 +17,7 @@ from django.db import connection
 
 from ppsr.clustering.views import ItemContent
 from ppsr.ranking.model import Model
+from ppsr.ranking.products import Products
 from ppsr.vocabulary import Vocabulary
 from ppsr_party import batching
 from ppsr_party.records import queries, revisions
@@ -25,7 +26,7 @@ from recommender.models import Item, ModelVersion
 from recommender.popularity import counting
 from recommender.popularity.counting import POPULARITY
 from recommender.selectors import read_comments, read_contents
-from recommender.serving.live_model import LiveModel, read_items
+from recommender.serving.live_model import LiveModel, read_items, with_groups_read
 from recommender.tables import CATALOGUE, LIVE_MODEL
 
 logger = logging.getLogger(__name__)
@@ -59,17 +60,20 @@ def of(version_pk: int) -> LiveModel:
     return _updated(_loaded(version_pk), revisions.current())
 
 
-def model_with(live: LiveModel, item: int) -> Model | None:
-    """For an item that is being placed. Only one request waits for that, and only for a moment."""
+def with_placed(live: LiveModel, item: int) -> LiveModel:
+    """A newer view, once the item at that position has its product and neighbours.
+
+    Only one request waits for that, and only for a moment. Any other gets the view that it had.
+    """
     if not _awaiting.acquire(blocking=False):
-        return None
+        return live
     try:
         deadline = time.monotonic() + PLACING_SECONDS
-        while (newer := _kept) and newer.version == live.version and time.monotonic() < deadline:
-            if item < newer.model.size:
-                return newer.model if newer.items.pks[item] == live.items.pks[item] else None
+        while (newer := _kept) and time.monotonic() < deadline:
+            if newer.products.items.positions(live.items.pks[item]) >= 0:
+                return newer
             time.sleep(0.02)
-        return None
+        return live
     finally:
         _awaiting.release()
 
@@ -172,56 +176,60 @@ def _loaded(version_pk: int | None = None) -> LiveModel:
         if version is None:
             if _shared_folder:
                 stored_models.unshare(_shared_folder)
-            items = Vocabulary.of(every)
-            model = Model(np.zeros(len(items)))
-            return LiveModel(None, model, items, items.mask(shown), lanes, lanes, seen)
-        if _shared_folder and not version_pk:
-            model, items = stored_models.shared(version, _shared_folder, revision[LIVE_MODEL])
+            model, keys = Model(np.zeros(0)), Vocabulary.of([])
+        elif _shared_folder and not version_pk:
+            model, keys = stored_models.shared(version, _shared_folder, revision[LIVE_MODEL])
         else:
-            model, items = stored_models.read(version)
-    items = items.extended(every)
-    placed, visible = version.catalogue_lanes, items.mask(shown)
-    return LiveModel(version.pk, model, items, visible, lanes, placed, seen)
+            model, keys = stored_models.read(version)
+        # Items deleted since keep their positions, so that without variants these are the model's.
+        items = Vocabulary.of(np.append(keys.pks[keys.pks > 0], every))
+        products = with_groups_read(Products.of_model(keys), items, None)
+    pk, placed = (version.pk, version.catalogue_lanes) if version else (None, lanes)
+    return LiveModel(pk, model, products, items, items.mask(shown), lanes, placed, seen)
 
 
 def _updated(old: LiveModel, revision: Counter[str]) -> LiveModel:
     """With all that is slow to work out, or the same object if nothing has changed."""
-    is_placed = old.placed_lanes == old.lanes and old.model.size == len(old.items)
-    live = old if is_placed else _with_items_placed(old)
+    is_whole = old.model.size == len(old.products) and len(old.products.items) == len(old.items)
+    live = old if is_whole and old.placed_lanes == old.lanes else _with_changes_placed(old)
     topics = {topic: revision[topic] for topic in sources.registered}
     if live is not old or any(live.revision[topic] != topics[topic] for topic in topics):
-        loaded = sources.load(live.items, revision)
+        loaded = sources.load(live.products.items, revision)
         live = replace(live, extensions=loaded, further=sources.merged(loaded))
         live = replace(live, revision=Counter({**live.revision, **topics}))
     may_read = not _shared_folder or time.monotonic() >= live.read_votes_after
-    has_grown = live.model.size > old.model.size
-    if has_grown or (may_read and live.revision[POPULARITY] < revision[POPULARITY]):
+    has_new_votes = may_read and live.revision[POPULARITY] < revision[POPULARITY]
+    if has_new_votes or live.products is not old.products:
         live = _with_new_votes(live, revision[POPULARITY])
     if _shared_folder and live.model is not old.model:
         live.model.prepare()
     return live
 
 
-def _with_items_placed(live: LiveModel) -> LiveModel:
-    model = live.model.grown(len(live.items))
+def _with_changes_placed(live: LiveModel) -> LiveModel:
+    """Gives each new or regrouped item its product, and each new or edited product neighbours."""
+    model = live.model
+    with revisions.snapshot():
+        products = with_groups_read(live.products, live.items, live.placed_lanes)
+        if model.clusters:
+            live, edited = live.with_edits_noted()
+            # A product that was just deleted has no content.
+            placing = dict.fromkeys(range(model.size, len(products)), ItemContent())
+            touched = [*placing, *products.of_item[live.items.positions(edited)].tolist()]
+            pks = live.items.pks[np.isin(products.of_item, touched)]
+            variants = Item.objects.filter(pk__in=pks.tolist())
+            found, contents = read_contents(variants, read_comments(variants))
+    model = model.grown(len(products))
     if model.clusters:
-        with revisions.snapshot():
-            live, pks = live.with_edits_noted()
-            edited = Item.objects.filter(pk__in=pks.tolist())
-            newer, contents = read_contents(edited, read_comments(edited))
-        # An item that was just deleted has no content.
-        placing = dict.fromkeys(range(live.model.size, model.size), ItemContent())
-        placing |= dict(zip(live.items.positions(newer.pks).tolist(), contents, strict=True))
+        placing |= products.contents(found.pks, contents)
         model = model.with_items(np.array(list(placing), np.intp), list(placing.values()))
-    return replace(live, model=model, placed_lanes=live.lanes)
+    return replace(live, model=model, products=products, placed_lanes=live.lanes)
 
 
 def _with_new_votes(live: LiveModel, revision: int) -> LiveModel:
     started = time.monotonic()
     votes, read_up_to = counting.read(live.votes, live.revision[POPULARITY])
-    model = live.model.with_popularity(votes, live.items)
+    live = live.with_votes(votes)
     seen = Counter({**live.revision, POPULARITY: max(revision, read_up_to)})
     after = time.monotonic() + counting.rest_after(time.monotonic() - started)
-    return replace(
-        live, model=model, revision=seen, votes=votes, read_votes_after=after, windows={}
-    )
+    return replace(live, revision=seen, read_votes_after=after)

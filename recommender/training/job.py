@@ -13,6 +13,7 @@ from django.db.models.functions import Now
 from ppsr.clustering.views import ClusteringConfig
 from ppsr.ranking import storage
 from ppsr.ranking.fitting import TrainingData, fit_sources
+from ppsr.ranking.products import Products
 from ppsr.ranking.storage import UnknownFormat
 from ppsr.ranking.time_fitting import TimeValidation, fit_bought_together
 from ppsr.ranking.validation import HeldOut, Precision, Validation, users_to_exchange
@@ -22,6 +23,7 @@ from recommender.exchange import decoders, freezing, social_lists
 from recommender.exchange.models import TasteGroup
 from recommender.models import Epoch, Exchange, Feedback, Item, ModelVersion, User
 from recommender.selectors import read_contents, read_events, read_opinions
+from recommender.serving.live_model import GROUP
 from recommender.tables import CATALOGUE, LIVE_MODEL, PEOPLE
 from workers.jobs import JobFailed, Lease
 
@@ -37,7 +39,8 @@ def train(lease: Lease, clusters: int | None = None, force: bool = False) -> Non
 
     lease.report("Reading the data", 0)
     snapshot, config = take_snapshot(), settings.PPSR_TRAINING
-    data = snapshot.data
+    products = snapshot.products
+    data = snapshot.data.by_product(products)
     if not (len(data.opinions.users) or any(content.terms() for content in data.contents)):
         raise JobFailed("There is nothing to train on: no feedback, and no item with any content.")
     if clusters and clusters > len(data.items):
@@ -46,7 +49,7 @@ def train(lease: Lease, clusters: int | None = None, force: bool = False) -> Non
     validation = Validation.fit(data, config, stage("Validating", 0.05, 0.3))
     precision = Precision.measure(validation.folds, data.items, np.ones(len(data.items), bool))
     if not force:
-        _refuse_if_worse(validation, precision)
+        _refuse_if_worse(validation, precision, products)
 
     clustering = ClusteringConfig(clusters=clusters, seed=config.seed)
     model = fit_sources(data, clustering, stage("Clustering", 0.3, 0.5))
@@ -61,14 +64,15 @@ def train(lease: Lease, clusters: int | None = None, force: bool = False) -> Non
 
     grouped = None
     if snapshot.social_ids or Epoch.objects.exists() or TasteGroup.objects.exists():
-        grouped = freezing.freeze(data.opinions, snapshot.social_ids)
+        grouped = freezing.freeze(snapshot.data.opinions, snapshot.social_ids)
     method = settings.PPSR_EXCHANGE_METHOD
     asked = users_to_exchange(data.opinions, snapshot.social_ids, config, method)
     warning = _run_exchanges(asked, stage("Running exchanges", 0.6, 0.8))
     if grouped:
         decoders.refit(grouped)
     progress = stage("Weighing the sources", 0.8, 1)
-    social, further = stored_social_lists(users), sources.further(data.items)
+    social = stored_social_lists(users, products)
+    further = products.sources(sources.further(products.items))
     features = dict(User.objects.filter(pk__in=users).values_list("pk", "features"))
     if in_time:
         timing, figures = in_time.weigh(social, features, further, progress)
@@ -78,11 +82,11 @@ def train(lease: Lease, clusters: int | None = None, force: bool = False) -> Non
         model = replace(model, blend=blend)
 
     try:
-        arrays = storage.to_bytes(model, data.items)
+        arrays = storage.to_bytes(model, products.keys)
     except ValueError as error:
         raise JobFailed(f"{error} It was not published.") from None
     sizes = {
-        "items": len(data.items),
+        "items": len(products.items),
         "users": len(np.unique(data.opinions.users)),
         "clusters": cluster_count,
     }
@@ -115,7 +119,9 @@ def make_live(version_id: int, *, pin: bool = False) -> None:
 class Snapshot:
     """All the data that a training reads, as it was at one moment."""
 
+    # Of items, each variant by itself.
     data: TrainingData
+    products: Products
     # By the user's primary key, for linked users.
     social_ids: dict[int, str]
     # Which moment that was, in the columns of ModelVersion.
@@ -128,8 +134,10 @@ def take_snapshot() -> Snapshot:
         commented = Feedback.objects.without_impressions().exclude(comment="").order_by("pk")
         comments = list(commented.values_list("user", "item", "comment").iterator())
         events = read_events(Feedback.objects.all())
+        groups = np.sort(GROUP.read(None), order="pk")["value"]
         return Snapshot(
             TrainingData.of(items, contents, events, settings.PPSR_FEEDBACK, comments),
+            Products.of(items, groups),
             dict(User.objects.exclude(social_id="").values_list("pk", "social_id")),
             {"catalogue_revision": revision[CATALOGUE], "feedback_revision": revision[PEOPLE]}
             | {"catalogue_lanes": revisions.lanes(CATALOGUE)}
@@ -139,13 +147,13 @@ def take_snapshot() -> Snapshot:
 
 def _first_new(data: TrainingData) -> int:
     """An item that came in one file with the last rated one is no newer for standing after it."""
-    last_rated = Item.objects.filter(pk=data.opinions.items.max(initial=0)).values("revision")
-    others = Item.objects.filter(revision__lte=last_rated)
+    last_rated = Item.objects.filter(pk=data.opinions.items.max(initial=0)).values("created_at")
+    others = Item.objects.filter(created_at__lte=last_rated)
     last_old = others.aggregate(pk=Max("pk", default=0))["pk"]
     return int(np.searchsorted(data.items.pks, last_old, side="right"))
 
 
-def _refuse_if_worse(validation: Validation, today: Precision) -> None:
+def _refuse_if_worse(validation: Validation, today: Precision, products: Products) -> None:
     """Keeps a model that is clearly worse from replacing the live one.
 
     The live model has seen today's held-out users, so the two cannot simply be compared on them.
@@ -156,12 +164,13 @@ def _refuse_if_worse(validation: Validation, today: Precision) -> None:
     if live is None:
         return
     try:
-        model, items = stored_models.read(live)
+        model, keys = stored_models.read(live)
     except UnknownFormat as error:
         raise JobFailed(str(error)) from None
+    items = products.first_pks_in(keys)
     recorded = Precision(**live.summary["standing"])
     earlier = Feedback.objects.filter(user__in=validation.users, pk__lte=live.last_feedback_id)
-    opinions, seed = read_opinions(earlier), validation.config.seed
+    opinions, seed = products.opinions(read_opinions(earlier)), validation.config.seed
     trials = [
         (fold.model, HeldOut.of(np.array(list(fold.held_out.likes)), opinions, seed))
         for fold in validation.folds
@@ -202,7 +211,7 @@ def _run_exchanges(users: Collection[int], progress: Callable[[float], None]) ->
     return next(iter(social_lists.failures(linked)), "")
 
 
-def stored_social_lists(users: Sequence[int]) -> dict[int, list[int]]:
+def stored_social_lists(users: Sequence[int], products: Products) -> dict[int, list[int]]:
     current = Exchange.objects.filter(social_id=F("user__social_id"), expires_at__gt=Now())
     lists = current.filter(user__in=users).values_list("user", "items")
-    return {user: items for user, items in lists if items}
+    return {user: products.listed(items) for user, items in lists if items}

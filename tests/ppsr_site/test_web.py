@@ -124,17 +124,17 @@ def a_model_that_is_slow_to_load_leaves_lists_alone(web, api, train, shared):
         fcntl.flock(lock, fcntl.LOCK_EX)
         train(force=True)
         assert comes_true(lambda: all(map(waits_for_the_model, web.workers)), timeout=60)
-        assert "i51" not in listed(web, "similar-items", item_id="i50")
+        assert "i51" not in listed(web, "similar-items", item_id="i50", fallback=False)
         # The catalogue is current all the same, although the new item has no neighbours yet.
         api.post(
             "items", [{"item_id": "new", "categories": "rare"}, {"item_id": "i0", "hidden": True}]
         )
         api.post("feedback", [{"user_id": "u1", "item_id": "new"}])
         assert listed(web, category="rare") == ["new"]
-        assert listed(web, "similar-items", item_id="new") == []
+        assert listed(web, "similar-items", item_id="new", fallback=False) == []
         assert not {"i0", "new"} & {*listed(web, user_id="u1", n=1000)}
     upkeep.wait_for_web_processes()
-    assert "i51" in listed(web, "similar-items", item_id="i50")
+    assert "i51" in listed(web, "similar-items", item_id="i50", fallback=False)
     (model,) = shared.glob("*.model")
     assert all(str(model) in [each.path for each in worker.memory_maps()] for worker in web.workers)
     api.post("items", [{"item_id": name, "tags": "same"} for name in ("one", "other")])

@@ -10,7 +10,15 @@ from typing import Any, Generic, Self, TypeVar, Unpack
 import httpx
 
 from ppsr_client.errors import pause_or_raise
-from ppsr_client.messages import Answer, ListOptions, Record, Written, batches, encode
+from ppsr_client.messages import (
+    Answer,
+    FallbackOptions,
+    ListOptions,
+    Record,
+    Written,
+    batches,
+    encode,
+)
 
 # An Answer, or what is awaited for one.
 Reply = TypeVar("Reply")
@@ -46,10 +54,10 @@ class _Lists(Generic[Reply]):
     def recommend(self, **options: Unpack[ListOptions]) -> Reply:
         return self._list("recommendations", options)
 
-    def similar(self, item_id: str, **options: Unpack[ListOptions]) -> Reply:
+    def similar(self, item_id: str, **options: Unpack[FallbackOptions]) -> Reply:
         return self._list("similar-items", {"item_id": item_id, **options})
 
-    def bought_together(self, *item_ids: str, **options: Unpack[ListOptions]) -> Reply:
+    def bought_together(self, *item_ids: str, **options: Unpack[FallbackOptions]) -> Reply:
         return self._list("bought-together", {"item_id": item_ids, **options})
 
     def buy_again(self, **options: Unpack[ListOptions]) -> Reply:

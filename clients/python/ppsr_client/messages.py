@@ -34,6 +34,12 @@ class ListOptions(TypedDict, total=False):
     cursor: str | None
 
 
+class FallbackOptions(ListOptions, total=False):
+    """For the lists that other items fill once the route has no more."""
+
+    fallback: bool
+
+
 @dataclass(frozen=True)
 class Item:
     item_id: str

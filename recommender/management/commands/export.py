@@ -24,6 +24,6 @@ def _clusters(current: LiveModel) -> Iterator[tuple[str, str]]:
     id_cell = cells.writer("item_id", kinds.ID)
     items = Item.objects.order_by("external_id").values_list("pk", "external_id")
     for key, item_id in items.iterator(CHUNK_ROWS):
-        position = current.items.positions(key)
-        label = clusters.labels[position] if position >= 0 else -1
+        position = current.products.items.positions(key)
+        label = clusters.labels[current.products.of_item[position]] if position >= 0 else -1
         yield id_cell(item_id), str(label) if label >= 0 else ""

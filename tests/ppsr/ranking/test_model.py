@@ -98,7 +98,7 @@ def test_an_item_is_placed_again_only_if_its_content_changed(model):
     assert model.with_items(np.array([0]), [commented]) is model
     edited = model.with_items(np.array([0, 1]), [DATA.contents[0], DATA.contents[2]])
     assert edited.with_items(np.array([1]), [DATA.contents[2]]) is edited
-    assert np.array_equal(edited.similar(3).items, model.similar(3).items)
+    assert np.array_equal(*(each.similar(np.array([3])).items for each in (edited, model)))
     assert edited.clusters.links.among(np.array([1]), np.array([2]))[2].sum() > 0
 
 

@@ -32,8 +32,8 @@ def stocked(api, monkeypatch):
 
 
 def scores(api, route="popular-items", **query):
-    items = api.get(route, n=200, **query)["items"]
-    return {item["item_id"]: item["score"] for item in items if item["score"]}
+    items = api.get(route, n=200, fields="group_id", **query)["items"]
+    return {item["group_id"] or item["item_id"]: item["score"] for item in items if item["score"]}
 
 
 def vote(rows):
@@ -67,11 +67,15 @@ def vote(rows):
 
 
 def reference(days=None):
-    histories, totals = defaultdict(list), Counter()
+    """By product, which is an item's group or else its id."""
+    histories, votes, totals = defaultdict(list), defaultdict(list), Counter()
     for row in Feedback.objects.select_related("item").order_by("timestamp", "pk"):
-        histories[row.user_id, row.item.external_id].append(row)
-    for (_, item), rows in histories.items():
-        weight, at = vote(rows)
+        histories[row.user_id, row.item].append(row)
+    for (user, item), rows in histories.items():
+        votes[user, item.group_id or item.external_id].append(vote(rows))
+    for (_, item), of_variants in votes.items():
+        # A dislike gives way only to a like or a purchase.
+        weight, at = max(of_variants, key=lambda v: (0.999 if v[0] < 0 else v[0], v[1]))
         hours = NOW // HOUR - at // HOUR
         if days is None:
             totals[item] += weight
@@ -103,7 +107,8 @@ def test_every_process_agrees_with_the_reference_whatever_has_happened(stocked, 
     # What each of three processes has in its memory.
     processes = [None] * 3
     for _ in range(60):
-        step = rng.choice(["new"] * 5 + ["again", "merge", "erase", "delete", "restart", "tidy"])
+        rare = ["again", "merge", "erase", "delete", "regroup", "regroup", "restart", "tidy"]
+        step = rng.choice(["new"] * 5 + rare)
         if step == "new" or not sent:
             sent.append([random_row(rng) for _ in range(rng.randint(1, 12))])
             api.post("feedback", sent[-1])
@@ -117,6 +122,11 @@ def test_every_process_agrees_with_the_reference_whatever_has_happened(stocked, 
             item = rng.choice(ITEMS)
             api.delete("items", item_id=item)
             api.post("items", [{"item_id": item}])
+        elif step == "regroup":
+            group = rng.choice(["", "G", "G", "H"])
+            api.post(
+                "items", [{"item_id": each, "group_id": group} for each in rng.sample(ITEMS, 2)]
+            )
         elif step == "restart":
             processes[rng.randrange(3)] = None
         else:

@@ -19,10 +19,10 @@ def test_bought_together_goes_by_orders_and_not_by_views(shop, train):
         shop.post("feedback", bought(f"u{n}", f"a{n}", "food-1", "space-1", days_ago=n))
         shop.post("feedback", likes(f"u{n}", "food-1", "space-5", type="view", timestamp=2e9 / 2))
     shop.post("feedback", bought("u0", "b", "food-2", "space-2", days_ago=9))
-    assert shop.ids("bought-together", item_id="food-1") == []
+    assert shop.ids("bought-together", item_id="food-1", fallback=False) == []
     train()
-    assert shop.ids("bought-together", item_id="food-1") == ["space-1"]
-    cart = shop.get("bought-together", item_id=["food-1", "food-2", "gone"])["items"]
+    assert shop.ids("bought-together", item_id="food-1", fallback=False) == ["space-1"]
+    cart = shop.get("bought-together", item_id=["food-1", "food-2", "gone"], n=2)["items"]
     assert [item["item_id"] for item in cart] == ["space-1", "space-2"]
     assert shop.records("items", item_id="food-2")[0]["title"] in cart[1]["reason"]
     assert shop.send("GET", "bought-together", item_id="gone").status_code == 404

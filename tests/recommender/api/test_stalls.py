@@ -73,7 +73,7 @@ def test_other_writes_and_lists_go_on_during_a_load_and_all_items_arrive(trained
         assert cheap() == {"space-51", "food-2"}
     # The load's item has the lower key and the earlier stamp, and comes to light later.
     assert cheap() == {"space-50", "food-1", "space-51", "food-2"}
-    assert "space-50" in trained.ids("similar-items", item_id="space-51", n=100)
+    assert "space-50" in trained.ids("similar-items", item_id="space-51", n=100, fallback=False)
     assert revisions.lanes(CATALOGUE) == [2, 1]
 
 

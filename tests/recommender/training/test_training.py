@@ -61,11 +61,8 @@ def test_titles_alone_give_neighbours_and_popularity_keeps_counting(api, train):
     titles = ["red kettle", "steel kettle", "<b>城市</b>地图", "世界地图", "लाल किताब", "नई किताब"]
     api.post("items", [{"item_id": f"i{n}", "title": title} for n, title in enumerate(titles)])
     train()
-    assert [api.ids("similar-items", item_id=f"i{n}") for n in (0, 2, 4)] == [
-        ["i1"],
-        ["i3"],
-        ["i5"],
-    ]
+    similar = [api.ids("similar-items", item_id=f"i{n}", fallback=False) for n in (0, 2, 4)]
+    assert similar == [["i1"], ["i3"], ["i5"]]
     post_likes(api, [(1, 3)])
     assert api.ids(n=1) == ["i3"]
 
@@ -83,8 +80,10 @@ def test_an_item_is_new_if_it_came_later_but_not_if_it_was_last_in_its_batch(api
     api.post("items", [{"item_id": f"i{item}"} for item in range(5)])
     post_likes(api, [(0, 0), (1, 2)])
     api.post("items", [{"item_id": "later"}])
-    train()
-    assert stored_models.read(live())[0].first_new == 5
+    for repriced in ([], ["i4"], ["i2"]):
+        api.post("items", [{"item_id": item, "price": 9} for item in repriced])
+        train()
+        assert stored_models.read(live())[0].first_new == 5
 
 
 def test_two_trainings_at_once_give_distinct_versions_of_one_model(api, work):
