@@ -4,6 +4,7 @@ A user or item goes by three names. Its *id* is the client's own text. Its *prim
 its row's number in the database. Its *position* is its place in a model's arrays.
 """
 
+import json
 from typing import Any
 
 import numpy as np
@@ -19,3 +20,19 @@ Mask = NDArray[np.bool_]
 StoredArrays = dict[str, NDArray[Any]]
 # A structured array, with a named field for each column.
 Records = NDArray[np.void]
+
+
+def pack_json(value: object) -> NDArray[np.uint8]:
+    """Names and other small things, as an array that can be stored beside the numbers."""
+    return np.frombuffer(json.dumps(value).encode(), np.uint8)
+
+
+def unpack_json(array: NDArray[np.uint8]) -> Any:
+    return json.loads(array.tobytes())
+
+
+def part_of(arrays: StoredArrays, prefix: str) -> StoredArrays:
+    """Those whose names start with the prefix, without it."""
+    return {
+        name.removeprefix(prefix): each for name, each in arrays.items() if name.startswith(prefix)
+    }

@@ -6,13 +6,10 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.linalg.lapack import dposv
 from scipy.sparse import csr_array
 
 from ppsr.arrays import Floats, Integers, Mask, Positions, StoredArrays
 from ppsr.clustering.matrices import entry_rows, keep_entries, put_rows
-from ppsr.feedback import Taste, likes_in
-from ppsr.vocabulary import Vocabulary
 
 # Items, which may repeat, and a value for each.
 Terms = tuple[Positions, Floats]
@@ -20,54 +17,39 @@ Terms = tuple[Positions, Floats]
 
 @dataclass(slots=True)
 class Sparse:
-    """A number for every item: `common`, and for a few `items` their `values` on top of it."""
+    """Values for a few items. Every other item has 0."""
 
     # Ascending.
     items: Positions
+    # A value for each item, or several rows of them.
     values: Floats
-    common: float = 0.0
 
     @classmethod
-    def of(cls, dense: Floats) -> Self:
-        (items,) = (dense != 0).nonzero()
-        return cls(items, dense[items].astype(np.float32, copy=False))
-
-    @classmethod
-    def summed(cls, terms: Sequence[Terms], size: int, apart_from: Positions | None = None) -> Self:
+    def summed(cls, terms: Sequence[Terms]) -> Self:
         """The sum of each item's terms. Its cost does not depend on the number of items."""
-        named = np.concatenate([items for items, _ in terms], dtype=np.int32)
-        named.sort()
-        is_first = np.ones(len(named), bool)
-        np.not_equal(named[1:], named[:-1], out=is_first[1:])
-        distinct = named.compress(is_first).astype(np.intp)
-        sums = np.empty(size, np.float32)
-        sums[distinct] = 0
-        for items, values in terms:
-            np.add.at(sums, items, values.astype(np.float32, copy=False))
-        if apart_from is not None:
-            sums[apart_from] = 0
-        return cls(distinct, sums.take(distinct))
+        if not terms:
+            return cls(NOTHING.items, NOTHING.values)
+        distinct, places = _distinct(np.concatenate([items for items, _ in terms], dtype=np.int32))
+        values = np.concatenate([values for _, values in terms])
+        return cls(distinct, np.bincount(places, values, len(distinct)).astype(np.float32))
 
-    def __getitem__(self, wanted: Positions | int) -> Floats:
+    def at(self, wanted: Positions) -> Floats:
+        """The values of those items."""
         if not len(self.items):
-            return np.full(np.shape(wanted), self.common, np.float32)
+            return np.zeros((*self.values.shape[:-1], len(wanted)), np.float32)
         places = self.items[:-1].searchsorted(wanted)
-        return np.asarray(self.values[places] * (self.items[places] == wanted) + self.common)
+        return np.asarray(self.values.take(places, axis=-1) * (self.items.take(places) == wanted))
 
-    def __mul__(self, factor: float) -> "Sparse":
-        return Sparse(self.items, self.values * factor, self.common * factor)
 
-    def plus(self, other: "Sparse", size: int) -> "Sparse":
-        """The sum, of `size` items. The other's `common` is left out."""
-        if not len(self.items):
-            return Sparse(other.items, other.values, self.common)
-        found = Sparse.summed([(self.items, self.values), (other.items, other.values)], size)
-        return Sparse(found.items, found.values, self.common)
-
-    def dense(self, size: int) -> Floats:
-        values = np.full(size, self.common, np.float32)
-        values[self.items] += self.values
-        return values
+def _distinct(items: Integers) -> tuple[Positions, Integers]:
+    """As `np.unique` with its inverse, in a third of the time."""
+    ordered = np.sort(items)
+    is_first = np.ones(len(ordered), bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=is_first[1:])
+    distinct = ordered.compress(is_first).astype(np.intp)
+    places = np.empty(distinct[-1] + 1 if len(distinct) else 0, np.int32)
+    places[distinct] = np.arange(len(distinct))
+    return distinct, places.take(items)
 
 
 NOTHING = Sparse(np.zeros(0, np.intp), np.zeros(0, np.float32))
@@ -99,23 +81,25 @@ class Links:
 
     def affinity(self, items: Positions, weights: Floats) -> Sparse:
         """For each of their other neighbours, the weighted sum of its similarities to them."""
-        if not len(self._placed_items):
-            return Sparse.summed([_terms(self.trained, items, weights)], len(self.placed), items)
-        kept = ~self.placed[items]
-        near, values = _terms(self.trained, items[kept], weights[kept])
-        terms = [(near, values * ~self.placed.take(near)), _terms(self.added, items, weights)]
-        return Sparse.summed(terms, len(self.placed), items)
+        if len(self._placed_items):
+            kept = ~self.placed[items]
+            near, values = _terms(self.trained, items[kept], weights[kept])
+            terms = [(near, values * ~self.placed.take(near)), _terms(self.added, items, weights)]
+        else:
+            terms = [_terms(self.trained, items, weights)]
+        found = Sparse.summed(terms)
+        if len(found.items):
+            places = found.items[:-1].searchsorted(items)
+            found.values[places[found.items[places] == items]] = 0
+        return found
 
-    def among(self, items: Positions, others: Positions) -> "Entries":
-        """The similarities, from 0 to 1, between the items and those others that they neighbour."""
-        # A placed item's trained row, if it has one, is voided below.
-        trained = np.minimum(items, self.trained.shape[0] - 1)
-        rows, columns, values = entries_among(self.trained, trained, others, len(self.placed))
+    def among(self, items: Positions, others: Positions) -> Floats:
+        """Items × others: their similarity, from 0 to 1, where they are neighbours."""
+        trained = entries_among(self.trained, items, others)
         if not len(self._placed_items):
-            return rows, columns, values
-        values = values * ~(self.placed[items[rows]] | self.placed[others[columns]])
-        more = entries_among(self.added, items, others, len(self.placed))
-        return np.append(rows, more[0]), np.append(columns, more[1]), np.append(values, more[2])
+            return trained
+        trained *= ~(self.placed[items, None] | self.placed[others])
+        return trained + entries_among(self.added, items, others)
 
     @cached_property
     def _placed_items(self) -> Positions:
@@ -138,40 +122,42 @@ def both_ways(links: csr_array) -> csr_array:
 
 
 def sum_rows(table: csr_array, rows: Positions, weights: Floats) -> Sparse:
-    """The sum of those rows, each times its weight."""
-    return Sparse.summed([_terms(table, rows, weights)], table.shape[1])
+    """Several weighted sums of those rows. `weights` has sums × rows, and so sums × items come out.
+
+    A row that the table is too old to have is empty.
+    """
+    is_used = (rows < table.shape[0]) & weights.any(axis=0)
+    entries, sizes = entries_of(table.indptr, rows[is_used])
+    distinct, places = _distinct(table.indices.take(entries))
+    terms = weights[:, is_used].repeat(sizes, axis=1) * table.data.take(entries)
+    sums = [np.bincount(places, each, len(distinct)) for each in terms]
+    return Sparse(distinct, np.array(sums, np.float32))
 
 
 def _terms(table: csr_array, rows: Positions, weights: Floats) -> Terms:
-    entries, sizes = _entries_of(table, rows)
+    entries, sizes = entries_of(table.indptr, rows)
     values = table.data.take(entries) * weights.astype(np.float32).repeat(sizes)
     return table.indices.take(entries), values
 
 
-# For each entry, an index into the rows that were asked for, one into the columns, and its value.
-Entries = tuple[Positions, Positions, Floats]
+def entries_among(table: csr_array, rows: Positions, columns: Positions) -> Floats:
+    """Rows × columns of the table, where the columns are distinct. A row that it lacks is empty."""
+    among = np.zeros((len(rows), len(columns)), np.float32)
+    if len(columns):
+        (known,) = (rows < table.shape[0]).nonzero()
+        entries, sizes = entries_of(table.indptr, rows[known])
+        stored, order = table.indices.take(entries), columns.argsort()
+        places = order.take(columns[order][:-1].searchsorted(stored))
+        (found,) = (columns.take(places) == stored).nonzero()
+        among[known.repeat(sizes)[found], places[found]] = table.data[entries[found]]
+    return among
 
 
-def entries_among(table: csr_array, rows: Positions, columns: Positions, size: int) -> Entries:
-    """The table's entries in those rows and those distinct columns."""
-    entries, sizes = _entries_of(table, rows)
-    wanted = np.zeros(size, bool)
-    wanted[columns] = True
-    stored = table.indices.take(entries)
-    (found,) = wanted.take(stored).nonzero()
-    order = columns.argsort()
-    return (
-        sizes.cumsum().searchsorted(found, side="right"),
-        order[columns[order].searchsorted(stored[found])],
-        table.data[entries[found]],
-    )
-
-
-def _entries_of(table: csr_array, rows: Positions) -> tuple[Positions, Integers]:
-    """Where those rows' entries are stored, and how many each has."""
+def entries_of(starts: Integers, rows: Positions) -> tuple[Positions, Integers]:
+    """Given where each row starts: where those rows' entries are stored, and how many each has."""
     # By hand, because scipy takes longer to check a request's few rows than to sum them.
-    ends = table.indptr[1:].take(rows)
-    sizes = ends - table.indptr.take(rows)
+    ends = starts[1:].take(rows)
+    sizes = ends - starts.take(rows)
     entries = (ends - sizes.cumsum()).repeat(sizes)
     entries += np.arange(len(entries))
     return entries, sizes
@@ -191,64 +177,3 @@ def unpack_table(name: str, arrays: StoredArrays) -> csr_array:
     """The inverse of `pack_table`."""
     parts = tuple(arrays[f"{name}_{part}"] for part in ("values", "columns", "starts"))
     return csr_array(parts, shape=tuple(arrays[f"{name}_shape"]))
-
-
-# A like is trusted this much more than the absence of feedback, which has a confidence of 1.
-EXTRA_CONFIDENCE = 15.0
-# A few likes say little, so their regularisation is raised by this over their number squared.
-SHORT_HISTORY_CAUTION = 60.0
-
-
-@dataclass(frozen=True, eq=False)
-class Factors:
-    """As in "Collaborative Filtering for Implicit Feedback Datasets" (Hu, Koren and Volinsky).
-
-    No user's factors are kept: each request solves them from the history, by equation 4.
-    """
-
-    # The positions of the items that have factors, and a row for each.
-    items: Vocabulary
-    vectors: Floats
-    regularisation: float
-
-    @cached_property
-    def gram(self) -> Floats:
-        return (self.vectors.T @ self.vectors).astype(float)
-
-    def predict(self, taste: Taste) -> Floats:
-        """A score for each of `items`. Those in the history get 0."""
-        rows, strengths = self._history(taste)
-        if strengths.max(initial=0) <= 0:
-            return np.zeros(len(self.items), np.float32)
-        known, extra = self.vectors[rows], EXTRA_CONFIDENCE * np.abs(strengths, dtype=np.float32)
-        caution = 1 + SHORT_HISTORY_CAUTION / max(likes_in(strengths), 1) ** 2
-        system = self.gram + (known.T * extra) @ known
-        system.ravel()[:: len(system) + 1] += self.regularisation * caution
-        wanted = ((1 + extra) * (strengths > 0)) @ known
-        user = dposv(system.T, wanted, overwrite_a=True)[1]
-        scores = self.vectors @ user.astype(np.float32)
-        scores[rows] = 0
-        return np.asarray(scores)
-
-    def closeness(self, items: Positions, others: Positions) -> Floats:
-        """Items × others: the dot product of their factors, or 0 where one has none."""
-        rows = self.items.positions(np.concatenate([items, others]))
-        vectors = self.vectors[rows] * (rows >= 0)[:, None]
-        return np.asarray(vectors[: len(items)] @ vectors[len(items) :].T)
-
-    def _history(self, taste: Taste) -> tuple[Positions, Floats]:
-        rows = self.items.positions(taste.items)
-        return rows[rows >= 0], taste.strengths[rows >= 0]
-
-    def to_arrays(self) -> StoredArrays:
-        """Plain numeric arrays for `np.savez`."""
-        regularisation = np.array(self.regularisation)
-        return {"items": self.items.pks, "vectors": self.vectors, "regularisation": regularisation}
-
-    @classmethod
-    def from_arrays(cls, arrays: StoredArrays) -> Self:
-        """The inverse of `to_arrays`."""
-        return cls(Vocabulary(arrays["items"]), arrays["vectors"], float(arrays["regularisation"]))
-
-
-NO_FACTORS = Factors(Vocabulary.of([]), np.zeros((0, 0), np.float32), 1.0)

@@ -8,7 +8,7 @@ from django.db.models import BinaryField, BooleanField, QuerySet
 from django.db.models.expressions import RawSQL
 
 from ppsr.arrays import Records
-from ppsr.clustering.views import ItemContent
+from ppsr.clustering.views import ItemContent, telling_attributes
 from ppsr.feedback import EVENT, TYPES, Opinions, opinions
 from ppsr.ranking.fairness import comments_by_item
 from ppsr.vocabulary import Vocabulary
@@ -76,11 +76,19 @@ def read_contents(
     items: QuerySet[Item], comments: Mapping[int, str]
 ) -> tuple[Vocabulary, list[ItemContent]]:
     rows = items.order_by("pk").values_list(
-        "pk", "description", "tags", "categories", "texts", "title"
+        "pk", "description", "tags", "categories", "texts", "title", "attributes"
     )
     contents = {
-        pk: ItemContent(description, tags, categories, comments.get(pk, ""), texts, title)
-        for pk, description, tags, categories, texts, title in rows.iterator()
+        pk: ItemContent(
+            description,
+            tags,
+            categories,
+            comments.get(pk, ""),
+            texts,
+            title,
+            *telling_attributes(attributes),
+        )
+        for pk, description, tags, categories, texts, title, attributes in rows.iterator()
     }
     return Vocabulary.of(list(contents)), list(contents.values())
 

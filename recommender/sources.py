@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ppsr.feedback import Taste
-from ppsr.ranking.blends import SOURCES, Further
-from ppsr.ranking.timing import TIME_SOURCES
+from ppsr.ranking.model import SOURCES
+from ppsr.ranking.sources.further import Further
 from ppsr.vocabulary import Vocabulary
 from ppsr_party.records import revisions
 
@@ -67,7 +67,6 @@ def register(extension: Extension) -> None:
 def names() -> list[str]:
     return [
         *SOURCES,
-        *TIME_SOURCES,
         *(name for extension in registered.values() for name in extension.names),
     ]
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from ppsr.ranking import sharing, storage
-from ppsr.ranking.model import Model
+from ppsr.ranking.model import SOURCES, Model
 from ppsr.vocabulary import Vocabulary
 from ppsr_party.records import queries
 from recommender.models import ModelPart, ModelVersion
@@ -70,6 +70,7 @@ def _unpack(version: ModelVersion, unpacked: Path) -> None:
             copy(version, file)
         # In a process of its own, it neither holds up this one's requests nor swells its memory.
         argv = [sys.executable, "-P", "-m", sharing.__name__, str(stored), str(draft)]
+        argv += [source.__module__ for source in SOURCES.values()]
         with subprocess.Popen(argv, stderr=subprocess.DEVNULL) as child:
             os.setpriority(os.PRIO_PROCESS, child.pid, 19)
         if child.returncode:

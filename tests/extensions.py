@@ -1,6 +1,6 @@
 """A further source for the blend, as another app would register it."""
 
-from ppsr.ranking.blends import FurtherSource
+from ppsr.ranking.sources.further import FurtherSource
 from ppsr_party.records import revisions
 from recommender import sources
 

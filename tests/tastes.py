@@ -4,7 +4,7 @@ import numpy as np
 
 from ppsr.clustering.views import ItemContent
 from ppsr.feedback import Opinions
-from ppsr.ranking.fitting import TrainingData
+from ppsr.ranking.data import TrainingData
 from ppsr.vocabulary import Vocabulary
 
 GENRES = 4

@@ -4,7 +4,6 @@ import logging
 import time
 from collections.abc import Collection
 from datetime import timedelta
-from importlib.util import find_spec
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
@@ -60,8 +59,6 @@ def start() -> Job:
     state = federation.state()
     if not state.active:
         raise ValidationError("The federation has no members.")
-    if not find_spec("jax"):
-        raise ValidationError("Training needs jax. Install PPSR with its extra: `ppsr[hub]`.")
     federation.last_started_at = timezone.now()
     federation.save(update_fields=["last_started_at"])
     return jobs.enqueue(JOB, queue=Queue.BATCH, number=state.rounds + (state.round is None))

@@ -86,7 +86,7 @@ def _elsewhere(catalogue: Catalogue, taste: Taste, n: int) -> list[Offer]:
 
 def _reason(path: Path) -> Reason:
     if path.liked is not None:
-        return Reason("Liked by people whose taste is like yours", path.liked)
+        return Reason("Suggested by what you were interested in", path.liked)
     if path.feature:
         return Reason(f"Liked by people {describe(path.feature)}")
     return Reason("Popular across the federation")

@@ -1,7 +1,6 @@
 """A fitted clustering, and placing new items in it. It needs only numpy and scipy."""
 
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -9,7 +8,7 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array, triu
 
-from ppsr.arrays import Floats, Integers, Positions, StoredArrays
+from ppsr.arrays import Floats, Integers, Mask, Positions, StoredArrays, pack_json, unpack_json
 from ppsr.clustering.matrices import (
     NeighbourSearch,
     entry_rows,
@@ -19,8 +18,14 @@ from ppsr.clustering.matrices import (
     take_rows,
     without_own,
 )
-from ppsr.clustering.views import ItemContent, Terms, content_profiles, favour_own_cluster
-from ppsr.item_models import Links, both_ways, pack_table, unpack_table
+from ppsr.clustering.views import (
+    AUDIENCE_SHARE,
+    ItemContent,
+    Terms,
+    content_profiles,
+    favour_own_cluster,
+)
+from ppsr.item_models import Links, both_ways, entries_of, pack_table, unpack_table
 
 NO_CLUSTER = -1
 VOTERS = 15
@@ -54,6 +59,12 @@ class Placement:
         """An index of the trained items' content."""
         return NeighbourSearch(self.profiles)
 
+    @cached_property
+    def view_of_term(self) -> Positions:
+        """For each column of the profiles, the number of its view."""
+        sizes = [len(view.words) for view in self.terms_by_view.values()]
+        return np.arange(len(sizes)).repeat(sizes)
+
     def profiles_of(self, items: Positions, contents: Sequence[ItemContent]) -> csr_array:
         """The content profiles of new or edited items, in the trained terms."""
         terms = [content.terms() for content in contents]
@@ -61,7 +72,7 @@ class Placement:
             vocabulary.encode(item.get(name, ()) for item in terms)
             for name, vocabulary in self.terms_by_view.items()
         ]
-        return content_profiles(views, self._likes_of(items))
+        return content_profiles(views, self.likes_of(items))
 
     def labels_of(
         self, items: Positions, contents: Sequence[ItemContent], matches: csr_array
@@ -72,11 +83,12 @@ class Placement:
         votes = np.zeros((len(items), self.clusters + 1))
         np.add.at(votes, (entry_rows(voters), self.labels[voters.indices] + 1), voters.data)
         labels = votes.argmax(axis=1) - 1
-        audience_only = (labels == NO_CLUSTER) & (self._likes_of(items) > 0)
+        audience_only = (labels == NO_CLUSTER) & (self.likes_of(items) > 0)
         labels[audience_only] = self.labels[items[audience_only]]
         return label_leftovers(labels, contents, self.labels)
 
-    def _likes_of(self, items: Positions) -> Integers:
+    def likes_of(self, items: Positions) -> Integers:
+        """The size of each one's audience in the training."""
         likes = np.zeros(len(items), int)
         trained = items < len(self.likes)
         likes[trained] = self.likes[items[trained]]
@@ -121,7 +133,7 @@ class Clusters:
 
     def prepare(self) -> None:
         """Builds the index that placing an item needs."""
-        _ = self._placement.search
+        _ = self._placement.search, self._placement.view_of_term
 
     def top_terms(self, cluster: int, n: int) -> list[str]:
         """Up to `n` terms that most set a cluster's items apart from the rest, best first."""
@@ -133,16 +145,56 @@ class Clusters:
         ranked = columns[np.argsort(-scores, kind="stable")]
         return list(dict.fromkeys(terms[column] for column in ranked))[:n]
 
-    def content_similarities(self, item: int, others: Positions) -> Floats:
-        """How much each of the others resembles the item, whether they are neighbours or not."""
-        trained, placed = self._placement.profiles, self._placed_profiles
-        is_placed = self.links.placed[others]
-        own = (placed if self.links.placed[item] else trained)[[item]].toarray()[0]
-        similarities = np.zeros(len(others), np.float32)
-        if own.any():
-            similarities[is_placed] = placed[others[is_placed]] @ own
-            similarities[~is_placed] = trained[others[~is_placed]] @ own
-        return similarities
+    @property
+    def views(self) -> list[str]:
+        """The names of the views of content, which are all but the audience."""
+        return list(self._placement.terms_by_view)
+
+    def is_unliked(self, items: Positions) -> Mask:
+        """Marks those that nobody liked at the training, which only their content can place."""
+        return np.asarray(self._placement.likes_of(items) == 0)
+
+    def comparison_with(self, items: Positions, weights: Floats) -> Callable[[Positions], Floats]:
+        """Compares any other items with weighted sums of these, whether they are neighbours or not.
+
+        `weights` has sums × items. The result gives sums × views × others, each from 0 to about 1.
+        """
+        rows, terms, values = self._profile_entries(items)
+        distinct, places = np.unique(terms, return_inverse=True)
+        # The last column is for the terms that none of these items has.
+        columns = np.full(self._placement.profiles.shape[1], len(distinct), np.int32)
+        columns[distinct] = np.arange(len(distinct))
+        views, view_of = len(self.views), self._placement.view_of_term
+        scale = views / (1 - AUDIENCE_SHARE)
+        sums = [np.bincount(places, scale * each[rows] * values, len(distinct)) for each in weights]
+
+        def compare(others: Positions) -> Floats:
+            rows, terms, values = self._profile_entries(others)
+            places = columns.take(terms)
+            (shared,) = (places < len(distinct)).nonzero()
+            cells = view_of[terms[shared]] * len(others) + rows[shared]
+            places, values = places[shared], values[shared]
+            found = [
+                np.bincount(cells, each[places] * values, views * len(others)) for each in sums
+            ]
+            return np.array(found, np.float32).reshape(len(weights), views, len(others))
+
+        return compare
+
+    def _profile_entries(self, items: Positions) -> tuple[Positions, Integers, Floats]:
+        """For each term of the items' profiles: an index into `items`, the term and its weight."""
+
+        def read(profiles: csr_array, rows: Positions) -> tuple[Positions, Integers, Floats]:
+            entries, sizes = entries_of(profiles.indptr, items[rows])
+            return rows.repeat(sizes), profiles.indices.take(entries), profiles.data.take(entries)
+
+        is_placed = self.links.placed[items]
+        trained = read(self._placement.profiles, np.flatnonzero(~is_placed))
+        if not is_placed.any():
+            return trained
+        placed = read(self._placed_profiles, np.flatnonzero(is_placed))
+        rows, terms = np.append(trained[0], placed[0]), np.append(trained[1], placed[1])
+        return rows, terms, np.append(trained[2], placed[2])
 
     def with_items(self, positions: Positions, contents: Sequence[ItemContent]) -> Self:
         """A copy with new and edited items placed in a cluster and linked to their neighbours.
@@ -189,14 +241,13 @@ class Clusters:
     def to_arrays(self) -> StoredArrays:
         """Plain numeric arrays for `np.savez`. None of them is about a user."""
         terms_by_view = self._placement.terms_by_view
-        terms = json.dumps({name: view.words for name, view in terms_by_view.items()})
         arrays = {
             "labels": self.labels,
             "trained_labels": self._placement.labels,
             "neighbours": np.array(self._placement.neighbours),
             "placed": self.links.placed,
             "likes": self._placement.likes,
-            "terms": np.frombuffer(terms.encode(), np.uint8),
+            "terms": pack_json({name: view.words for name, view in terms_by_view.items()}),
             **{f"idf_{number}": view.idf for number, view in enumerate(terms_by_view.values())},
             **pack_table("placed_profiles", self._placed_profiles),
             **pack_table("profiles", self._placement.profiles),
@@ -210,7 +261,7 @@ class Clusters:
         """The inverse of `to_arrays`."""
         terms_by_view = {
             name: Terms(terms, arrays[f"idf_{number}"])
-            for number, (name, terms) in enumerate(json.loads(arrays["terms"].tobytes()).items())
+            for number, (name, terms) in enumerate(unpack_json(arrays["terms"]).items())
         }
         tables = {name: both_ways(unpack_table(name, arrays)) for name in LINK_TABLES}
         links = Links(placed=arrays["placed"], **tables)

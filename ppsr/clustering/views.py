@@ -34,6 +34,9 @@ class ItemContent:
     comments: str = ""
     texts: Mapping[str, str] = field(default_factory=dict)
     title: str = ""
+    # These two are no views. They come from `telling_attributes`.
+    attributes: Mapping[str, str] = field(default_factory=dict)
+    price: float = 0.0
 
     @property
     def _prose(self) -> str:
@@ -55,6 +58,23 @@ class ItemContent:
                 term for value in values if (term := normalize("NFKC", value).strip().casefold())
             ]
         return {name: terms for name, terms in views.items() if terms}
+
+
+LONGEST_VALUE = 60
+
+
+def telling_attributes(attributes: Mapping[str, object]) -> tuple[dict[str, str], float]:
+    """Those of an item's attributes that are a few words, and its `price`, or 0 if it has none."""
+    worded = {
+        sys.intern(name): sys.intern(value.strip().casefold())
+        for name, value in attributes.items()
+        if isinstance(value, str) and len(value) <= LONGEST_VALUE and any(map(str.isalpha, value))
+    }
+    try:
+        price = float(str(attributes.get("price", 0)))
+    except ValueError:
+        price = 0.0
+    return worded, price if 0 < price < 1e15 else 0.0
 
 
 @dataclass(frozen=True)

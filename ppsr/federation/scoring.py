@@ -13,8 +13,8 @@ from ppsr.federation.mukgcn.network import Network
 from ppsr.federation.pooled import Inference, PooledModel
 from ppsr.federation.terms import Feature, FederationError, Terms
 from ppsr.feedback import Taste
-from ppsr.ranking.blends import FurtherSource
 from ppsr.ranking.scores import top
+from ppsr.ranking.sources.further import FurtherSource
 
 # From features; from features and likes; and from features by the network.
 GROUPS, POOLED, MUKGCN = SOURCES = ("groups", "pooled", "mukgcn")

@@ -1,36 +1,39 @@
-"""How two plain recommenders answer the questions that a model with times is weighed on."""
+"""How two plain recommenders answer the questions that a model is weighed on."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
-from ppsr.arrays import Floats
-from ppsr.ranking.scores import top
-from ppsr.ranking.softmax import ndcg
-from ppsr.ranking.validation import LIST_LENGTH, Question
+from ppsr.arrays import Positions
+from ppsr.ranking.learning import GAINS, ndcg
+from ppsr.ranking.model import Model
+from ppsr.ranking.scores import first_of_each, first_passing
+from ppsr.ranking.weighing import Asked
 
 
-def baseline_marks(popularity: Floats, questions: Sequence[Question]) -> dict[str, float | None]:
+def baseline_marks(asked: Sequence[Asked]) -> dict[str, float | None]:
     """The mean NDCG at 10 of the bestsellers, and of a user's own history, most often had first.
 
-    The bestsellers fill up after that history. As for the model, a question counts only if one of
-    its answers is an item that has had feedback.
+    The bestsellers fill up after that history.
     """
-    longest = max((len(each.taste.items) + len(each.taste.recent) for each in questions), default=0)
-    bestsellers = top(popularity, longest + LIST_LENGTH, above=0)
+
+    @cache
+    def bestsellers_of(model: Model) -> Positions:
+        return np.argsort(-model.popular.lately, kind="stable")
+
     marks: dict[str, list[float]] = {"bestsellers": [], "own_history": []}
-    for question in questions:
-        if not (popularity[question.answers] > 0).any():
-            continue
-        taste = question.taste
-        barred = taste.recent if taste.wants_seen else taste.items
-        had, times = np.unique(taste.actions["item"], return_counts=True)
-        own = had[np.lexsort((-popularity[had], -times))]
-        leading = bestsellers[: len(barred) + len(own) + LIST_LENGTH]
-        rankings = {"bestsellers": leading}
-        if taste.wants_seen and len(own):
-            rankings["own_history"] = np.append(own, leading[~np.isin(leading, own)])
-        for name, ranking in rankings.items():
-            listed = ranking[~np.isin(ranking, barred)][:LIST_LENGTH]
-            marks[name].append(ndcg(np.isin(listed, question.answers), question.wanted))
-    return {name: round(float(np.mean(each)), 4) if each else None for name, each in marks.items()}
+    for model, question in asked:
+        lists = {"bestsellers": first_passing(bestsellers_of(model), question.passes, len(GAINS))}
+        if question.taste.wants_seen and len(question.taste.actions):
+            had, times = np.unique(question.taste.actions["item"], return_counts=True)
+            own = had[np.lexsort((-model.popular.lately[had], -times))]
+            own = first_passing(own, question.passes, len(GAINS))
+            lists["own_history"] = first_of_each(np.append(own, lists["bestsellers"]))
+        for name, listed in lists.items():
+            hits = (listed[: len(GAINS), None] == question.answers).any(axis=1)
+            marks[name].append(ndcg(hits, question.wanted))
+    return {
+        name: round(float(np.mean(each)), 4) if len(each) == len(asked) else None
+        for name, each in marks.items()
+    }

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ppsr.arrays import Integers, Mask, Records
-from ppsr.ranking.timing import DAY
+from ppsr.ranking.times import DAY
 
 # Doing one thing again and again counts only this many times.
 FEW = 3

@@ -4,8 +4,8 @@ Feedback and filters name items. This module translates between the two. Where `
 speaks of a model's items, it means these products.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain
@@ -19,8 +19,10 @@ from ppsr.arrays import Floats, Integers, Positions, PrimaryKeys, Records
 from ppsr.clustering.views import ItemContent
 from ppsr.feedback import LIKE_FROM_WEIGHT, Opinions, Taste
 from ppsr.popularity import Popularity
-from ppsr.ranking.blends import Further, Scorer
-from ppsr.ranking.fairness import last_few
+from ppsr.ranking.data import TrainingData
+from ppsr.ranking.fairness import last_few, of_usual_length
+from ppsr.ranking.scores import first_of_each
+from ppsr.ranking.sources.further import Further, Scorer
 from ppsr.vocabulary import Vocabulary
 
 _NOTHING = Vocabulary.of([])
@@ -28,7 +30,7 @@ _NOTHING = Vocabulary.of([])
 
 def keys_of(pks: PrimaryKeys, groups: Integers) -> NDArray[np.int64]:
     """Each item's product: its primary key or, if it has a group's digest, a negative number."""
-    return np.where(groups == 0, pks, groups | np.iinfo(np.int64).min)
+    return np.where(groups == 0, pks, groups | np.int64(-(2**63)))
 
 
 def deciding(
@@ -46,7 +48,7 @@ def deciding(
     return order[is_last]
 
 
-def with_one_line_each(actions: Records) -> Records:
+def _with_one_line_each(actions: Records) -> Records:
     """Of actions on products. Two sizes in one order must not look like buying again at once."""
     is_use = (actions["uses"] > 0).astype(np.int8)
     is_last = last_few(1, is_use, actions["item"], actions["order"], actions["user"])
@@ -72,7 +74,7 @@ class Products:
     def of(cls, items: Vocabulary, groups: Integers) -> Self:
         """For a training, in the order of their first variants. A group of 0 is none."""
         keys = keys_of(items.pks, groups)
-        ordered = Vocabulary.in_order(_first_of_each(keys))
+        ordered = Vocabulary.in_order(first_of_each(keys))
         return cls(ordered, len(ordered), items, ordered.positions(keys))
 
     @classmethod
@@ -131,11 +133,39 @@ class Products:
     def listed(self, pks: Iterable[int]) -> list[int]:
         """A list of items as one of products, by `first_pks`. Unknown items are left out."""
         known = self.items.pks[self.items.known_positions(list(pks))]
-        return list(_first_of_each(self.first_pks(known)).tolist())
+        return list(first_of_each(self.first_pks(known)).tolist())
 
     def for_items(self, values: Floats) -> Floats:
         """Each item's value, which is that of its product."""
         return values if self.are_items else values.take(self.of_item)
+
+    def data(self, data: TrainingData) -> TrainingData:
+        """With each product in the place of its variants, under the primary key of the first."""
+        if len(self) == len(data.items):
+            return data
+        items = Vocabulary(data.items.pks[self.first_variants])
+        contents = self.contents(data.items.pks, data.contents)
+        held = self.opinions(data.opinions)
+        actions, against = data.actions.copy(), data.against.copy()
+        actions["item"] = self.of_item[actions["item"]]
+        against["item"] = self.first_pks(against["item"])
+        is_for = held.strengths[held.places(actions["user"], items.pks[actions["item"]])] > 0
+        is_against = held.strengths[held.places(against["user"], against["item"])] < 0
+        commented = self.first_pks(np.array([item for _, item, _ in data.comments], np.int64))
+        comments = [
+            (user, product, text)
+            for (user, _, text), product in zip(data.comments, commented.tolist(), strict=True)
+        ]
+        actions = of_usual_length(_with_one_line_each(actions[is_for]))
+        return replace(
+            data,
+            items=items,
+            contents=[*contents.values()],
+            opinions=held,
+            comments=comments,
+            actions=actions,
+            against=against[is_against],
+        )
 
     def opinions(self, held: Opinions) -> Opinions:
         """Opinions of items as opinions of products, by `first_pks`."""
@@ -166,9 +196,9 @@ class Products:
             taste,
             items=products,
             strengths=strengths,
-            social=_first_of_each(self.of_item[taste.social]),
-            actions=with_one_line_each(actions[np.isin(actions["item"], products[strengths > 0])]),
-            recent=_first_of_each(self.of_item[taste.recent][::-1])[::-1],
+            social=first_of_each(self.of_item[taste.social]),
+            actions=_with_one_line_each(actions[np.isin(actions["item"], products[strengths > 0])]),
+            recent=self.of_item[taste.recent],
         )
 
     def own_variants(self, taste: Taste) -> Positions:
@@ -211,10 +241,6 @@ class Products:
         return {product: _merged(each) for product, each in variants.items()}
 
 
-def _first_of_each(values: NDArray[np.int64]) -> NDArray[np.int64]:
-    return values[np.sort(np.unique(values, return_index=True)[1])]
-
-
 def _merged(variants: Sequence[ItemContent]) -> ItemContent:
     """It has the first text of each kind, and every tag, category and comment."""
     if len(variants) == 1:
@@ -226,6 +252,8 @@ def _merged(variants: Sequence[ItemContent]) -> ItemContent:
         categories=_united([each.categories for each in variants]),
         comments="\n".join(each.comments for each in variants if each.comments),
         texts={name: text for each in variants[::-1] for name, text in each.texts.items() if text},
+        attributes=_shared([each.attributes for each in variants]),
+        price=min((each.price for each in variants if each.price), default=0),
     )
 
 
@@ -235,6 +263,13 @@ def _shared_title(titles: Sequence[Sequence[str]]) -> str:
         return ""
     shared = set(titles[0]).intersection(*titles)
     return " ".join([word for word in titles[0] if word in shared] or titles[0])
+
+
+def _shared(attributes: Sequence[Mapping[str, str]]) -> dict[str, str]:
+    """Those on which the variants do not differ, such as the brand."""
+    pairs = {pair for each in attributes for pair in each.items()}
+    counts = Counter(name for name, _ in pairs)
+    return {name: value for name, value in pairs if counts[name] == 1}
 
 
 def _united(lists: Sequence[Sequence[str]]) -> list[str]:

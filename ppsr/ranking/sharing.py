@@ -1,9 +1,11 @@
 """A model unpacked into a file that several processes map, so that they share one copy of it.
 
-`python -m ppsr.ranking.sharing STORED UNPACKED` writes the file. It is a pickle, so it belongs in a
-folder that only this service may write to, and it is never kept.
+`python -m ppsr.ranking.sharing STORED UNPACKED MODULE...` writes the file, given the modules of
+the sources. It is a pickle, so it belongs in a folder that only this service may write to, and it
+is never kept.
 """
 
+import importlib
 import io
 import mmap
 import pickle
@@ -54,4 +56,6 @@ def mapped(unpacked: Path) -> tuple[Model, Vocabulary]:
 
 
 if __name__ == "__main__":
-    unpack(*map(Path, sys.argv[1:]))
+    for module in sys.argv[3:]:
+        importlib.import_module(module)
+    unpack(*map(Path, sys.argv[1:3]))

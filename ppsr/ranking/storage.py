@@ -5,14 +5,12 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from ppsr.arrays import StoredArrays
-from ppsr.clustering.clusters import Clusters
-from ppsr.item_models import Factors, pack_table, unpack_table
-from ppsr.ranking.blends import Blend
-from ppsr.ranking.model import Model
-from ppsr.ranking.timing import Timing
+from ppsr.arrays import pack_json, part_of, unpack_json
+from ppsr.item_models import pack_table, unpack_table
+from ppsr.ranking import earlier_formats
+from ppsr.ranking.model import SOURCES, Model
+from ppsr.ranking.ranker import Ranker
 from ppsr.vocabulary import Vocabulary
 
 
@@ -26,22 +24,18 @@ FORMAT = 3
 
 def to_bytes(model: Model, products: Vocabulary) -> bytes:
     """The model and its products' keys as an .npz file. Raises ValueError unless all is finite."""
-    assert model.clusters
     arrays: dict[str, Any] = {
         "format": np.array(FORMAT),
         "items": products.pks,
-        "popularity": model.popularity,
-        "digests": model.digests,
-        "rated": model.rated.pks,
+        "sources": pack_json([source.name for source in model.sources]),
+        "kinds": pack_json(list(model.rankers)),
+        "has_times": np.array(model.has_times),
         "first_new": np.array(model.first_new),
         **pack_table("orders", model.bought_together),
     }
-    for prefix, part in (
-        ("clusters", model.clusters.to_arrays()),
-        ("factors", model.factors.to_arrays()),
-        ("blend", model.blend.weights),
-        ("timing", model.timing.to_arrays() if model.timing else {}),
-    ):
+    parts = {f"source {source.name}": source.to_arrays() for source in model.sources}
+    parts |= {f"ranker {kind}": ranker.to_arrays() for kind, ranker in model.rankers.items()}
+    for prefix, part in parts.items():
         arrays |= {f"{prefix}.{name}": array for name, array in part.items()}
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise ValueError("The model holds a value that is not finite.")
@@ -57,20 +51,17 @@ def from_file(stored: Path | IO[bytes]) -> tuple[Model, Vocabulary]:
             f"The model has format {arrays['format']}, and this release reads up to {FORMAT}. "
             "Upgrade PPSR, or tick Force under Train now, or run `ppsr train --force`."
         )
-
-    def part(prefix: str) -> StoredArrays:
-        names = (name for name in arrays if name.startswith(prefix))
-        return {name.removeprefix(prefix): arrays[name] for name in names}
-
+    products = Vocabulary.in_order(arrays["items"])
+    if arrays["format"] < FORMAT:
+        return earlier_formats.read(arrays), products
+    # An app's own source may have been removed since, and the others serve without it.
+    names = [name for name in unpack_json(arrays["sources"]) if name in SOURCES]
+    kinds = unpack_json(arrays["kinds"])
     model = Model(
-        arrays["popularity"],
-        Clusters.from_arrays(part("clusters.")),
-        Factors.from_arrays(part("factors.")),
-        Blend(part("blend.")),
-        arrays["digests"],
-        Vocabulary(arrays["rated"]),
-        int(arrays.get("first_new", len(arrays["items"]))),
-        Timing.from_arrays(part("timing.")) if part("timing.") else None,
-        unpack_table("orders", arrays) if arrays["format"] > 1 else csr_array((0, 0)),
+        [SOURCES[name].from_arrays(part_of(arrays, f"source {name}.")) for name in names],
+        {kind: Ranker.from_arrays(part_of(arrays, f"ranker {kind}.")) for kind in kinds},
+        bool(arrays["has_times"]),
+        int(arrays["first_new"]),
+        unpack_table("orders", arrays),
     )
-    return model, Vocabulary.in_order(arrays["items"])
+    return model, products

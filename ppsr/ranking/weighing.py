@@ -1,138 +1,179 @@
-"""Picking the sources' weights for feedback without times, by their hits on held-out likes."""
+"""Puts the questions of one kind through the pipeline, to fit a ranker and judge the sources."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ppsr.arrays import Floats, Mask, Positions
-from ppsr.feedback import Taste
-from ppsr.ranking.blends import POPULAR, SOCIAL, Further
+from ppsr.ranking import learning
+from ppsr.ranking.context import Context
+from ppsr.ranking.learning import Sample
 from ppsr.ranking.model import Model
-from ppsr.ranking.scores import top
+from ppsr.ranking.pipeline import CANDIDATES, Blend
+from ppsr.ranking.questions import Question
+from ppsr.ranking.ranker import Ranker, Signal
+from ppsr.ranking.sources.further import Further
 
-# What a hit is worth at each place: the mean of the hits in lists of every length up to 20.
-GAINS = np.linspace(1, 0.05, 20)
-POOL = 80
-# In hits: what it costs to move the weights a squared distance of 1 from the prior, taken between
-# their square roots.
-SHRINKAGE = 50.0
-# With fewer hits among the users whom a source speaks to, it is not judged useless.
-EVIDENCE_TO_DROP = 100.0
-# Weights fitted on the few users with a list flatter it, so it must lead by this many
-# standard errors.
-SOCIAL_MARGIN = 1.0
-# Popularity always orders the items that nothing else speaks for.
-LEAST_POPULAR = 0.01
-STEPS = (0.25, 0.5, 0.7, 1.4, 2.0, 4.0)
-MOST_SWEEPS = 6
+# Random items join the candidates, so that a ranker also learns what is wrong with the others.
+RANDOM_ITEMS = 16
+ROOM = CANDIDATES + 2 * RANDOM_ITEMS
+# More questions than have so many answers among their candidates teach little more.
+ENOUGH_ANSWERED = 2500
+# A firmness under which a weight does not move.
+_FIXED = 1e9
+
+# A question, and a model that has not seen its answers.
+Asked = tuple[Model, Question]
+
+
+class _Row(NamedTuple):
+    """One question's candidates."""
+
+    # Which of all the signals these are, and signals × candidates.
+    columns: Positions
+    signals: Floats
+    is_answer: Mask
+    facts: Floats
+    wanted: int
 
 
 @dataclass(frozen=True)
-class Pools:
-    """For each question, the few items that some mix of the sources might put first."""
+class Evidence:
+    """What the questions of one kind show.
 
-    # Questions × POOL × sources, and questions × POOL.
-    scores: Floats
-    is_answer: Mask
+    Attributes:
+        is_answered: For each question that was put, whether a candidate is an answer to it.
+        sample: Of those alone, and without any signal that was always 0.
+        prior: Like `firmness`, for each of `signals`.
+    """
+
+    is_answered: Mask
+    sample: Sample
+    signals: Sequence[Signal]
+    prior: Floats
+    firmness: Floats
 
     @classmethod
-    def of(
-        cls, asked: Sequence[tuple[Model, Taste, Positions]], names: Sequence[str], further: Further
-    ) -> Self:
-        """Scores each question, a taste and its answers, by each of the sources named."""
-        scores = np.zeros((len(asked), POOL, len(names)), np.float32)
-        is_answer = np.zeros((len(asked), POOL), bool)
-        for row, (model, taste, answers) in enumerate(asked):
-            sources = np.array([model.source(name, taste, further) for name in names])
-            sources[:, taste.items] = 0
-            items = _contenders(sources)
-            scores[row, : len(items)] = sources[:, items].T
-            is_answer[row, : len(items)] = np.isin(items, answers)
-        return cls(scores, is_answer)
+    def gather(cls, kind: str, asked: Sequence[Asked], further: Further, seed: int) -> Self:
+        """It puts the questions in their order, until enough are answered."""
+        rng, layout = np.random.default_rng(seed), _Layout(kind)
+        is_answered, rows = [], []
+        for model, question in asked:
+            blend = Blend(model, Context(question.taste, model.has_times), further)
+            others = rng.integers(model.size, size=RANDOM_ITEMS)
+            items = np.union1d(
+                blend.candidates(question.passes, 1), others[question.passes(others)]
+            )
+            items = rng.permutation(items)[:ROOM]
+            is_answer = (items[:, None] == question.answers).any(axis=1)
+            is_answered.append(is_answer.any())
+            if is_answered[-1]:
+                signals = np.concatenate(list(blend.signals(items).values()), dtype=np.float32)
+                facts = blend.context.facts
+                rows.append(_Row(layout.columns(blend), signals, is_answer, facts, question.wanted))
+            if len(rows) == ENOUGH_ANSWERED:
+                break
+        sample, used = _stacked(rows, len(layout.priors))
+        names = list(layout.priors)
+        prior, firmness = np.reshape(list(layout.priors.values()), (-1, 2))[used].T
+        return cls(np.array(is_answered), sample, [names[n] for n in used], prior, firmness)
 
-    def where(self, kept: Mask) -> "Pools":
-        """Only the questions that `kept` marks."""
-        return Pools(self.scores[kept], self.is_answer[kept])
+    @property
+    def sources(self) -> list[str]:
+        """Those that had anything to say."""
+        return list(dict.fromkeys(source for source, _ in self.signals))
 
-    def heard(self, source: int) -> "Pools":
-        """The questions on which a source has something to say."""
-        return self.where(np.count_nonzero(self.scores[:, :, source], axis=1) > 0)
+    def ranker(self, seed: int, without: Collection[str] = ()) -> Ranker:
+        """The one for this kind of question, which does not consult the sources `without`."""
+        if not self.signals:
+            return Ranker(without=tuple(without))
+        (kept,) = np.nonzero(~self._columns_of(*without))
+        sample = self.sample._replace(signals=self.sample.signals.take(kept, axis=2))
+        weights = learning.fit_weights(sample, self.prior[kept], self.firmness[kept])
+        ranker = learning.fit_ranker(
+            sample, [self.signals[n] for n in kept.tolist()], weights, seed
+        )
+        return replace(ranker, without=tuple(without))
 
-    def hits(self, weights: Floats) -> Mask:
-        """Questions × places: whether the blend puts an answer there."""
-        order = np.argsort(-(self.scores @ weights.astype(np.float32)), axis=1, kind="stable")
-        return np.take_along_axis(self.is_answer, order[:, : len(GAINS)], axis=1)
+    def shows_use_of(self, source: str) -> bool:
+        """By a likelihood-ratio test, which a useless source passes about one time in a hundred."""
+        is_own = self._columns_of(source)
+        without_it = self._regressed * ~is_own, np.where(is_own, _FIXED, self.firmness)
+        with_it = self._regressed, self.firmness
+        gain = learning.misfit(self.sample, *without_it) - learning.misfit(self.sample, *with_it)
+        return bool(gain > 2.5 + np.count_nonzero(is_own))
 
-    def gains(self, weights: Floats) -> Floats:
-        """For each question, the worth of the blend's hits."""
-        return self.hits(weights) @ GAINS
+    @cached_property
+    def _regressed(self) -> Floats:
+        return learning.regress(
+            self.sample, learning.calibrated(self.sample, self.prior), self.firmness
+        )
 
+    def marks(self, left_out: Sequence[str]) -> Floats:
+        """Each question's NDCG: a row for all sources, and one without each of those named.
 
-def _contenders(sources: Floats) -> Positions:
-    """The first of each source and of their sum, then the second of each, and so on."""
-    rankings = [top(scores, POOL, above=0) for scores in (*sources, sources.sum(axis=0))]
-    places = np.concatenate([np.arange(len(ranking)) for ranking in rankings])
-    merged = np.concatenate(rankings)[np.argsort(places, kind="stable")]
-    return np.sort(merged[np.sort(np.unique(merged, return_index=True)[1])[:POOL]])
+        The weights for a question are fitted on the other half, and fitted again without the
+        source. A source's candidates stay, so that if anything it seems to be worth too little.
+        """
+        marks = np.zeros((1 + len(left_out), len(self.is_answered)))
+        (answered,) = self.is_answered.nonzero()
+        is_even = np.arange(len(answered)) % 2 == 0
+        for is_judged in (is_even, ~is_even) if self.signals else ():
+            judged, taught = self.sample.rows(is_judged), self.sample.rows(~is_judged)
+            weights = learning.fit_weights(taught, self.prior, self.firmness)
+            marks[0, answered[is_judged]] = judged.marks(weights)
+            for row, source in enumerate(left_out, start=1):
+                is_own = self._columns_of(source)
+                start, firmness = weights * ~is_own, np.where(is_own, _FIXED, self.firmness)
+                refitted = learning.regress(taught.leaders(start), start, firmness)
+                marks[row, answered[is_judged]] = judged.marks(refitted * ~is_own)
+        return marks
 
-
-def pick_weights(pools: Pools, names: Sequence[str], priors: Floats) -> Floats:
-    """Like `priors`, a row for users without a social list and one for those with."""
-    popular, social = names.index(POPULAR), names.index(SOCIAL)
-    priors = priors / priors.sum(axis=1, keepdims=True)
-    alone = _ascend(pools, priors[0], popular)
-    for source in np.argsort(alone):
-        if source != popular:
-            fewer = _rescaled(alone, source, 0, popular)
-            alone = fewer if _is_no_better(pools.heard(source), alone, fewer, margin=0) else alone
-
-    # Few users have a list, so what all the users showed of the other sources carries over.
-    start = priors[1] * np.divide(alone, priors[0], out=np.ones_like(alone), where=priors[0] > 0)
-    start[social] = 0
-    start *= (1 - priors[1, social]) / start.sum()
-    start[social] = priors[1, social]
-    listed = pools.heard(social)
-    with_list = _ascend(listed, start, popular)
-    is_useless = _is_no_better(listed, with_list, alone, margin=SOCIAL_MARGIN)
-    return np.array([alone, alone if is_useless else with_list])
-
-
-def _ascend(pools: Pools, prior: Floats, popular: int) -> Floats:
-    """Coordinate ascent from the prior, with a cost for leaving it."""
-
-    def merit(weights: Floats) -> float:
-        distance = np.sum((np.sqrt(weights) - np.sqrt(prior)) ** 2)
-        return float(pools.gains(weights).sum() - SHRINKAGE * distance)
-
-    weights = prior
-    for _ in range(MOST_SWEEPS):
-        before = weights
-        for source in np.flatnonzero(prior).tolist():
-            moves = (_rescaled(weights, source, step, popular) for step in STEPS)
-            weights = max([weights, *moves], key=merit)
-        if weights is before:
-            break
-    return weights
-
-
-def _rescaled(weights: Floats, source: int, factor: float, popular: int) -> Floats:
-    changed = weights.copy()
-    changed[source] *= factor
-    changed[popular] = max(changed[popular], LEAST_POPULAR * changed.sum())
-    return np.asarray(changed / changed.sum())
+    def _columns_of(self, *sources: str) -> Mask:
+        return np.array([source in sources for source, _ in self.signals], bool)
 
 
-def _is_no_better(pools: Pools, weights: Floats, simpler: Floats, margin: float) -> bool:
-    """Whether, on enough evidence, `weights` lead by no more than `margin` standard errors."""
-    baseline = pools.gains(simpler)
-    if baseline.sum() < EVIDENCE_TO_DROP:
-        return False
-    lead = pools.gains(weights) - baseline
-    return bool(lead.sum() <= margin * lead.std() * np.sqrt(len(lead)))
+class _Layout:
+    """Gives each signal a column. The models of two folds may not have the same signals."""
+
+    def __init__(self, kind: str) -> None:
+        self.kind = kind
+        # In the order of the columns: each signal's prior, and how firmly it is held to that.
+        self.priors: dict[Signal, tuple[float, float]] = {}
+        self._known: dict[tuple[Model, tuple[str, ...]], Positions] = {}
+
+    def columns(self, blend: Blend) -> Positions:
+        """Of the signals that the blend gives, in their order."""
+        key = blend.model, tuple(blend.advice)
+        if key not in self._known:
+            given = {
+                (name, signal): (prior, blend.sources[name].firmness)
+                for name in blend.advice
+                for signal, prior in blend.sources[name].priors(self.kind).items()
+            }
+            self.priors |= given
+            self._known[key] = np.array([list(self.priors).index(signal) for signal in given])
+        return self._known[key]
 
 
-def precision_of(pools: Pools, weights: Floats) -> float | None:
-    hits = pools.hits(weights)[:, :10]
-    return round(float(hits.mean()), 4) if len(hits) else None
+def _stacked(rows: Sequence[_Row], width: int) -> tuple[Sample, Positions]:
+    """Also gives the columns that it has, which are those that are not all 0."""
+    is_used = np.zeros(width, bool)
+    for row in rows:
+        is_used[row.columns] |= row.signals.any(axis=1)
+    places = is_used.cumsum() - 1
+    sample = Sample(
+        np.zeros((len(rows), ROOM, np.count_nonzero(is_used)), np.float32),
+        np.array([row.facts for row in rows]),
+        np.zeros((len(rows), ROOM), bool),
+        np.zeros((len(rows), ROOM), bool),
+        np.array([row.wanted for row in rows], int),
+    )
+    for number, row in enumerate(rows):
+        kept, count = is_used[row.columns], len(row.is_answer)
+        sample.signals[number, :count, places[row.columns[kept]]] = row.signals[kept]
+        sample.is_real[number, :count], sample.is_answer[number, :count] = True, row.is_answer
+    return sample, np.flatnonzero(is_used)

@@ -17,7 +17,6 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from importlib.util import find_spec
 from pathlib import Path
 
 import msgspec
@@ -166,8 +165,6 @@ def _with_federation(state: State, members: int | None, features: str | None) ->
             f"This home's federation shares {state.features}. "
             "For other features, choose another PPSR_HOME."
         )
-    if not find_spec("jax"):
-        raise StackError("A hub needs jax. Install PPSR with its extra: `ppsr[hub]`.")
     return msgspec.structs.replace(state, members=members, features=features)
 
 

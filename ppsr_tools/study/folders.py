@@ -10,7 +10,7 @@ import numpy as np
 from django.conf import settings
 
 from osn_provider import tables as provider_tables
-from ppsr.clustering.views import ItemContent
+from ppsr.clustering.views import ItemContent, telling_attributes
 from ppsr.feedback import EVENT
 from ppsr.similarity.graph import SocialData, SocialGraph
 from ppsr_party.records.files import read_folder
@@ -46,6 +46,7 @@ class ServiceFiles:
                 "\n".join(said[key]),
                 _present(item.get("texts", {})),
                 item.get("title", ""),
+                *telling_attributes(item.get("attributes", {})),
             )
             for key, item in enumerate(self.items)
         ]

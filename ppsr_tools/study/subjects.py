@@ -18,7 +18,7 @@ from ppsr.exchange.tastes import whole_rows
 from ppsr.exchange.terms import SKETCH_LENGTH, Method
 from ppsr.exchange.weights import weigh
 from ppsr.federation.scoring import SOURCES as FEDERATED
-from ppsr.ranking.fitting import TrainingData
+from ppsr.ranking.data import TrainingData
 from ppsr.ranking.products import Products
 from ppsr.vocabulary import Vocabulary
 from ppsr_tools.study.evaluation.experiment import Subject
@@ -26,7 +26,7 @@ from ppsr_tools.study.evaluation.report import EvaluationError
 from ppsr_tools.study.federation.served import sources_knowing
 from ppsr_tools.study.folders import NetworkFiles, ServiceFiles, read_network, read_service
 from recommender import sources
-from recommender.models import Item, User
+from recommender.models import Item
 from recommender.training import job
 
 # A provider's default.
@@ -46,7 +46,7 @@ def from_database(seed: int) -> Subject:
         linked=taken.social_ids,
         method=settings.PPSR_EXCHANGE_METHOD,
         social_lists=lambda known, users: job.stored_social_lists(users, taken.products),
-        features=dict(User.objects.exclude(features={}).values_list("pk", "features")),
+        has_blind_lists=False,
         further=lambda known: {**others, **sources_knowing(known, seed)},
         attributes=[attributes.get(key, {}) for key in taken.data.items.pks.tolist()],
     )
@@ -69,7 +69,7 @@ def from_folder(folder: Path, seed: int) -> Subject:
 def _by_product(subject: Subject, products: Products) -> Subject:
     """As a training takes it."""
     attributes = [subject.attributes[first] for first in products.first_variants]
-    return replace(subject, data=subject.data.by_product(products), attributes=attributes)
+    return replace(subject, data=products.data(subject.data), attributes=attributes)
 
 
 def from_files(
@@ -88,8 +88,7 @@ def from_files(
     )
     subject = Subject(
         title,
-        data,
-        features=dict(enumerate(service.features)),
+        replace(data, features=dict(enumerate(service.features))),
         attributes=[item.get("attributes", {}) for item in service.items],
     )
     if network is None:

@@ -60,7 +60,7 @@ class ClusterPages(pages.Page):
         of_item = now.products.of_item
         inside = np.flatnonzero((clusters.labels[of_item] == label) & now.visible[: len(of_item)])
         products, firsts = np.unique(of_item[inside], return_index=True)
-        ranked = inside[firsts][np.argsort(-now.model.popularity[products])]
+        ranked = inside[firsts][np.argsort(-now.model.popular.overall[products])]
         return list(now.items.pks[ranked].tolist())
 
     def _paged(self, entries: list[int], size: int) -> "Page[int]":

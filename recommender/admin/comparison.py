@@ -16,6 +16,8 @@ from recommender.serving.requests import ListRequest
 
 # For each table of a model's summary: its title, the model's column, and its baselines' columns.
 TABLES = {
+    "validation": ("Hidden feedback: NDCG at 10", "ndcg", ("bestsellers", "own_history")),
+    # The models of earlier releases have these.
     "validation_in_time": ("The latest weeks: NDCG at 10", "ndcg", ("bestsellers", "own_history")),
     "validation_without_a_social_list": (
         "Held-out users: precision at 10",

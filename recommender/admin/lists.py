@@ -6,11 +6,10 @@ from django import forms
 from django.urls import reverse
 from django.utils.http import urlencode
 
-from ppsr.ranking.blends import SOURCES
-from ppsr.ranking.timing import TIME_SOURCES
 from ppsr_party.console import display, pages
 from ppsr_party.console.display import Card, Menu, Tone
 from ppsr_party.records import limits
+from recommender import sources
 from recommender.models import Feedback, Item, User
 from recommender.scenarios.models import Scenario
 from recommender.serving import lists
@@ -41,7 +40,7 @@ class ListChoice(forms.Form):
 
 class Query(ListChoice):
     source = forms.ChoiceField(
-        choices=[("", "all, blended"), *((name, name) for name in (*SOURCES, *TIME_SOURCES))],
+        choices=lambda: [("", "all, blended"), *((name, name) for name in sources.names())],
         required=False,
     )
 
@@ -67,7 +66,7 @@ class Lists(pages.Page):
         empty = (
             "This source has nothing to offer." if source else "There are no items to recommend."
         )
-        if page.workings.placement.is_holdout:
+        if page.picker.placement.is_holdout:
             empty = "This user is in the holdout of a running experiment, and gets no list."
         ranked = Card(
             whom(user_id, page), table_of(page, empty, None if source else request), wide=True

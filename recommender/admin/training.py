@@ -160,14 +160,18 @@ class ModelVersionAdmin(ConsoleAdmin[ModelVersion]):
         return [_summary_card(name, part) for name, part in parts.items()]
 
 
+_WORTH_NOTE = (
+    "NDCG@10 on hidden feedback. The margin is of the difference, at 95% confidence. To judge the "
+    "social source or a federation's, run an experiment."
+)
+
+
 def _summary_card(name: str, part: dict[str, Any]) -> Card:
-    is_by_length = bool(part) and all(key.isdigit() for key in part)
-    footnote = "There is a row for each length of a user's history, in items."
     return Card(
         display.label(name),
         display.readable(part),
-        footnote=footnote * is_by_length,
-        wide=name.startswith(("weights", "validation_in")),
+        footnote=_WORTH_NOTE if name.startswith("what_each_source") else "",
+        wide=name.startswith(("weights", "validation", "what")),
     )
 
 

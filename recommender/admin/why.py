@@ -3,14 +3,13 @@
 from django import forms
 from django.utils.html import format_html, format_html_join
 
-from ppsr.ranking.scores import ORDINARY
 from ppsr_party.console import display, pages
 from ppsr_party.console.display import Card, Menu
 from ppsr_party.records import limits
 from recommender.admin.lists import PERMISSIONS, ListChoice, item_link, table_of, whom
 from recommender.models import Item
 from recommender.serving import explanations
-from recommender.serving.explanations import Explanation
+from recommender.serving.explanations import ORDINARY, Explanation
 from recommender.serving.requests import ListRequest
 
 

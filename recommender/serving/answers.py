@@ -7,12 +7,11 @@ from uuid import UUID
 
 import msgspec
 
-from ppsr.ranking.scores import Pick
 from ppsr_party import batching
 from ppsr_party.records.queries import fetch
 from recommender.models import Answer
 from recommender.serving import scenarios
-from recommender.serving.requests import BadRequest, ListRequest
+from recommender.serving.requests import BadRequest, ListRequest, Pick
 from recommender.serving.scenarios import Placement
 from recommender.serving.visitors import Visitor
 

@@ -6,16 +6,18 @@ from collections.abc import Iterator
 import numpy as np
 from msgspec.structs import replace
 
-from ppsr.ranking.scores import ORDINARY
 from recommender.models import Item
 from recommender.scenarios.rules import Rules, conditions_of
 from recommender.serving import lists, picking, scenarios
 from recommender.serving.conditions import matching
-from recommender.serving.lists import Page, Workings
+from recommender.serving.lists import Page
+from recommender.serving.picking import Picker
 from recommender.serving.requests import Entry, ListRequest
 
 # How far down the list an item is looked for.
 DEEPEST = 1000
+# The part of a score that is no one source's.
+ORDINARY = "ordinary"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,24 +39,21 @@ class Explanation:
 def explain(request: ListRequest, item: Item) -> Explanation:
     """Raises BadRequest. It logs nothing."""
     page = lists.serve(request, is_shown=False)
-    workings, place = page.workings, _place(page, item)
-    products = workings.live.products
+    picker, place = page.picker, _place(page, item)
+    products = picker.live.products
     if (position := int(products.items.positions([item.pk])[0])) < 0:
         return Explanation(page, None, None, None, ["It was added only a moment ago."], [], {})
-    rules = workings.placement.rules
+    rules = picker.placement.rules
 
     def place_under(other: Rules, n: int = request.n) -> int | None:
-        live, placement, taste, scored = workings
         asked = dataclasses.replace(request, n=n)
-        placement = dataclasses.replace(placement, rules=other)
-        passing, earlier = picking.eligible(live, asked, other), np.zeros(0, np.intp)
-        picks, _ = picking.pick(
-            live, asked, placement, page.visitor, taste, scored, earlier, passing
-        )
+        placement = dataclasses.replace(picker.placement, rules=other)
+        changed = dataclasses.replace(picker, request=asked, placement=placement)
+        picks, _ = changed.pick(picking.eligible(picker.live, asked, other))
         return next((at for at, pick in enumerate(picks, start=1) if pick.item == position), None)
 
     filters = [] if place else list(_filters(page, request, item, position))
-    notes = list(_own_rules(workings, item, position))
+    notes = list(_own_rules(picker, item, position))
     deeper = None
     if not filters:
         for kind, nothing in (("pins", ()), ("boosts", ()), ("caps", ()), ("rotation", None)):
@@ -68,11 +67,11 @@ def explain(request: ListRequest, item: Item) -> Explanation:
         if not (place or deeper) and item.group_id:
             notes.append("A list holds one variant of a product, and another may rank higher.")
     last = products.items.known_positions([entry.pk for entry in page.entries[-1:]])
-    own, last = products.of_item[[position]], products.of_item[last]
-    shares = {
-        source: (float(added[own][0]), float(added[last].sum()))
-        for source, added in workings.scored.scores.items()
-    }
+    both = products.of_item[[position, *last]]
+    ranked = picker.scored.ranking.rank(both)
+    parts = dict(ranked.shares(np.arange(len(both))))
+    parts[ORDINARY] = ranked.scores - sum(parts.values())
+    shares = {source: (float(part[0]), float(part[1:].sum())) for source, part in parts.items()}
     ordered = sorted(shares, key=lambda source: (source == ORDINARY, -shares[source][0]))
     entry = page.entries[place - 1] if place else None
     return Explanation(page, place, entry, deeper, filters, notes, {s: shares[s] for s in ordered})
@@ -83,7 +82,7 @@ def _place(page: Page, item: Item) -> int | None:
 
 
 def _filters(page: Page, request: ListRequest, item: Item, position: int) -> Iterator[str]:
-    live, placement, taste, _ = page.workings
+    live, placement, taste = page.picker.live, page.picker.placement, page.picker.taste
     rules = placement.rules
     if placement.is_holdout:
         yield "The user is in the experiment's holdout, which gets no list."
@@ -114,16 +113,17 @@ def _filters(page: Page, request: ListRequest, item: Item, position: int) -> Ite
             yield f"Another variant of {item.group_id} is on the page, which holds only one."
 
 
-def _own_rules(workings: Workings, item: Item, position: int) -> Iterator[str]:
-    rules, taste = workings.placement.rules, workings.taste
+def _own_rules(picker: Picker, item: Item, position: int) -> Iterator[str]:
+    rules, taste = picker.placement.rules, picker.taste
     for pin in rules.pins:
         if pin.item_id == item.external_id:
             when = "" if pin.is_active() else ", but not today"
             yield f"It is pinned at place {pin.position}{when}."
     for boost in rules.boosts:
-        if scenarios.selected(workings.live, boost)[position]:
+        if scenarios.selected(picker.live, boost)[position]:
             which = ", ".join([*boost.category, *boost.attribute]) or "every item"
-            effect = f"multiplies its score by {boost.factor:g}" if boost.factor else "buries it"
+            what = "odds" if picker.scored.are_logs else "score"
+            effect = f"multiplies its {what} by {boost.factor:g}" if boost.factor else "buries it"
             yield f"The boost for {which} {effect}."
     if position in taste.items[taste.strengths < 0]:
         yield "The user is against it, so it comes after every other item."

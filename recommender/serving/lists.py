@@ -5,7 +5,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import UUID
 
 import numpy as np
@@ -13,12 +13,12 @@ from django.db import DatabaseError
 
 from ppsr.arrays import Mask
 from ppsr.feedback import Taste
-from ppsr.ranking.scores import Pick
 from ppsr_party import batching
 from recommender.scenarios.rules import NO_RULES, Rules
 from recommender.serving import answers, picking, reasons, routes, scenarios, upkeep, visitors
 from recommender.serving.live_model import LiveModel
-from recommender.serving.requests import Entry, ListRequest, Scored
+from recommender.serving.picking import Picker
+from recommender.serving.requests import Entry, ListRequest, Pick
 from recommender.serving.scenarios import Placement
 from recommender.serving.visitors import Visitor
 from recommender.sources import Offer
@@ -26,15 +26,6 @@ from recommender.sources import Offer
 logger = logging.getLogger(__name__)
 
 _NO_ITEMS = np.zeros(0, np.intp)
-
-
-class Workings(NamedTuple):
-    """What a page was made from, for `explanations`."""
-
-    live: LiveModel
-    placement: Placement
-    taste: Taste
-    scored: Scored
 
 
 @dataclass(frozen=True)
@@ -47,7 +38,8 @@ class Page:
     elsewhere: list[tuple[Offer, str]]
     # None for a page that was only looked at.
     answer_id: UUID | None
-    workings: Workings
+    # What it was made from, for `explanations`.
+    picker: Picker
 
 
 def serve(
@@ -88,11 +80,12 @@ def _page(
     answer_id = answers.new_id() if is_shown else None
     while True:
         taste = visitor.taste(live.items, wants_seen=_wants_seen(request, rules))
-        scored = picking.score(live, request, rules, taste)
-        earlier, passing = live.items.known_positions(shown), picking.eligible(live, request, rules)
-        picks, has_more = picking.pick(
-            live, request, placement, visitor, taste, scored, earlier, passing
+        scored, earlier = (
+            routes.score(live, request, rules, taste),
+            live.items.known_positions(shown),
         )
+        picker = Picker(live, request, placement, visitor, taste, scored, earlier)
+        picks, has_more = picker.pick(picking.eligible(live, request, rules))
         why = reasons.of_picks(live, scored, taste, picks)
         pks = live.items.pks[[pick.item for pick in picks]].tolist()
         causes = reasons.causes(live, why)
@@ -118,8 +111,7 @@ def _page(
     wants_offers = request.elsewhere and not placement.is_holdout
     offers = _elsewhere(live, taste, request.elsewhere) if wants_offers else []
     has_more = has_more and len(shown) + len(entries) < answers.DEEPEST
-    workings = Workings(live, placement, taste, scored)
-    return Page(entries, has_more, visitor, placement.variant, offers, answer_id, workings)
+    return Page(entries, has_more, visitor, placement.variant, offers, answer_id, picker)
 
 
 def first_pages(
@@ -152,11 +144,9 @@ def _first_picks(
         if placement.variant not in passing:
             passing[placement.variant] = picking.eligible(live, request, rules)
         taste = replace(taste, wants_seen=True) if _wants_seen(request, rules) else taste
-        scored = picking.score(live, request, rules, taste)
-        picks, _ = picking.pick(
-            live, request, placement, visitor, taste, scored, _NO_ITEMS, passing[placement.variant]
-        )
-        yield picks
+        scored = routes.score(live, request, rules, taste)
+        picker = Picker(live, request, placement, visitor, taste, scored, _NO_ITEMS)
+        yield picker.pick(passing[placement.variant])[0]
 
 
 def _with_subject_placed(live: LiveModel, request: ListRequest) -> LiveModel:

@@ -4,23 +4,27 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ppsr.arrays import Floats, Integers, Mask, Positions, PrimaryKeys, Records
+from ppsr.arrays import Integers, Mask, Positions, PrimaryKeys, Records
+from ppsr.item_models import Sparse, entries_of
 from ppsr.popularity import HOUR, NO_VOTES, Popularity
-from ppsr.ranking.blends import Further
 from ppsr.ranking.model import Model
+from ppsr.ranking.pipeline import Listing
 from ppsr.ranking.products import Products
+from ppsr.ranking.scores import Filter
+from ppsr.ranking.sources.attributes import Attributes
+from ppsr.ranking.sources.further import Further
 from ppsr.vocabulary import Vocabulary
 from ppsr_party import batching
 from ppsr_party.records import queries
 from ppsr_party.records.revisions import Lanes, stamped_since
 from recommender import sources
 
+TRENDING = "trending"
 KEPT_COLUMNS = 128
 KEPT_WINDOWS = 16
 
@@ -56,7 +60,6 @@ class _Kept(NamedTuple):
 
 _IS_VISIBLE = Column(bool, "NOT hidden")
 GROUP = Column(str, "group_id")
-_CONTENT = Column(str, "ROW(title, description, tags, categories, texts, group_id)::text")
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,10 +86,11 @@ class LiveModel:
     votes: Popularity = NO_VOTES
     product_votes: Popularity = NO_VOTES
     read_votes_after: float = 0.0
-    # The items by product, each product's most popular variant first. None without variants.
-    variant_order: Positions | None = None
+    # The items by product, each one's most popular variant first, and where each product starts.
+    # It is None if the products are the items.
+    variants: tuple[Positions, Integers] | None = None
     # What is trending by these votes, for the days and the hour.
-    windows: dict[tuple[int, float], Floats] = field(default_factory=dict)
+    windows: dict[tuple[int, float], Listing] = field(default_factory=dict)
     # A code for the content that the model has each item with, or 0 where that is not known.
     contents: Integers = field(default_factory=lambda: np.zeros(0, np.int64))
     # The last used is last.
@@ -100,36 +104,73 @@ class LiveModel:
         visible[items.positions(changed["pk"])] = changed["value"]
         return replace(self, items=items, visible=visible, lanes=lanes)
 
-    def trending(self, days: int) -> Floats:
-        """Each product's votes in the last so many days."""
+    def trending(self, days: int) -> Listing:
+        """The products by their votes in the last so many days."""
         now = time.time()
         key = days, now // HOUR
-        totals = self.windows.get(key)
-        if totals is None:
+
+        def weigh() -> Listing:
+            totals = self.product_votes.trending(self.products.keys, days, now)
+            (voted,) = totals.nonzero()
+            return Listing.of(TRENDING, Sparse(voted, totals[voted]))
+
+        listing = self.windows.get(key)
+        if listing is None:
             if len(self.windows) >= KEPT_WINDOWS:
                 self.windows.clear()
-            weigh = partial(self.product_votes.trending, self.products.keys, days, now)
-            totals = self.windows[key] = batching.aside(weigh, key=(self.product_votes, key))
-        return totals
+            listing = self.windows[key] = batching.aside(weigh, key=(self.product_votes, key))
+        return listing
+
+    def filter_of_products(self, passes: Filter) -> Filter:
+        """A product passes if any of its variants does."""
+        if self.variants is None:
+            return passes
+        order, starts = self.variants
+
+        def any_passes(products: Positions) -> Mask:
+            entries, sizes = entries_of(starts, products)
+            owners = np.arange(len(products)).repeat(sizes)
+            return np.bincount(owners, passes(order.take(entries)), len(products)) > 0
+
+        return any_passes
+
+    def variants_of(self, products: Positions, passes: Filter) -> Positions:
+        """Of products that pass: their variants that do, each one's most popular first."""
+        if self.variants is None:
+            return products
+        order, starts = self.variants
+        items = order.take(entries_of(starts, products)[0])
+        return items[passes(items)]
 
     def with_votes(self, votes: Popularity) -> Self:
-        products, order = self.products, None
+        products, variants = self.products, None
         if not products.are_items:
             order = np.lexsort((-votes.overall(products.items), products.of_item))
+            variants = order, products.of_item[order].searchsorted(np.arange(len(products) + 1))
         pooled = products.votes(votes)
-        model = self.model.with_popularity(pooled, products.keys)
+        model = self.model.with_votes(pooled, products.keys)
         return replace(
-            self, model=model, votes=votes, product_votes=pooled, variant_order=order, windows={}
+            self, model=model, votes=votes, product_votes=pooled, variants=variants, windows={}
         )
 
     def with_contents_noted(self) -> Self:
         """Of the items that have not changed since they were placed."""
-        unchanged = f"CASE WHEN NOT {stamped_since(self.placed_lanes)} THEN {_CONTENT.sql} END"
-        return self._noting(Column(str, unchanged).read(None))[0]
+        content = self._content()
+        unchanged = f"CASE WHEN NOT {stamped_since(self.placed_lanes)} THEN {content.sql} END"
+        return self._noting(Column(str, unchanged, content.parameters).read(None))[0]
 
     def with_edits_noted(self) -> tuple[Self, PrimaryKeys]:
-        """Also gives the items that need placing. Most changes are only of a price or a stock."""
-        return self._noting(_CONTENT.read(self.placed_lanes))
+        """Also gives the items that need placing. Most changes, such as a stock's, need none."""
+        return self._noting(self._content().read(self.placed_lanes))
+
+    def _content(self) -> Column:
+        """All that the model knows an item by."""
+        source = self.model.source(Attributes)
+        names = source.columns if source else ()
+        read = "".join(", attributes -> %s::text" for _ in names)
+        return Column(
+            str, f"ROW(title, description, tags, categories, texts, group_id{read})::text", names
+        )
 
     def _noting(self, found: Records) -> tuple[Self, PrimaryKeys]:
         positions = self.items.positions(found["pk"])
@@ -171,7 +212,8 @@ class LiveModel:
         positions, size = self.items.positions(found["pk"]), len(self.items)
         positions, changed = positions[positions >= 0], found["value"][positions >= 0]
         values = _padded(old.values if old else np.zeros(0, changed.dtype.newbyteorder("=")), size)
-        if old and np.array_equal(values[positions], changed):
+        # A newer view may have left the column, and its codes may exceed this one's items.
+        if old and len(old.values) <= size and np.array_equal(values[positions], changed):
             return _Kept(
                 self.lanes, values, None if old.codes is None else _padded(old.codes, size)
             )

@@ -1,48 +1,24 @@
-"""From a visitor's taste to the items of one page, in their order."""
+"""From a route's ranking to the items of one page, under the filters and the scenario's rules."""
 
-import time
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from ppsr.arrays import Floats, Integers, Mask, Positions
 from ppsr.feedback import Taste
-from ppsr.ranking import timing
-from ppsr.ranking.blends import SOCIAL
-from ppsr.ranking.scores import FALLBACK, Pick, main_sources, top, total
+from ppsr.ranking.pipeline import FALLBACK, Listing
+from ppsr.ranking.products import keys_of
+from ppsr.ranking.scores import Filter, first_of_each
 from recommender.scenarios.rules import Rules
-from recommender.serving import routes, scenarios
+from recommender.serving import scenarios
 from recommender.serving.conditions import matching
+from recommender.serving.filling import Allowed, PageInProgress
 from recommender.serving.live_model import LiveModel
-from recommender.serving.requests import ListRequest, Scored
-from recommender.serving.scenarios import BOOSTED, BURIAL, PINNED, Placement
+from recommender.serving.requests import ListRequest, Pick, Scored
+from recommender.serving.scenarios import BOOSTED, PINNED, Placement
 from recommender.serving.visitors import Visitor, item_pks
-
-# Each item's code, where 0 means none, and the most items with one code that a page may hold.
-Cap = tuple[Integers, int]
-
-
-def model_input(live: LiveModel, taste: Taste) -> Taste:
-    """A taste in items, as the model takes it."""
-    taste = live.products.taste(taste)
-    return timing.in_visit(taste, time.time()) if live.model.timing else taste
-
-
-def score(live: LiveModel, request: ListRequest, rules: Rules, taste: Taste) -> Scored:
-    if scorer := routes.SCORERS.get(request.route):
-        return scorer(live, request, taste)
-    only = request.source or rules.source
-    if SOCIAL in rules.without_sources:
-        taste = replace(taste, social=taste.social[:0])
-    further = live.products.sources(live.further, taste.within(len(live.products.items)))
-    scores = live.model.scores(model_input(live, taste), only, further, rules.without_sources)
-    scored = Scored(scores, fill=not request.source, are_logs=bool(live.model.timing and not only))
-    if request.route == "rerank":
-        return replace(scored, among=live.items.known_positions(item_pks(request.item_ids)))
-    return scored
 
 
 def eligible(live: LiveModel, request: ListRequest, rules: Rules) -> Mask:
@@ -57,182 +33,170 @@ def eligible(live: LiveModel, request: ListRequest, rules: Rules) -> Mask:
     return mask
 
 
-def pick(
-    live: LiveModel,
-    request: ListRequest,
-    placement: Placement,
-    visitor: Visitor,
-    taste: Taste,
-    scored: Scored,
-    earlier: Positions,
-    passing: Mask,
-) -> tuple[list[Pick], bool]:
-    """One page of the `passing` items, and whether any are left for another."""
-    if placement.is_holdout:
-        return [], False
-    allowed = _allowed(live, request, placement.rules, visitor, taste, scored, earlier, passing)
-    page = partial(_page, live, request, placement, visitor, taste, len(earlier))
-    picks, has_more = page(scored, allowed.copy() if scored.deeper else allowed)
-    if scored.deeper and (len(picks) < request.n or not has_more):
-        return page(scored.deeper(allowed), allowed)
-    return picks, has_more
+@dataclass(frozen=True)
+class Picker:
+    """One request's page. `earlier` are the items of the pages before it."""
 
+    live: LiveModel
+    request: ListRequest
+    placement: Placement
+    visitor: Visitor
+    taste: Taste
+    scored: Scored
+    earlier: Positions
 
-def _allowed(
-    live: LiveModel,
-    request: ListRequest,
-    rules: Rules,
-    visitor: Visitor,
-    taste: Taste,
-    scored: Scored,
-    earlier: Positions,
-    passing: Mask,
-) -> Mask:
-    """The `passing` items that this visitor may be shown on this page."""
-    seen = taste.items if rules.seen_types is None else scenarios.seen(live, rules, visitor, taste)
-    allowed = passing.copy()
-    allowed[earlier] = allowed[list(scored.subjects)] = False
-    if not request.include_seen:
-        allowed[seen] = False
-    if scored.among is not None:
+    def pick(self, passing: Mask) -> tuple[list[Pick], bool]:
+        """One page of the `passing` items, and whether any are left for another."""
+        if self.placement.is_holdout:
+            return [], False
+        live, rules, n = self.live, self.placement.rules, self.request.n
         # The caller of `rerank` has chosen the items, so their variants all stay.
-        return allowed & live.items.mask(live.items.pks[scored.among])
-    if (groups := live.groups()) is not None:
-        # An item that the user has may be shown again, but not its other variants.
-        own = seen[allowed[seen]]
-        _bar(allowed, groups, groups[seen])
-        allowed[own if scored.of_items else _one_of_each_product(live, taste, own)] = True
-        _bar(allowed, groups, groups[[*earlier, *scored.subjects, *taste.recent]])
-    return allowed
+        groups = live.groups() if self.scored.among is None else None
+        allowed = self._allowed(passing, groups)
+        pins = scenarios.pins(live, rules, allowed.passes, len(self.earlier)) if rules.pins else {}
+        pinned = {place: Pick(item, self._score_of(item), PINNED) for place, item in pins.items()}
+        allowed.bar(np.array(list(pins.values()), np.intp), with_variants=True)
+
+        caps = scenarios.caps(live, rules) if rules.caps else []
+        page = PageInProgress(n, groups, caps, [item for place, item in pins.items() if place < n])
+        for is_wanted, label in self._tiers(allowed):
+            self._fill(page, allowed, is_wanted, label)
+        picks = page.picks
+        for place in sorted(pinned):
+            if place < n or (not page.has_more and len(picks) < n):
+                picks.insert(place, pinned.pop(place))
+        return picks, page.has_more or bool(pinned)
+
+    @cached_property
+    def _boosts(self) -> list[tuple[float, Mask]]:
+        """Those that do not bury: each one's factor, and the items that it selects."""
+        boosts = self.placement.rules.boosts
+        return [
+            (each.factor, scenarios.selected(self.live, each)) for each in boosts if each.factor
+        ]
+
+    def _allowed(self, passing: Mask, groups: Integers | None) -> Allowed:
+        live, rules, taste = self.live, self.placement.rules, self.taste
+        seen = taste.items
+        if rules.seen_types is not None:
+            seen = scenarios.seen(live, rules, self.visitor, taste)
+        allowed = Allowed(passing, groups)
+        allowed.bar(np.array([*self.earlier, *self.scored.subjects], np.intp), with_variants=True)
+        if not self.request.include_seen:
+            allowed.bar(seen, with_variants=True)
+        elif groups is not None:
+            # An item that the user has may be shown again, but not its other variants.
+            own = seen[allowed.passes(seen)]
+            allowed.bar_variants(seen, but=own if self.scored.of_items else self._one_of_each(own))
+        return allowed
+
+    def _one_of_each(self, own: Positions) -> Positions:
+        """Someone who looked at one size and bought another is shown the one that they bought."""
+        products = self.live.products
+        is_placed = own < len(products.items)
+        theirs = self.taste.only(own[is_placed])
+        return np.append(theirs.items[products.own_variants(theirs)], own[~is_placed])
+
+    def _tiers(self, allowed: Allowed) -> Iterator[tuple[Filter, str | None]]:
+        """Buried items come after the usual ones, and those that the user is against come last."""
+        disliked = self.taste.items[self.taste.strengths < 0]
+        disliked = disliked[allowed.passes(disliked)]
+        buried = scenarios.buried(self.live, self.placement, self.visitor)
+        if buried is not None:
+            yield lambda items: ~buried[items] & ~np.isin(items, disliked), None
+        if len(disliked):
+            yield lambda items: ~np.isin(items, disliked), None
+        yield lambda items: np.ones(len(items), bool), FALLBACK if len(disliked) else None
+
+    def _fill(
+        self, page: PageInProgress, allowed: Allowed, is_wanted: Filter, label: str | None
+    ) -> None:
+        """Offers the page ever more candidates, until it is full and knows if more would follow."""
+
+        def passes(items: Positions) -> Mask:
+            return allowed.passes(items) & is_wanted(items) & page.is_worth_a_look(items)
+
+        scored: Scored | None = self.scored
+        while scored and not page.is_done:
+            if len(items := self._candidates(scored, passes)):
+                self._offer(page, scored, items, label, shown=len(self.earlier) + len(page.picks))
+                allowed.bar(items)
+                allowed.bar(np.array([pick.item for pick in page.picks], int), with_variants=True)
+            else:
+                scored = self._after(scored, passes)
+
+    def _after(self, scored: Scored, passes: Filter) -> Scored | None:
+        if scored.rest:
+            return scored.rest(self.live.filter_of_products(passes))
+        unplaced = np.arange(len(self.live.products.items), len(self.live.items))
+        if scored.is_whole and len(unplaced) and scored.among is None:
+            return Scored(Listing.without_scores(unplaced), of_items=True)
+        return None
+
+    def _candidates(self, scored: Scored, passes: Filter) -> Positions:
+        """A boost may lift items that are far down, so the ones that it favours are sought too."""
+        if self.scored.among is not None:
+            return self.scored.among[passes(self.scored.among)]
+        rules = self.placement.rules
+        count = (self.request.n + 1) * (4 if rules.caps or rules.boosts else 1)
+        found = []
+        for wanted in [passes, *(_favoured_by(*boost, passes) for boost in self._boosts)]:
+            if scored.of_items:
+                found.append(scored.ranking.candidates(wanted, count))
+            else:
+                products = scored.ranking.candidates(self.live.filter_of_products(wanted), count)
+                found.append(self.live.variants_of(products, wanted))
+        return found[0] if len(found) == 1 else first_of_each(np.concatenate(found))
+
+    def _offer(
+        self, page: PageInProgress, scored: Scored, items: Positions, label: str | None, shown: int
+    ) -> None:
+        plain, sources_of = self._ranked(scored, items, None if scored.among is not None else shown)
+        scores = plain
+        for factor, selected in self._boosts:
+            scores = scenarios.boosted(scores, factor, selected[items], are_logs=scored.are_logs)
+        order = np.argsort(-scores, kind="stable")
+        taken = order[page.take(items[order])]
+        # Those that are on the page only thanks to a boost say so.
+        is_boosted = scores[taken] > plain[taken]
+        if is_boosted.any():
+            groups = self.live.groups() if self.scored.among is None else None
+            products = items if groups is None else keys_of(items, groups[items])
+            unboosted = first_of_each(products[np.argsort(-plain, kind="stable")])
+            is_boosted &= ~np.isin(products[taken], unboosted[: self.request.n])
+        for index, source, lifted in zip(taken, sources_of(taken), is_boosted, strict=True):
+            page.add(
+                Pick(
+                    int(items[index]),
+                    float(scores[index]),
+                    label or (BOOSTED if lifted else source),
+                )
+            )
+
+    def _ranked(
+        self, scored: Scored, items: Positions, shown: int | None
+    ) -> tuple[Floats, Callable[[Positions], list[str]]]:
+        """The items' scores, and for any indices into those the sources that did most."""
+        products = self.live.products
+        is_placed = items < len(products.items)
+        if scored.of_items or (products.are_items and is_placed.all()):
+            ranked = scored.ranking.rank(items, shown)
+            return ranked.scores, ranked.main_sources
+        distinct, places = np.unique(products.of_item[items[is_placed]], return_inverse=True)
+        ranked = scored.ranking.rank(distinct, shown)
+        # Nothing speaks for an item that has no product yet.
+        rows = np.full(len(items), -1)
+        rows[is_placed] = places
+
+        def sources_of(indices: Positions) -> list[str]:
+            found = iter(ranked.main_sources(rows[indices[is_placed[indices]]]))
+            return [next(found) if placed else FALLBACK for placed in is_placed[indices]]
+
+        return np.append(ranked.scores, ranked.scores.min(initial=0))[rows], sources_of
+
+    def _score_of(self, item: int) -> float:
+        return float(self._ranked(self.scored, np.array([item]), None)[0][0])
 
 
-def _one_of_each_product(live: LiveModel, taste: Taste, own: Positions) -> Positions:
-    """Someone who looked at one size and bought another is shown the one that they bought."""
-    is_placed = own < len(live.products.items)
-    theirs = taste.only(own[is_placed])
-    return np.append(theirs.items[live.products.own_variants(theirs)], own[~is_placed])
-
-
-def _page(
-    live: LiveModel,
-    request: ListRequest,
-    placement: Placement,
-    visitor: Visitor,
-    taste: Taste,
-    shown_before: int,
-    scored: Scored,
-    allowed: Mask,
-) -> tuple[list[Pick], bool]:
-    """Applies the rules to the scores, and takes the best. It changes `allowed`."""
-    rules, n = placement.rules, request.n
-    pins = scenarios.pins(live, rules, allowed, shown_before) if rules.pins else {}
-    totals = _totals(live, scored)
-    pinned = {place: Pick(item, float(totals[item]), PINNED) for place, item in pins.items()}
-    allowed[list(pins.values())] = False
-    np.putmask(totals, ~allowed if scored.fill else ~allowed | (totals <= 0), -np.inf)
-    # Where seen items are shown, those that the user is against come last.
-    disliked = taste.items[taste.strengths < 0]
-    if rules.boosts or rules.rotation or allowed[disliked].any():
-        # Buried items keep their order only in double precision.
-        totals = totals.astype(float)
-    totals[disliked] -= 2 * BURIAL
-    lifted: set[int] = set()
-    if rules.boosts or rules.rotation:
-        lifted = scenarios.adjust(totals, live, placement, visitor, n, are_logs=scored.are_logs)
-
-    on_page = [item for place, item in pins.items() if place < n]
-    caps = scenarios.caps(live, rules) if rules.caps else []
-    if scored.among is None:
-        groups, order = live.groups(), _variant_order(live)
-    else:
-        groups, order = None, scored.among
-    chosen, has_more = _choose(totals, n - len(on_page), groups, caps, order, on_page)
-    labels = dict.fromkeys(disliked.tolist(), FALLBACK) | dict.fromkeys(lifted, BOOSTED)
-    sources = _sources(live, scored, np.array(list(chosen), np.intp))
-    picks = [
-        Pick(item, value, labels.get(item, source))
-        for (item, value), source in zip(chosen.items(), sources, strict=True)
-    ]
-    for place in sorted(pinned):
-        if place < n or (not has_more and len(picks) < n):
-            picks.insert(place, pinned.pop(place))
-    return picks, has_more or bool(pinned)
-
-
-def _totals(live: LiveModel, scored: Scored) -> Floats:
-    """Each item's score. Nothing speaks for one that has no product yet."""
-    if scored.of_items:
-        return total(scored.scores, len(live.items))
-    totals = live.products.for_items(total(scored.scores, len(live.products)))
-    if unplaced := len(live.items) - len(totals):
-        return np.pad(totals, (0, unplaced), constant_values=totals.min(initial=0))
-    return totals
-
-
-def _sources(live: LiveModel, scored: Scored, items: Positions) -> list[str]:
-    if scored.of_items:
-        return main_sources(scored.scores, items)
-    placed = items[items < len(live.products.items)]
-    found = main_sources(scored.scores, live.products.of_item[placed])
-    by_item = dict(zip(placed.tolist(), found, strict=True))
-    return [by_item.get(item, FALLBACK) for item in items.tolist()]
-
-
-def _variant_order(live: LiveModel) -> Positions | None:
-    order = live.variant_order
-    if order is None or len(order) == len(live.items):
-        return order
-    return np.append(order, np.arange(len(order), len(live.items)))
-
-
-def _bar(allowed: Mask, codes: Integers, barred: Integers) -> None:
-    if barred.any():
-        allowed &= ~np.isin(codes, barred[barred > 0], kind="table")
-
-
-def _choose(
-    totals: Floats,
-    n: int,
-    groups: Integers | None,
-    caps: Sequence[Cap],
-    order: Positions | None,
-    pinned: list[int],
-) -> tuple[dict[int, float], bool]:
-    """The best `n` items beside those `pinned`, and whether another page would have any.
-
-    They fit under the caps, and no two share one of the `groups`. `order` settles ties, and an
-    item that it lacks is left out.
-    """
-    if order is not None:
-        totals = totals[order]
-    limits = [*caps] if groups is None else [(groups, 1), *caps]
-    counts = [Counter(codes[pinned].tolist()) for codes, _ in limits]
-    chosen: dict[int, float] = {}
-    wanted, was_capped = (n + 1) * (16 if limits else 1), False
-    while True:
-        found = top(totals, wanted)
-        items = found if order is None else order[found]
-        ranked = zip(items.tolist(), totals[found].tolist(), strict=True)
-        if not limits:
-            return dict(list(ranked)[:n]), len(found) > n
-        for item, value in ranked:
-            own = [int(codes[item]) for codes, _ in limits]
-            if groups is not None and own[0] and counts[0][own[0]]:
-                continue
-            if len(chosen) == n:
-                return chosen, True
-            room = zip(own, counts, limits, strict=True)
-            if any(code and count[code] >= most for code, count, (_, most) in room):
-                was_capped = True
-                continue
-            chosen[item] = value
-            for code, count in zip(own, counts, strict=True):
-                count[code] += 1
-        if len(found) < wanted:
-            return chosen, was_capped
-        totals[found] = -np.inf
-        # Once a cap has kept an item back there is another page, so the others can be skipped.
-        for (codes, most), count in zip(limits, counts, strict=True):
-            if was_capped or codes is groups:
-                full = [code for code, items in count.items() if code and items >= most]
-                totals[np.isin(codes if order is None else codes[order], full)] = -np.inf
+def _favoured_by(factor: float, selected: Mask, passes: Filter) -> Filter:
+    return lambda items: (selected[items] == (factor > 1)) & passes(items)

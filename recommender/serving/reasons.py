@@ -7,42 +7,30 @@ import numpy as np
 
 from ppsr.arrays import Positions
 from ppsr.feedback import Taste
-from ppsr.ranking import blends, timing
-from ppsr.ranking.scores import FALLBACK, Pick
-from recommender.serving import answers, picking, routes
-from recommender.serving.live_model import LiveModel
-from recommender.serving.requests import Scored
+from ppsr.ranking.model import SOURCES
+from ppsr.ranking.pipeline import FALLBACK
+from ppsr.ranking.sources.base import Source
+from ppsr.ranking.sources.cluster import CLUSTER
+from ppsr.ranking.sources.together import TOGETHER
+from recommender.serving import answers, routes
+from recommender.serving.live_model import TRENDING, LiveModel
+from recommender.serving.requests import Pick, Scored
 from recommender.serving.scenarios import BOOSTED, PINNED
 from recommender.sources import Loaded, Reason
 
 LONGEST_TITLE = 200
 
-# A reason may name an item, and never a person.
-_PLAIN_REASONS = {
-    blends.SOCIAL: "Liked by people like you on your linked social network",
-    blends.COLLABORATIVE: "Liked by people whose taste is like yours",
-    blends.CLUSTER: "Similar to items that you were interested in",
-    timing.REPEAT: "You have shown interest in this before",
-    timing.RELATED: "Chosen by people who chose what you did",
-    timing.TOGETHER: "Often chosen together with what you are looking at",
-    timing.NEXT: "Often chosen after what you chose last",
-    blends.POPULAR: "Popular with other users",
-    blends.TRENDING: "Getting a lot of interest lately",
+# Each source has its own. A reason may name an item, and never a person.
+_OTHER_REASONS = {
+    TRENDING: "Getting a lot of interest lately",
     FALLBACK: "More from the catalogue",
     PINNED: "Pinned here by one of our rules",
     BOOSTED: "Promoted by one of our rules",
 }
-_NAMING_REASONS = {
-    blends.COLLABORATIVE: "Liked by people who liked “{}”",
-    blends.CLUSTER: "Similar to “{}”",
-    timing.RELATED: "Chosen by people who chose “{}”",
-    timing.TOGETHER: "Often chosen together with “{}”",
-    timing.NEXT: "Often chosen after “{}”",
-}
 # For a list that is about items, and not about a user.
 _SUBJECT_REASONS = {
-    blends.CLUSTER: "Similar to what you are looking at",
-    timing.TOGETHER: _PLAIN_REASONS[timing.TOGETHER],
+    CLUSTER: "Similar to what you are looking at",
+    TOGETHER: "Chosen together with what you are looking at",
 }
 
 
@@ -65,18 +53,24 @@ def _of_source(
         if source in extension.sources:
             variants = _best_variants(live, extension, source, taste, items)
             return [extension.reason(source, taste, variant) for variant in variants]
-    if source not in _NAMING_REASONS:
-        return [Reason(_PLAIN_REASONS[source])] * len(items)
-    if scored.subjects:
+    if scored.subjects and source in _SUBJECT_REASONS:
         subjects = routes.main_subjects(live, scored.subjects, items).tolist()
         return [Reason(_SUBJECT_REASONS[source], subject) for subject in subjects]
+    text = _OTHER_REASONS.get(source) or SOURCES[source].reason
+    fitted = next((each for each in live.model.sources if each.name == source), None)
+    if not (fitted and scored.context and len(taste.items)):
+        return [Reason(text)] * len(items)
     products = live.products
-    causes = live.model.because(picking.model_input(live, taste), products.of_item[items], source)
-    own = taste.items if products.are_items else taste.items[products.own_variants(taste)]
+    # Several variants of one product may be in a `rerank`.
+    distinct, places = np.unique(products.of_item[items], return_inverse=True)
+    causes = fitted.causes(scored.context, distinct)[places]
     # The reason names the variant that the user knows.
-    named = own[products.of_item[own].searchsorted(causes[causes >= 0])]
-    by_product = dict(zip(causes[causes >= 0].tolist(), named.tolist(), strict=True))
-    return [Reason(_PLAIN_REASONS[source], by_product.get(cause)) for cause in causes.tolist()]
+    own = taste.items if products.are_items else taste.items[products.own_variants(taste)]
+    named = own[products.of_item[own].searchsorted(causes)].tolist()
+    return [
+        Reason(text, item if cause >= 0 else None)
+        for item, cause in zip(named, causes, strict=True)
+    ]
 
 
 def _best_variants(
@@ -99,5 +93,5 @@ def causes(live: LiveModel, reasons: Sequence[Reason]) -> list[int]:
 
 def worded(source: str, reason: Reason, cause: answers.Name | None) -> str:
     """It names its cause if that has a title and is not hidden."""
-    naming = _NAMING_REASONS.get(source, _NAMING_REASONS[blends.COLLABORATIVE])
+    naming = SOURCES.get(source, Source).reason_with_cause
     return naming.format(cause[1][:LONGEST_TITLE]) if cause and cause[1] else reason.text

@@ -4,8 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from uuid import UUID
 
-from ppsr.arrays import Mask, Positions
-from ppsr.ranking.scores import Scores
+from ppsr.arrays import Positions
+from ppsr.ranking.context import Context
+from ppsr.ranking.pipeline import Ranking
+from ppsr.ranking.scores import Filter
 from recommender.serving.conditions import Condition
 
 
@@ -40,19 +42,29 @@ class ListRequest:
 
 @dataclass(frozen=True)
 class Scored:
-    # Of the products, unless they are `of_items`.
-    scores: Scores
-    # Whether items that nothing speaks for may fill the list.
-    fill: bool = True
-    # Limits the list to these items. Their order settles ties.
-    among: Positions | None = None
-    # The items that the list is about.
-    subjects: Sequence[int] = ()
+    """A route's order of the products, and what it was made from."""
+
+    ranking: Ranking
+    # What follows once the ranking has no more. It is given the filter of the products.
+    rest: Callable[[Filter], "Scored"] | None = None
+    # Whether every item belongs in the list, even one that is too new to have a product.
+    is_whole: bool = False
+    # The ranking is of items, and not of products.
+    of_items: bool = False
     # Whether the scores are logs of odds, to which a factor is added rather than applied.
     are_logs: bool = False
-    of_items: bool = False
-    # For when these scores run out: the same with weaker ones added, given the items that pass.
-    deeper: Callable[[Mask], "Scored"] | None = None
+    # Limits the list to these items. Their order settles ties.
+    among: Positions | None = None
+    # The items that the list is about, or else the user's question.
+    subjects: Sequence[int] = ()
+    context: Context | None = None
+
+
+@dataclass(slots=True)
+class Pick:
+    item: int
+    score: float
+    source: str
 
 
 @dataclass(slots=True)

@@ -1,4 +1,4 @@
-"""How the lists that are not ranked by the blend score their items. A taste here is in items."""
+"""How each kind of list ranks the products. A taste here is in items."""
 
 import time
 from collections.abc import Sequence
@@ -6,20 +6,46 @@ from dataclasses import replace
 
 import numpy as np
 
-from ppsr.arrays import Floats, Mask, Positions
+from ppsr.arrays import Floats, Positions
 from ppsr.feedback import Taste
-from ppsr.item_models import Sparse, sum_rows
-from ppsr.ranking.blends import CLUSTER, POPULAR, TRENDING
-from ppsr.ranking.scores import ORDINARY, top, total
-from ppsr.ranking.timing import REPEAT, TOGETHER, how_due
+from ppsr.item_models import NOTHING, Sparse, entries_among, sum_rows
+from ppsr.ranking.context import Context
+from ppsr.ranking.pipeline import FALLBACK, Blend, Listing, alone
+from ppsr.ranking.scores import Filter, first_passing, top
+from ppsr.ranking.sources.cluster import CLUSTER, Cluster
+from ppsr.ranking.sources.popular import POPULAR
+from ppsr.ranking.sources.repeat import REPEAT, USUAL_DAYS, Repeat, how_due
+from ppsr.ranking.sources.social import SOCIAL
+from ppsr.ranking.sources.together import TOGETHER
+from recommender.scenarios.rules import Rules
 from recommender.serving.live_model import LiveModel
 from recommender.serving.requests import BadRequest, ListRequest, Scored
 from recommender.serving.visitors import item_pks
 
 # This bounds the cost of looking past an item's neighbours. The newest products are compared.
-MOST_COMPARED = 50_000
+MOST_COMPARED = 20_000
 # `bought-together` falls back on the orders of so many similar products.
 STAND_INS = 10
+
+
+def score(live: LiveModel, request: ListRequest, rules: Rules, taste: Taste) -> Scored:
+    if route := _UNBLENDED.get(request.route):
+        return route(live, request, taste)
+    products, model = live.products, live.model
+    if SOCIAL in rules.without_sources:
+        # The other sources' weights, too, depend on whether there is a social list.
+        taste = replace(taste, social=taste.social[:0])
+    context = Context.of_request(products.taste(taste), model.has_times, time.time())
+    further = products.sources(live.further, taste.within(len(products.items)))
+    if only := request.source or rules.source:
+        rest = None if request.source else lambda passes: _fallback(live)
+        scored = Scored(alone(model, context, only, further), rest, context=context)
+    else:
+        blend = Blend(model, context, further, rules.without_sources)
+        scored = Scored(blend, is_whole=True, are_logs=blend.gives_odds, context=context)
+    if request.route == "rerank":
+        return replace(scored, among=live.items.known_positions(item_pks(request.item_ids)))
+    return scored
 
 
 def subjects_of(live: LiveModel, request: ListRequest) -> list[int]:
@@ -31,24 +57,20 @@ def subjects_of(live: LiveModel, request: ListRequest) -> list[int]:
 
 def similar(live: LiveModel, request: ListRequest, taste: Taste) -> Scored:
     subjects = subjects_of(live, request)
-    products = _products_of(live, subjects)
-    near = live.model.similar(products)
-    scored = Scored({CLUSTER: near}, fill=False, subjects=subjects)
+    products, clusters = _products_of(live, subjects), live.model.clusters
+    fallback = (lambda passes: _fallback(live)) if request.fallback else None
 
-    def deeper(allowed: Mask) -> Scored:
-        """Filters and hidden items may leave few neighbours, so the rest are compared too."""
-        scores = near.dense(len(live.products))
-        if live.model.clusters and len(products):
-            is_wanted = np.zeros(len(scores), bool)
-            is_wanted[live.products.of_item[allowed[: len(live.products.items)]]] = True
-            others = np.flatnonzero(is_wanted & (scores <= 0))[-MOST_COMPARED:]
-            alike = live.model.clusters.content_similarities(products.item(), others)
-            # No similarity is over 1, so these come after every neighbour.
-            scores[others] = alike * _lowest(scores)
-        further = replace(scored, scores={CLUSTER: scores})
-        return _with_fallback(live, further) if request.fallback else further
+    def by_content(passes: Filter) -> Scored:
+        """Filters and hidden items may leave few neighbours, so the others are compared too."""
+        alike = NOTHING
+        if clusters and len(products):
+            newest_first = live.model.every_item[::-1]
+            others = first_passing(newest_first, passes, MOST_COMPARED)[::-1]
+            by_view = clusters.comparison_with(products, np.ones((1, 1)))(others)
+            alike = Sparse(others, by_view[0].sum(axis=0) / max(len(clusters.views), 1))
+        return Scored(Listing.of(CLUSTER, alike), fallback)
 
-    return replace(scored, deeper=deeper)
+    return Scored(Listing.of(CLUSTER, _neighbours(live, products)), by_content, subjects=subjects)
 
 
 def bought_together(live: LiveModel, request: ListRequest, taste: Taste) -> Scored:
@@ -56,44 +78,46 @@ def bought_together(live: LiveModel, request: ListRequest, taste: Taste) -> Scor
     products = np.unique(_products_of(live, subjects))
 
     def bought_with(products: Positions, weights: Floats) -> Sparse:
-        is_trained = products < table.shape[0]
-        return sum_rows(table, products[is_trained], weights[is_trained])
+        found = sum_rows(table, products, weights[None])
+        return Sparse(found.items, found.values[0])
 
-    def deeper(allowed: Mask) -> Scored:
-        near = live.model.similar(products)
+    def with_similar_items(passes: Filter) -> Scored:
+        near = _neighbours(live, products)
         nearest = top(near.values, STAND_INS, above=0)
         likely = bought_with(near.items[nearest], near.values[nearest])
-        return _with_fallback(live, scored, likely.dense(len(live.products)))
+        return Scored(Listing.of(FALLBACK, likely), lambda passes: _fallback(live))
 
-    together = bought_with(products, np.ones(len(products)))
-    scored = Scored({TOGETHER: together}, fill=False, subjects=subjects)
-    return replace(scored, deeper=deeper) if request.fallback else scored
+    together = Listing.of(TOGETHER, bought_with(products, np.ones(len(products))))
+    return Scored(together, with_similar_items if request.fallback else None, subjects=subjects)
 
 
 def buy_again(live: LiveModel, request: ListRequest, taste: Taste) -> Scored:
-    scores = np.zeros(len(live.items), np.float32)
-    items, due = how_due(taste.actions, live.model.timing, live.products.of_item, time.time())
-    scores[items] = due
-    return Scored({REPEAT: scores}, fill=False, of_items=True)
+    used, repeat = taste.actions[taste.actions["uses"] > 0], live.model.source(Repeat)
+    usual_days, now = np.full(len(used), USUAL_DAYS), time.time()
+    if repeat and repeat.now:
+        is_placed, now = used["item"] < len(live.products.items), repeat.now
+        usual_days[is_placed] = repeat.habits[1, live.products.of_item[used["item"][is_placed]]]
+    return Scored(Listing.of(REPEAT, Sparse(*how_due(used, usual_days, now))), of_items=True)
 
 
 def popular(live: LiveModel, request: ListRequest, taste: Taste) -> Scored:
-    return Scored({POPULAR: live.model.popularity})
+    source = live.model.popular
+    return Scored(Listing(POPULAR, source.overall_order, source.overall.take), is_whole=True)
 
 
 def trending(live: LiveModel, request: ListRequest, taste: Taste) -> Scored:
     assert request.days
-    return Scored({TRENDING: live.trending(request.days)}, fill=False)
+    return Scored(live.trending(request.days))
 
 
 def main_subjects(live: LiveModel, subjects: Sequence[int], items: Positions) -> Positions:
     """For each item, which of those that the list is about did most for it."""
     if len(subjects) == 1:
         return np.full(len(items), subjects[0])
-    table, of_item = live.model.bought_together, live.products.of_item
+    of_item = live.products.of_item
     placed = np.array([item for item in subjects if item < len(of_item)])
-    trained = placed[of_item[placed] < table.shape[0]]
-    return np.asarray(trained[table[of_item[trained]][:, of_item[items]].toarray().argmax(axis=0)])
+    support = entries_among(live.model.bought_together, of_item[placed], of_item[items])
+    return np.asarray(placed[support.argmax(axis=0)])
 
 
 def _products_of(live: LiveModel, items: Sequence[int]) -> Positions:
@@ -101,22 +125,17 @@ def _products_of(live: LiveModel, items: Sequence[int]) -> Positions:
     return of_item[[item for item in items if item < len(of_item)]]
 
 
-def _with_fallback(live: LiveModel, scored: Scored, preferred: Floats | None = None) -> Scored:
-    """Every other product follows: those `preferred` first, and then the most popular."""
-    totals, votes = total(scored.scores, len(live.products)), live.model.popularity
-    # From 0 to 1.
-    merit = 0.5 + votes / (2 * np.abs(votes).max(initial=0) + 1)
-    if preferred is not None and preferred.any():
-        merit = np.where(preferred > 0, 1 + preferred / preferred.max(), merit)
-    rest = np.where(totals > 0, 0, merit * _lowest(totals) / 4)
-    return replace(scored, scores={**scored.scores, ORDINARY: rest}, fill=True)
+def _neighbours(live: LiveModel, products: Positions) -> Sparse:
+    source = live.model.source(Cluster)
+    return source.neighbours(products, np.ones(len(products))) if source else NOTHING
 
 
-def _lowest(scores: Floats) -> float:
-    return float(scores.min(initial=1, where=scores > 0))
+def _fallback(live: LiveModel) -> Scored:
+    """Every product, with the most popular first."""
+    return Scored(Listing.without_scores(live.model.popular.overall_order), is_whole=True)
 
 
-SCORERS = {
+_UNBLENDED = {
     "similar-items": similar,
     "bought-together": bought_together,
     "buy-again": buy_again,

@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from ppsr.arrays import Floats, Integers, Mask, Positions
 from ppsr.feedback import TYPES, Taste
-from ppsr.ranking.scores import top
+from ppsr.ranking.scores import Filter
 from ppsr_party import batching
 from ppsr_party.records.queries import fetch, unless_locked
 from recommender import feedback_types
@@ -26,8 +26,6 @@ from recommender.serving.visitors import Visitor, item_keys
 
 # The sources of the items that a rule has placed.
 PINNED, BOOSTED = "pinned", "boosted"
-# Far more than any two scores differ by.
-BURIAL = 1e4
 # Rotation looks at no more of a user's answers, or of their impressions, than this.
 LATEST_ANSWERS = 200
 LATEST_IMPRESSIONS = 1000
@@ -150,13 +148,14 @@ def seen(live: LiveModel, rules: Rules, visitor: Visitor, taste: Taste) -> Posit
     return np.unique(np.concatenate(parts))
 
 
-def pins(live: LiveModel, rules: Rules, allowed: Mask, shown: int) -> dict[int, int]:
+def pins(live: LiveModel, rules: Rules, passes: Filter, shown: int) -> dict[int, int]:
     """The items to pin from this page on, by their place counted from its start."""
     active = [pin for pin in rules.pins if pin.position > shown and pin.is_active()]
     pks = item_keys([pin.item_id for pin in active])
-    items = live.items.positions([pks.get(pin.item_id, -1) for pin in active]).tolist()
-    places = (pin.position - 1 - shown for pin in active)
-    return {place: i for place, i in zip(places, items, strict=True) if i >= 0 and allowed[i]}
+    items = live.items.positions([pks.get(pin.item_id, -1) for pin in active])
+    places = np.array([pin.position - 1 - shown for pin in active], int)[items >= 0]
+    items = items[items >= 0]
+    return dict(zip(places[passes(items)].tolist(), items[passes(items)].tolist(), strict=True))
 
 
 def caps(live: LiveModel, rules: Rules) -> list[tuple[Integers, int]]:
@@ -172,42 +171,29 @@ def caps(live: LiveModel, rules: Rules) -> list[tuple[Integers, int]]:
     ]
 
 
-def adjust(
-    totals: Floats,
-    live: LiveModel,
-    placement: Placement,
-    visitor: Visitor,
-    n: int,
-    *,
-    are_logs: bool,
-) -> set[int]:
-    """Applies rotation, burials and boosts to the scores, in place.
-
-    Returns the items that are among the first `n` only thanks to a boost.
-    """
-    if (rotation := placement.rules.rotation) and visitor.user_pk:
-        totals[_ignored(live, placement, rotation, visitor)] -= BURIAL
-    unboosted = None
-    for boost in sorted(placement.rules.boosts, key=lambda boost: boost.factor):
-        if boost.factor > 1 and unboosted is None:
-            unboosted = totals.copy()
-        items = np.flatnonzero(selected(live, boost))
-        if boost.factor == 0:
-            totals[items] -= BURIAL
-        elif are_logs:
-            totals[items] += np.log(boost.factor)
-        else:
-            # The trace lets a boost order the items that nothing else speaks for.
-            gains = totals[items].clip(min=0) * (boost.factor - 1)
-            totals[items] += gains + 1e-6 * np.log(boost.factor)
-    if unboosted is None:
-        return set()
-    # A cap may reach further down the list, so more than a page is looked at.
-    leading, before = top(totals, 4 * n + 4), top(unboosted, n)
-    return set(leading[totals[leading] > unboosted[leading]].tolist()) - set(before.tolist())
+def buried(live: LiveModel, placement: Placement, visitor: Visitor) -> Mask | None:
+    """The items that rotation or a boost of 0 puts after all others, if there is such a rule."""
+    rules = placement.rules
+    masks = [selected(live, boost) for boost in rules.boosts if boost.factor == 0]
+    if rules.rotation and visitor.user_pk:
+        ignored = live.items.mask(_ignored(placement, rules.rotation, visitor))
+        if ignored.any() and (groups := live.groups()) is not None:
+            # Another variant would only take its place.
+            ignored |= np.isin(groups, groups[ignored], kind="table") & (groups > 0)
+        masks.append(ignored)
+    return np.logical_or.reduce(masks) if masks else None
 
 
-def _ignored(live: LiveModel, placement: Placement, rule: Rotation, visitor: Visitor) -> Positions:
+def boosted(scores: Floats, factor: float, is_selected: Mask, *, are_logs: bool) -> Floats:
+    """The scores under one boost that does not bury."""
+    if are_logs:
+        return np.asarray(scores + np.log(factor) * is_selected)
+    # The trace lets a boost order the items that nothing else speaks for.
+    gains = scores.clip(min=0) * (factor - 1) + 1e-6 * np.log(factor)
+    return np.asarray(scores + gains * is_selected)
+
+
+def _ignored(placement: Placement, rule: Rotation, visitor: Visitor) -> list[int]:
     """Shown often and never acted on. Served lists count only for a user with no impressions."""
     user, scenario = visitor.user_pk, placement.scenario_pk
     ((has_impressions, often),) = fetch(
@@ -217,4 +203,4 @@ def _ignored(live: LiveModel, placement: Placement, rule: Rotation, visitor: Vis
         answers = fetch(_SERVED, user, scenario, rule.days, LATEST_ANSWERS)
         shown = Counter(item for (items,) in answers for item in items)
         often = [item for item, times in shown.items() if times >= rule.shown]
-    return live.items.known_positions(list(set(often).difference(visitor.events["item"].tolist())))
+    return list(set(often).difference(visitor.events["item"].tolist()))

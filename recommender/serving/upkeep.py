@@ -176,7 +176,7 @@ def _loaded(version_pk: int | None = None) -> LiveModel:
         if version is None:
             if _shared_folder:
                 stored_models.unshare(_shared_folder)
-            model, keys = Model(np.zeros(0)), Vocabulary.of([])
+            model, keys = Model(), Vocabulary.of([])
         elif _shared_folder and not version_pk:
             model, keys = stored_models.shared(version, _shared_folder, revision[LIVE_MODEL])
         else:
@@ -211,18 +211,16 @@ def _with_changes_placed(live: LiveModel) -> LiveModel:
     model = live.model
     with revisions.snapshot():
         products = with_groups_read(live.products, live.items, live.placed_lanes)
-        if model.clusters:
+        # A product that was just deleted has no content, and an untrained model needs none.
+        placing = dict.fromkeys(range(model.size, len(products)), ItemContent())
+        if live.version:
             live, edited = live.with_edits_noted()
-            # A product that was just deleted has no content.
-            placing = dict.fromkeys(range(model.size, len(products)), ItemContent())
             touched = [*placing, *products.of_item[live.items.positions(edited)].tolist()]
             pks = live.items.pks[np.isin(products.of_item, touched)]
             variants = Item.objects.filter(pk__in=pks.tolist())
             found, contents = read_contents(variants, read_comments(variants))
-    model = model.grown(len(products))
-    if model.clusters:
-        placing |= products.contents(found.pks, contents)
-        model = model.with_items(np.array(list(placing), np.intp), list(placing.values()))
+            placing |= products.contents(found.pks, contents)
+    model = model.with_items(np.array(list(placing), np.intp), list(placing.values()))
     return replace(live, model=model, products=products, placed_lanes=live.lanes)
 
 

@@ -77,7 +77,7 @@ class Visitor:
     # None for someone who is anonymous or unknown.
     user_pk: int | None
     events: Records
-    # Oldest first.
+    # Oldest first. An item that they came back to is there again.
     recent: Sequence[int]
     features: Mapping[str, Any]
     social_status: SocialStatus = SocialStatus.NOT_LINKED
@@ -129,8 +129,8 @@ def identify(
 
     `features` are names and values, which take the place of stored ones of the same name.
     """
-    # An item that was looked at twice keeps its later place.
-    recent_pks = item_pks(recent[::-1])[::-1]
+    pks = item_keys(recent)
+    recent_pks = [pks[item_id] for item_id in recent if item_id in pks]
     row = batching.together(_rows_of, user_id)
     return _visitor(row, recent_pks, dict(features), start_exchange)
 

@@ -12,11 +12,17 @@ from django.db.models.functions import Now
 
 from ppsr.clustering.views import ClusteringConfig
 from ppsr.ranking import storage
-from ppsr.ranking.fitting import TrainingData, fit_sources
+from ppsr.ranking.data import TrainingData
+from ppsr.ranking.gate import TESTED_SOURCES, Precision
+from ppsr.ranking.model import SOURCES
 from ppsr.ranking.products import Products
+from ppsr.ranking.questions import HeldOut
+from ppsr.ranking.sources.base import Fitting
+from ppsr.ranking.sources.social import SOCIAL
 from ppsr.ranking.storage import UnknownFormat
-from ppsr.ranking.time_fitting import TimeValidation, fit_bought_together
-from ppsr.ranking.validation import HeldOut, Precision, Validation, users_to_exchange
+from ppsr.ranking.training import Fold, Validation, fit_folds, users_to_exchange
+from ppsr.ranking.worth import NEWCOMERS, OTHERS, Worth
+from ppsr.vocabulary import Vocabulary
 from ppsr_party.records import queries, revisions
 from recommender import sources, stored_models
 from recommender.exchange import decoders, freezing, social_lists
@@ -40,47 +46,38 @@ def train(lease: Lease, clusters: int | None = None, force: bool = False) -> Non
     lease.report("Reading the data", 0)
     snapshot, config = take_snapshot(), settings.PPSR_TRAINING
     products = snapshot.products
-    data = snapshot.data.by_product(products)
+    data = products.data(snapshot.data)
     if not (len(data.opinions.users) or any(content.terms() for content in data.contents)):
         raise JobFailed("There is nothing to train on: no feedback, and no item with any content.")
     if clusters and clusters > len(data.items):
         raise JobFailed(f"Cannot make {clusters} clusters from {len(data.items)} items.")
 
-    validation = Validation.fit(data, config, stage("Validating", 0.05, 0.3))
-    precision = Precision.measure(validation.folds, data.items, np.ones(len(data.items), bool))
+    lease.report("Validating", 0.05)
+    validation = Validation.fit(data, config.seed)
+    folds = validation.folds or fit_folds(data, config.seed, TESTED_SOURCES)
+    precision = Precision.measure(folds, data.items)
     if not force:
-        _refuse_if_worse(validation, precision, products)
-
-    clustering = ClusteringConfig(clusters=clusters, seed=config.seed)
-    model = fit_sources(data, clustering, stage("Clustering", 0.3, 0.5))
-    assert model.clusters
-    cluster_count = model.clusters.count
-    model = replace(model, first_new=_first_new(data))
-
-    model = replace(model, bought_together=fit_bought_together(data.actions, len(data.items)))
-    lease.report("Validating in time", 0.5)
-    in_time = TimeValidation.fit(data, config)
-    users = (in_time or validation).users
+        _refuse_if_worse(folds, data.items, precision, products)
 
     grouped = None
     if snapshot.social_ids or Epoch.objects.exists() or TasteGroup.objects.exists():
         grouped = freezing.freeze(snapshot.data.opinions, snapshot.social_ids)
     method = settings.PPSR_EXCHANGE_METHOD
     asked = users_to_exchange(data.opinions, snapshot.social_ids, config, method)
-    warning = _run_exchanges(asked, stage("Running exchanges", 0.6, 0.8))
+    warning = _run_exchanges(asked, stage("Running exchanges", 0.3, 0.5))
     if grouped:
         decoders.refit(grouped)
-    progress = stage("Weighing the sources", 0.8, 1)
-    social = stored_social_lists(users, products)
+    social = stored_social_lists(validation.users, products)
     further = products.sources(sources.further(products.items))
-    features = dict(User.objects.filter(pk__in=users).values_list("pk", "features"))
-    if in_time:
-        timing, figures = in_time.weigh(social, features, further, progress)
-        model = replace(model, timing=timing)
-    else:
-        blend, figures = validation.weigh(social, features, further)
-        model = replace(model, blend=blend)
+    weighed = validation.weigh(social, further, stage("Weighing the sources", 0.5, 0.75))
 
+    clustering = ClusteringConfig(clusters=clusters, seed=config.seed)
+    fitting = Fitting(clustering, stage("Clustering", 0.75, 1))
+    model = replace(
+        validation.final_model(weighed.rankers, fitting),
+        first_new=int(np.searchsorted(data.items.pks, snapshot.last_old_item, side="right")),
+    )
+    assert model.clusters
     try:
         arrays = storage.to_bytes(model, products.keys)
     except ValueError as error:
@@ -88,9 +85,17 @@ def train(lease: Lease, clusters: int | None = None, force: bool = False) -> Non
     sizes = {
         "items": len(products.items),
         "users": len(np.unique(data.opinions.users)),
-        "clusters": cluster_count,
+        "clusters": model.clusters.count,
     }
-    summary = sizes | figures | {"standing": asdict(precision), "settings": asdict(config)}
+    kept_sources = [source.name for source in model.sources] + list(further)
+    summary = {
+        **sizes,
+        "sources": ", ".join(kept_sources),
+        "validation": weighed.marks,
+        **_what_sources_add(weighed.worth),
+        "standing": asdict(precision),
+        "settings": asdict(config),
+    }
     with lease.finishing() as result:
         version = ModelVersion.objects.create(summary=summary, **snapshot.revisions)
         stored_models.write(version, arrays)
@@ -102,7 +107,27 @@ def train(lease: Lease, clusters: int | None = None, force: bool = False) -> Non
             make_live(version.pk)
         kept = ModelVersion.objects.order_by("-pk").values("pk")[: settings.PPSR_KEPT_MODELS]
         ModelVersion.objects.filter(is_live=False).exclude(pk__in=kept).delete()
-        result |= sizes | {"version": version.pk, "warning": warning}
+        result |= sizes | {"version": version.pk, "warning": warning, "sources": kept_sources}
+
+
+def _what_sources_add(worth: Worth) -> dict[str, object]:
+    """Not the social source or a federation's, which have seen the hidden likes."""
+    tables: dict[str, object] = {}
+    for group in (NEWCOMERS, OTHERS):
+        rows = {
+            source: {
+                "users": gain.users,
+                "with_it": round(gain.with_it, 4),
+                "without_it": round(gain.without_it, 4),
+                "margin": gain.margin and round(gain.margin, 4),
+                "verdict": gain.verdict,
+            }
+            for source, gain in worth.gains(group).items()
+            if source in SOURCES and source != SOCIAL
+        }
+        if rows:
+            tables[f"what_each_source_adds_for_{group}"] = rows
+    return tables
 
 
 @transaction.atomic
@@ -124,6 +149,8 @@ class Snapshot:
     products: Products
     # By the user's primary key, for linked users.
     social_ids: dict[int, str]
+    # The primary key after which items are new.
+    last_old_item: int
     # Which moment that was, in the columns of ModelVersion.
     revisions: dict[str, object]
 
@@ -135,25 +162,29 @@ def take_snapshot() -> Snapshot:
         comments = list(commented.values_list("user", "item", "comment").iterator())
         events = read_events(Feedback.objects.all())
         groups = np.sort(GROUP.read(None), order="pk")["value"]
+        data = TrainingData.of(items, contents, events, settings.PPSR_FEEDBACK, comments)
+        features = dict(User.objects.exclude(features={}).values_list("pk", "features").iterator())
         return Snapshot(
-            TrainingData.of(items, contents, events, settings.PPSR_FEEDBACK, comments),
+            replace(data, features=features),
             Products.of(items, groups),
             dict(User.objects.exclude(social_id="").values_list("pk", "social_id")),
+            _last_old_item(data),
             {"catalogue_revision": revision[CATALOGUE], "feedback_revision": revision[PEOPLE]}
             | {"catalogue_lanes": revisions.lanes(CATALOGUE)}
             | Feedback.objects.aggregate(last_feedback_id=Max("pk", default=0)),
         )
 
 
-def _first_new(data: TrainingData) -> int:
+def _last_old_item(data: TrainingData) -> int:
     """An item that came in one file with the last rated one is no newer for standing after it."""
     last_rated = Item.objects.filter(pk=data.opinions.items.max(initial=0)).values("created_at")
     others = Item.objects.filter(created_at__lte=last_rated)
-    last_old = others.aggregate(pk=Max("pk", default=0))["pk"]
-    return int(np.searchsorted(data.items.pks, last_old, side="right"))
+    return int(others.aggregate(pk=Max("pk", default=0))["pk"])
 
 
-def _refuse_if_worse(validation: Validation, today: Precision, products: Products) -> None:
+def _refuse_if_worse(
+    folds: Sequence[Fold], items: Vocabulary, today: Precision, products: Products
+) -> None:
     """Keeps a model that is clearly worse from replacing the live one.
 
     The live model has seen today's held-out users, so the two cannot simply be compared on them.
@@ -167,20 +198,21 @@ def _refuse_if_worse(validation: Validation, today: Precision, products: Product
         model, keys = stored_models.read(live)
     except UnknownFormat as error:
         raise JobFailed(str(error)) from None
-    items = products.first_pks_in(keys)
+    live_items = products.first_pks_in(keys)
     recorded = Precision(**live.summary["standing"])
-    earlier = Feedback.objects.filter(user__in=validation.users, pk__lte=live.last_feedback_id)
-    opinions, seed = products.opinions(read_opinions(earlier)), validation.config.seed
+    users = [user for fold in folds for user in fold.held_out.likes]
+    earlier = Feedback.objects.filter(user__in=users, pk__lte=live.last_feedback_id)
+    opinions, seed = products.opinions(read_opinions(earlier)), settings.PPSR_TRAINING.seed
     trials = [
         (fold.model, HeldOut.of(np.array(list(fold.held_out.likes)), opinions, seed))
-        for fold in validation.folds
+        for fold in folds
     ]
-    repeated = Precision.measure(trials, validation.items, validation.items.mask(items.pks))
+    repeated = Precision.measure(trials, items, items.mask(live_items.pks))
     if not repeated.is_clearly_below(recorded):
         return
     # Tastes may have moved on, in which case the live model loses today despite its advantage.
-    trials = [(model, fold.held_out) for fold in validation.folds]
-    if Precision.measure(trials, items, np.ones(len(items), bool)).is_clearly_below(today):
+    trials = [(model, fold.held_out) for fold in folds]
+    if Precision.measure(trials, live_items).is_clearly_below(today):
         return
     raise JobFailed(
         f"The new model validates clearly worse than model {live.pk}, which stays live: "

@@ -16,7 +16,7 @@ from django.utils import timezone
 
 from ppsr import credit
 from ppsr.arrays import Records
-from ppsr.ranking.blends import SOCIAL
+from ppsr.ranking.sources.social import SOCIAL
 from ppsr_party.records import revisions
 from recommender.deeds import read_deeds
 from recommender.models import Answer, Item

@@ -77,8 +77,8 @@ def test_a_pinned_model_outlasts_trainings_but_not_an_erasure(console, shop, tra
 
     page = console.get("/admin/compare-models/", {"user_id": "u0"})
     *_, questions, lists = page.context["cards"]
-    marks = ModelVersion.objects.get(pk=first).summary["validation_without_a_social_list"]
-    assert f"{marks['likes_1']['popularity_alone']:.3f} / " in questions.body
+    marks = ModelVersion.objects.get(pk=first).summary["validation"]
+    assert f"{marks['1 like']['bestsellers']:.3f} / " in questions.body
     assert f"Model {first} (live)" in lists.body
     assert f"Model {newest['version']}" in lists.body
     assert shop.get("recommendations", user_id="u0")["items"][0]["title"] in lists.body

@@ -74,7 +74,9 @@ def test_a_like_leads_to_what_other_members_users_liked_with_it(member):
 
     (first, *_) = (item for item in items if item["item_id"] == "i10")
     assert first["source"] == "pooled"
-    assert first["reason"] in {f"Liked by people who liked “Title {n}”" for n in (4, 22, 28, 34)}
+    assert first["reason"] in {
+        f"Suggested by your interest in “Title {n}”" for n in (4, 22, 28, 34)
+    }
 
 
 def test_other_members_items_come_on_request_and_apart(member):

@@ -14,7 +14,7 @@ from tests.openid_server import running_openid_server
 
 pytestmark = pytest.mark.slow
 
-SOCIAL_REASON = "Liked by people like you"
+SOCIAL_REASON = "your linked social network"
 PATIENCE = 90_000
 
 

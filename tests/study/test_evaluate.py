@@ -55,7 +55,8 @@ def test_a_folder_with_times_is_split_in_time(evaluate):
     printed, tables = evaluate(DEMO, "--users", 60)
     assert "In time" in printed
     rows = {row["Question"]: row for row in tables["Against the best plain baseline"]}
-    assert (rows["discovery"]["Asked"], rows["discovery"]["Winner"]) == (60, "Blend")
+    # One of the 60 users chose nothing that was new to them.
+    assert (rows["discovery"]["Asked"], rows["discovery"]["Winner"]) == (59, "Blend")
 
 
 def test_the_database_is_evaluated_and_the_admin_shows_the_report(api, evaluate, client):

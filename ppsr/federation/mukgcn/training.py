@@ -1,4 +1,4 @@
-"""Algorithm 1 of the MuKG paper, trained on the fused graph. Only this module imports jax.
+"""Algorithm 1 of the MuKG paper, trained on the fused graph. It takes jax.
 
 The hub has no users to learn from, so each group stands in for one, and its label for an item is
 the share of the group that likes it.

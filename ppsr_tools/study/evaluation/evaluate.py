@@ -5,11 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ppsr.ranking.blends import LENGTHS
 from ppsr.ranking.config import TrainingConfig
-from ppsr.ranking.fitting import TrainingData
+from ppsr.ranking.data import TrainingData
 from ppsr_tools.study.evaluation.experiment import Progress, Results, Subject, Trial, run_experiment
-from ppsr_tools.study.evaluation.in_time import section_in_time
+from ppsr_tools.study.evaluation.in_time import sections_in_time
 from ppsr_tools.study.evaluation.labelled import clustering_section
 from ppsr_tools.study.evaluation.methods import ALS, BLEND, POPULARITY
 from ppsr_tools.study.evaluation.metrics import LIST_LENGTHS, Lists
@@ -51,8 +50,8 @@ def evaluate(
             )
         )
     split = "By users, each with their likes shuffled"
-    if not by_users and (latest := section_in_time(subject, config, most_users, progress)):
-        split, sections = "In time", [latest, *sections]
+    if not by_users and (latest := sections_in_time(subject, config, most_users, progress)):
+        split, sections = "In time", [*latest, *sections]
     elif result := run_experiment(subject, config, most_users, progress):
         sections = [*list_sections(result), *sections]
     if not sections:
@@ -87,7 +86,7 @@ HEADINGS = ("Precision", "Recall", "F1", "NDCG", "Long tail", "Coverage")
 
 
 def list_sections(result: Results) -> list[Section]:
-    return [_by_history(result.trials), _by_measure(result), _weights(result)]
+    return [_by_history(result.trials), _by_measure(result), result.sources]
 
 
 def _likes(count: int) -> str:
@@ -176,19 +175,4 @@ def _by_measure(result: Results) -> Section:
         "the catalogue that is in somebody's list.",
         [*tables, Table("Every figure", columns, every, is_detail=True)],
         plots,
-    )
-
-
-def _weights(result: Results) -> Section:
-    cases = ["Without a social list", "With a social list"]
-    tables = [
-        Table(
-            case,
-            ["Source", *map(_likes, LENGTHS)],
-            [[name, *rows[row].tolist()] for name, rows in result.blend.weights.items()],
-        )
-        for row, case in enumerate(cases[: 1 + result.trials[0].has_social_list.any()])
-    ]
-    return Section(
-        "The blend's weights", "Picked as a training picks them, on the known users alone.", tables
     )

@@ -1,27 +1,30 @@
 """The experiment for feedback with times: learn from the past, and predict the latest weeks."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 import numpy as np
 
-from ppsr.arrays import Floats, Positions
-from ppsr.clustering.views import ClusteringConfig
+from ppsr.arrays import Floats
 from ppsr.feedback import Taste
 from ppsr.item_models import sum_rows
-from ppsr.ranking import time_fitting
-from ppsr.ranking.blends import Further
+from ppsr.ranking import questions
 from ppsr.ranking.config import TrainingConfig
-from ppsr.ranking.fitting import TrainingData, fit_sources
+from ppsr.ranking.context import TIMED_KINDS, Context
+from ppsr.ranking.data import TrainingData
 from ppsr.ranking.model import Model
-from ppsr.ranking.scores import top, total
-from ppsr.ranking.softmax import ndcg
-from ppsr.ranking.time_fitting import TimeValidation
-from ppsr.ranking.timing import DAY, NEXT, RELATED, TOGETHER, Timing
-from ppsr.ranking.validation import Question, users_to_exchange
-from ppsr_tools.study.evaluation.experiment import Progress, Subject
+from ppsr.ranking.sources.further import Scorer
+from ppsr.ranking.sources.next import Next
+from ppsr.ranking.sources.related import Related
+from ppsr.ranking.sources.tables import TableSource
+from ppsr.ranking.sources.together import Together
+from ppsr.ranking.times import DAY
+from ppsr.ranking.training import Validation
+from ppsr_tools.study.evaluation.experiment import Progress, Subject, train
+from ppsr_tools.study.evaluation.metrics import by_scores, served
 from ppsr_tools.study.evaluation.report import Cell, Estimate, Section, Table
+from ppsr_tools.study.evaluation.sources import marks_of
 
 BLEND = "Blend"
 BESTSELLER_DAYS, BUY_AGAIN_HALF_LIFE = 14, 120
@@ -32,91 +35,90 @@ TEXT = (
 )
 
 
-def section_in_time(
+def sections_in_time(
     subject: Subject, config: TrainingConfig, most_users: int, progress: Progress
-) -> Section | None:
-    """None if the feedback has no usable times, or too little of it lies before the cut."""
-    actions = time_fitting.dated(subject.data.actions)
-    if (cut := time_fitting.find_cut(actions)) is None:
-        return None
+) -> list[Section]:
+    """None at all if the feedback has no usable times, or too little of it lies before the cut."""
+    if (timed := questions.with_times(subject.data)) is None:
+        return []
+    data, cut = timed
+    past = data.limited_to(data.actions[data.actions["time"] < cut])
+    if questions.with_times(past) is None:
+        return []
     progress("Training", 0)
-    past = subject.data.limited_to(actions[actions["time"] < cut])
-    if (validation := TimeValidation.fit(past, config)) is None:
-        return None
-    questions = time_fitting.pose_questions(actions, cut, config.seed, most_users)
-
-    progress("Getting social lists", 0.3)
-    asked = {question.user for posed in questions.values() for question in posed} - {-1}
-    sample = users_to_exchange(past.opinions, subject.linked, config, subject.method)
-    social = subject.social_lists(past, list({*sample, *asked}))
-    progress("Weighing the sources", 0.4)
-    further = subject.further(past)
-    sources, _ = validation.weigh(social, subject.features, further)
-    model = replace(fit_sources(past, ClusteringConfig(seed=config.seed)), timing=sources)
+    posed = questions.pose_in_time(data.actions, cut, config.seed, most_users)
+    trained = train(subject, Validation.fit(past, config.seed), posed, config, progress)
+    by_kind = defaultdict(list)
+    for question in trained.questions:
+        by_kind[Context(question.taste, has_times=True).kind].append(question)
 
     verdicts: list[Sequence[Cell]] = []
     details: list[Sequence[Cell]] = []
-    for number, (kind, posed) in enumerate(questions.items()):
-        progress("Making lists", 0.7 + 0.3 * number / len(questions))
-        if not posed:
-            continue
-        told = [question.told(past.items, social, subject.features) for question in posed]
-        marks = _marks(_methods(model, sources, past, further), told)
-        details += [[kind, name, Estimate.of(each)] for name, each in marks.items()]
-        ours = marks.pop(BLEND)
+    for kind in filter(by_kind.__contains__, TIMED_KINDS):
+        progress("Making lists", 0.7 + 0.3 * len(verdicts) / len(by_kind))
+        asked = by_kind[kind]
+        ours = marks_of(served(trained.model, trained.further), asked)
+        baselines = _baselines(trained.model, past, [question.taste for question in asked])
+        marks = {name: marks_of(by_scores(scorer), asked) for name, scorer in baselines.items()}
+        details += [
+            [kind, name, Estimate.of(each)] for name, each in ({BLEND: ours} | marks).items()
+        ]
         rival = max(marks, key=lambda name: marks[name].mean())
         lead = Estimate.of(ours - marks[rival])
-        winner = BLEND if lead.mean >= 0 else rival
         means = Estimate.of(ours), rival, Estimate.of(marks[rival])
-        verdicts.append([kind, len(posed), *means, lead, winner])
+        verdicts.append([kind, len(asked), *means, lead, _winner(lead, rival)])
     columns = ["Question", "Asked", BLEND, "Best baseline", "Its NDCG", "Lead", "Winner"]
     tables = [
         Table("Against the best plain baseline", columns, verdicts),
         Table("Every method", ["Question", "Method", "NDCG"], details, is_detail=True),
     ]
     day = f"{datetime.fromtimestamp(cut, UTC):%Y-%m-%d}"
-    return Section("The latest weeks", TEXT.format(day=day), tables)
+    return [Section("The latest weeks", TEXT.format(day=day), tables), trained.sources]
 
 
-Methods = Callable[[Taste], Iterator[tuple[str, Floats]]]
+def _winner(lead: Estimate, rival: str) -> str:
+    if lead.margin is None or abs(lead.mean) <= lead.margin:
+        return "A tie"
+    return BLEND if lead.mean > 0 else rival
 
 
-def _methods(model: Model, sources: Timing, past: TrainingData, further: Further) -> Methods:
-    """For a taste, the scores of the blend and of each plain baseline that applies to it."""
-    size = sources.size
-    lately = past.actions[past.actions["time"] > sources.now - BESTSELLER_DAYS * DAY]
+def _baselines(model: Model, past: TrainingData, tastes: Sequence[Taste]) -> dict[str, Scorer]:
+    """The plain ones that apply to a kind of question. The bestsellers fill up after each."""
+    size, now = model.size, model.popular.now
+    lately = past.actions[past.actions["time"] > now - BESTSELLER_DAYS * DAY]
     bestsellers = past.limited_to(lately).popularity().overall(past.items) / len(past.actions)
 
-    def scores(taste: Taste) -> Iterator[tuple[str, Floats]]:
-        def linked(table: str, items: Positions, weights: Floats) -> Floats:
-            found = sum_rows(sources.tables[table], items, weights).dense(size)
-            return found + 1e-6 * bestsellers
+    def buy_again(taste: Taste) -> Floats:
+        actions = taste.actions
+        fading = 0.5 ** ((now - actions["time"]) / DAY / BUY_AGAIN_HALF_LIFE)
+        return np.asarray(
+            np.bincount(actions["item"], fading * actions["uses"], size) + 1e-6 * bestsellers
+        )
 
-        yield BLEND, total(model.scores(taste, further=further), size)
-        yield "Bestsellers", bestsellers
-        actions, recent = taste.actions, taste.recent
-        if taste.wants_seen and len(actions):
-            fading = 0.5 ** ((sources.now - actions["time"]) / DAY / BUY_AGAIN_HALF_LIFE)
-            again = np.bincount(actions["item"], fading * actions["uses"], size)
-            yield "Buy again", again + 1e-6 * bestsellers
-        if len(taste.items):
-            own, interest = sources.leads(taste, RELATED)
-            weights = np.append(interest, np.ones(len(recent)))
-            yield "EASE with decay", linked(RELATED, np.append(own, recent), weights)
-        if len(recent):
-            yield "Bought together", linked(TOGETHER, recent, np.ones(len(recent)))
-            yield "Next line", linked(NEXT, recent[-1:], np.ones(1))
+    def from_table(kind: type[TableSource], table: str, span: str) -> Scorer:
+        source = model.source(kind)
+        assert source
+        row = source.spans[table].index(span)
 
-    return scores
+        def scores(taste: Taste) -> Floats:
+            items, weights = source.leads(Context(taste, has_times=True), table)
+            if kind is Related:
+                # As the only source, it has to answer for what is `recent` too.
+                items = np.append(items, taste.recent)
+                weights = np.pad(weights, ((0, 0), (0, len(taste.recent))), constant_values=1)
+            found = sum_rows(source.tables[table], items, weights)
+            return np.asarray(
+                np.bincount(found.items, found.values[row], size) + 1e-6 * bestsellers
+            )
 
+        return scores
 
-def _marks(methods: Methods, questions: Sequence[Question]) -> dict[str, Floats]:
-    marks: dict[str, list[float]] = {}
-    for question in questions:
-        taste = question.taste
-        for name, scores in methods(taste):
-            allowed = scores.copy()
-            allowed[taste.recent if taste.wants_seen else taste.items] = -np.inf
-            hits = np.isin(top(allowed, 10), question.answers)
-            marks.setdefault(name, []).append(ndcg(hits, question.wanted))
-    return {name: np.array(each) for name, each in marks.items()}
+    baselines: dict[str, Scorer] = {"Bestsellers": lambda taste: bestsellers}
+    if any(taste.wants_seen and len(taste.actions) for taste in tastes):
+        baselines["Buy again"] = buy_again
+    if len(tastes[0].items):
+        baselines["EASE with decay"] = from_table(Related, "ease", "interest")
+    if len(tastes[0].recent):
+        baselines["Bought together"] = from_table(Together, "baskets", "recent")
+        baselines["Next line"] = from_table(Next, "after", "last")
+    return baselines

@@ -15,7 +15,7 @@ from sklearn.utils.extmath import randomized_svd
 from ppsr.clustering.fitting import fit_clusters
 from ppsr.clustering.matrices import row_sizes, unit_rows
 from ppsr.clustering.views import ClusteringConfig, build_views
-from ppsr.ranking.fitting import TrainingData
+from ppsr.ranking.data import TrainingData
 from ppsr_tools.study.evaluation.report import Cell, Estimate, EvaluationError, Section, Table
 
 RUNS = 5

@@ -7,16 +7,41 @@ from typing import Self
 import numpy as np
 
 from ppsr.arrays import Floats, Integers, Mask, Positions
-from ppsr.feedback import Taste
-from ppsr.ranking.scores import Scores, best
-from ppsr.ranking.validation import Question
+from ppsr.ranking.context import Context
+from ppsr.ranking.model import Model
+from ppsr.ranking.pipeline import Blend
+from ppsr.ranking.questions import Question
+from ppsr.ranking.scores import top
+from ppsr.ranking.sources.further import NO_FURTHER, Further, Scorer
 
 LIST_LENGTHS = (3, 4, 5, 6, 7, 8, 9, 10, 20, 50)
 # The head is the most liked items, down to those that together have this share of the likes.
 HEAD_SHARE = 1 / 3
 NO_ITEM = -1
 
-Method = Callable[[Taste], Scores]
+# For a question and a length, a list.
+Method = Callable[[Question, int], Positions]
+
+
+def served(model: Model, further: Further = NO_FURTHER) -> Method:
+    """The lists that this model would serve."""
+
+    def method(question: Question, n: int) -> Positions:
+        context = Context(question.taste, model.has_times)
+        return Blend(model, context, further).best(question.passes, n)
+
+    return method
+
+
+def by_scores(scorer: Scorer) -> Method:
+    """The lists of something that gives every item a score."""
+
+    def method(question: Question, n: int) -> Positions:
+        scores = scorer(question.taste)
+        (passing,) = question.passes(np.arange(len(scores))).nonzero()
+        return passing[top(scores[passing], n)]
+
+    return method
 
 
 def long_tail(likes: Integers) -> Mask:
@@ -39,14 +64,12 @@ class Lists:
     wanted: Integers
 
     @classmethod
-    def of(cls, method: Method, questions: Sequence[Question], catalogue: int) -> Self:
+    def of(cls, method: Method, questions: Sequence[Question]) -> Self:
         items = np.full((len(questions), LIST_LENGTHS[-1]), NO_ITEM)
         hits = np.zeros(items.shape, bool)
         for row, question in enumerate(questions):
-            unseen = np.ones(catalogue, bool)
-            unseen[question.taste.items] = False
-            picks = best(method(question.taste), unseen, LIST_LENGTHS[-1])
-            items[row, : len(picks)] = [pick.item for pick in picks]
+            listed = method(question, LIST_LENGTHS[-1])
+            items[row, : len(listed)] = listed
             hits[row] = np.isin(items[row], question.answers)
         return cls(items, hits, np.array([question.wanted for question in questions]))
 

@@ -21,6 +21,7 @@ from ppsr.federation.support import limit_to_support
 from ppsr.feedback import Taste
 from ppsr.ranking.config import TrainingConfig
 from ppsr_tools.study.evaluation.experiment import Progress
+from ppsr_tools.study.evaluation.metrics import Lists
 from ppsr_tools.study.evaluation.report import (
     Cell,
     Estimate,
@@ -172,7 +173,7 @@ def ablations(
 
     def precision(model: PooledModel, columns: Sequence[str] = columns) -> np.ndarray:
         lists = (
-            member.lists(
+            Lists.of(
                 by_itself(member.catalogue(model), MUKGCN, partial(_knowing, columns)),
                 member.questions(0),
             )

@@ -1,8 +1,7 @@
 """Each member as a study holds it: its files, the users held out, and its lists for them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -16,12 +15,14 @@ from ppsr.federation.pooled import PooledModel
 from ppsr.federation.scoring import Catalogue
 from ppsr.federation.terms import FederationError, Terms
 from ppsr.feedback import Taste
-from ppsr.ranking.blends import LENGTHS
 from ppsr.ranking.config import TrainingConfig
-from ppsr.ranking.fitting import TrainingData, fit_sources
-from ppsr.ranking.validation import HeldOut, Question, Validation
+from ppsr.ranking.context import LENGTHS
+from ppsr.ranking.data import TrainingData
+from ppsr.ranking.questions import HeldOut, Question
+from ppsr.ranking.sources.base import Fitting
+from ppsr.ranking.training import Validation
 from ppsr_tools.study.evaluation.experiment import newcomers
-from ppsr_tools.study.evaluation.metrics import Lists, Method
+from ppsr_tools.study.evaluation.metrics import Lists, Method, by_scores, served
 from ppsr_tools.study.folders import read_service
 from ppsr_tools.study.subjects import from_files
 
@@ -73,9 +74,6 @@ class Participant:
     def questions(self, likes: int) -> list[Question]:
         return list(self.asked.questions(self.known.items, likes))
 
-    def lists(self, method: Method, questions: Sequence[Question]) -> Lists:
-        return Lists.of(method, questions, len(self.codes))
-
 
 # By the number of likes known, and then by method.
 Results = Mapping[int, Mapping[str, Lists]]
@@ -85,15 +83,15 @@ def compare(member: Participant, pooled: PooledModel, config: TrainingConfig) ->
     """The blend as `train` weighs it without the federation and with it, and each pooled source."""
     catalogue = member.catalogue(pooled)
     further = catalogue.sources()
-    validation = Validation.fit(member.known, config)
-    model = fit_sources(member.known, ClusteringConfig(seed=config.seed))
+    validation = Validation.fit(member.known, config.seed, by_users=True)
+    fitting = Fitting(ClusteringConfig(seed=config.seed))
     methods: dict[str, Method] = {}
     for name, sources in ((ALONE, {}), (FUSED, further)):
-        blend, _ = validation.weigh({}, member.asked.features, sources)
-        methods[name] = partial(replace(model, blend=blend).scores, further=sources)
+        model = validation.final_model(validation.weigh({}, sources).rankers, fitting)
+        methods[name] = served(model, sources)
     methods |= {source: by_itself(catalogue, source) for source in further}
     return {
-        likes: {name: member.lists(method, questions) for name, method in methods.items()}
+        likes: {name: Lists.of(method, questions) for name, method in methods.items()}
         for likes in LENGTHS
         if (questions := member.questions(likes))
     }
@@ -102,7 +100,7 @@ def compare(member: Participant, pooled: PooledModel, config: TrainingConfig) ->
 def by_itself(
     catalogue: Catalogue, source: str, told: Callable[[Taste], Taste] = lambda taste: taste
 ) -> Method:
-    return lambda taste: {source: catalogue.scores(source, told(taste))}
+    return by_scores(lambda taste: catalogue.scores(source, told(taste)))
 
 
 def diversity_and_discovery(

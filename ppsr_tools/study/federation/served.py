@@ -1,7 +1,6 @@
 """The round that a member serves, made again as if its held-out likes had never existed."""
 
 from dataclasses import replace
-from importlib.util import find_spec
 from random import Random
 
 import numpy as np
@@ -19,8 +18,8 @@ from ppsr.federation.support import limit_to_support
 from ppsr.federation.terms import FederationError
 from ppsr.federation.upload import Cohort
 from ppsr.ledger.statements import Fusion, Violation
-from ppsr.ranking.blends import Further
-from ppsr.ranking.fitting import TrainingData
+from ppsr.ranking.data import TrainingData
+from ppsr.ranking.sources.further import Further
 from ppsr_party.calls import Refused, Unavailable
 from ppsr_tools.study.evaluation.report import EvaluationError
 from recommender.models import Item
@@ -30,7 +29,7 @@ def sources_knowing(known: TrainingData, seed: int) -> Further:
     """The federation's sources, with this member's cohorts drawn anew from `known` alone.
 
     The new draws have a real round's noise, and never leave this process. There are no sources if
-    the served round is from before the upgrade, and no MuKGCN without the extra `hub`.
+    the served round is from before the upgrade.
     """
     if (result := results.read()) is None:
         return {}
@@ -60,12 +59,10 @@ def sources_knowing(known: TrainingData, seed: int) -> Further:
 
     uploads = {name: replace(u, cohorts=[*map(redrawn, u.cohorts)]) for name, u in uploads.items()}
     graph = fuse(uploads)
-    network = None
-    if find_spec("optax"):
-        from ppsr.federation.mukgcn.training import train
+    # Imported here, because it loads jax.
+    from ppsr.federation.mukgcn.training import train
 
-        network = train(graph)
-    model = limit_to_support(PooledModel.build(graph, network), uploads)
+    model = limit_to_support(PooledModel.build(graph, train(graph)), uploads)
     names = {pk: ids for pk, *ids in Item.objects.values_list("pk", "external_id", "shared_id")}
     codes = [result.keys.item(*names.get(pk, ("", ""))) for pk in known.items.pks.tolist()]
     places = positions(model.items, np.array(codes, CODE))

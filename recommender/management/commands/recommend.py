@@ -13,7 +13,7 @@ from django.core.management.base import BaseCommand, CommandError
 from django.db import connection
 from threadpoolctl import threadpool_limits
 
-from ppsr.ranking.blends import SOCIAL
+from ppsr.ranking.sources.social import SOCIAL
 from ppsr_party.records.commands import encoding
 from ppsr_party.records.files import read_ids, write_csv
 from ppsr_party.records.kinds import BadValue

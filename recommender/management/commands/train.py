@@ -32,5 +32,5 @@ class Command(BaseCommand):
         state = "is kept, as model {pinned} is pinned" if result.get("pinned") else "is live"
         return (
             "Model {version} " + state + ": {items:,} items in {clusters} clusters, "
-            "from the feedback of {users:,} users."
-        ).format(**result)
+            "from the feedback of {users:,} users. Its sources are {names}."
+        ).format(**result, names=", ".join(result["sources"]))

@@ -23,7 +23,7 @@ def fit(contents, audience=None, **settings):
 
 
 def row(clusters, item):
-    return clusters.links.affinity(np.array([item]), np.ones(1)).dense(len(clusters.links.placed))
+    return clusters.links.affinity(np.array([item]), np.ones(1)).at(np.arange(len(clusters.labels)))
 
 
 @pytest.fixture(scope="module")
@@ -76,8 +76,8 @@ def test_an_edited_item_moves():
 def test_similarities_agree_with_affinity(clusters):
     placed = clusters.with_items(np.array([5, SIZE]), DATA.contents[:2])
     for item in (1, 5, SIZE):
-        _, others, values = placed.links.among(np.array([item]), np.arange(SIZE + 1))
-        assert np.bincount(others, values, SIZE + 1) == pytest.approx(row(placed, item))
+        (values,) = placed.links.among(np.array([item]), np.arange(SIZE + 1))
+        assert values == pytest.approx(row(placed, item))
 
 
 def test_a_round_trip_through_arrays_changes_nothing(clusters):

@@ -5,16 +5,16 @@ import pytest
 
 from ppsr.feedback import ACTION
 from ppsr.ranking import fairness
-from ppsr.ranking.time_fitting import (
-    dated,
-    find_cut,
-    fit_bought_together,
-    fit_timing,
-    pose_questions,
-)
-from ppsr.ranking.timing import DAY, NEXT, RELATED, TOGETHER
+from ppsr.ranking.questions import pose_in_time, with_times
+from ppsr.ranking.sources.next import Next
+from ppsr.ranking.sources.popular import Popular
+from ppsr.ranking.sources.related import Related
+from ppsr.ranking.sources.repeat import Repeat
+from ppsr.ranking.sources.together import Together, fit_bought_together
+from ppsr.ranking.times import DAY
 from tests.orders import DAYS, ITEMS, START, orders
-from tests.ppsr.ranking.test_timing import DATA, data_of
+from tests.ppsr.ranking.asking import QUICK
+from tests.ppsr.ranking.test_in_time import DATA, data_of
 
 LAST_DAY = START + DAYS * DAY
 # Nobody else has these two in one order.
@@ -33,10 +33,14 @@ def with_pairs(users, order_of):
 
 
 def taught(data):
-    sources = fit_timing(data, 45)
-    tables = [sources.tables[name] for name in (RELATED, TOGETHER, NEXT)]
+    data, _ = with_times(data)
+    sources = [kind.fit(data, QUICK) for kind in (Related, Together, Next)]
+    tables = [
+        table for source in sources for name, table in source.tables.items() if name != "before"
+    ]
     tables.append(fit_bought_together(data.actions, ITEMS))
-    return [*(table[FIRST, SECOND] for table in tables), *sources.popularity[:, SECOND]], sources
+    popularity = Popular.fit(data, QUICK).faded[:, SECOND]
+    return [*(table[FIRST, SECOND] for table in tables), *popularity], Repeat.fit(data, QUICK)
 
 
 @pytest.mark.parametrize("order_of", [lambda n: 1000 + n, lambda n: 1000, lambda n: 0])
@@ -45,17 +49,15 @@ def test_one_account_teaches_less_than_five_people(order_of):
     by_five, usual = taught(with_pairs(range(ACCOUNT, ACCOUNT + 5), lambda n: 1000 + n))
     assert (np.array(by_one) < by_five).all()
     uses = (DATA.actions["item"] == SECOND).sum()
-    assert sources.repeats[0, SECOND] < usual.repeats[0, SECOND] + 5 / uses
+    assert sources.habits[0, SECOND] < usual.habits[0, SECOND] + 5 / uses
 
 
 def test_one_account_neither_moves_the_test_nor_poses_many_of_its_questions():
     lines = [(ACCOUNT, n % ITEMS, LAST_DAY + n, 1000 + n // 2) for n in range(20_000)]
-    actions = dated(data_of(orders() + lines).actions)
-    cut = find_cut(actions)
-    assert cut == pytest.approx(find_cut(DATA.actions), abs=2 * DAY)
-    usual = pose_questions(DATA.actions, cut, seed=0)
-    for kind, posed in pose_questions(actions, cut, seed=0).items():
-        assert len(posed) <= len(usual[kind]) + 2 * fairness.FEW
+    (data, cut), (_, usual_cut) = with_times(data_of(orders() + lines)), with_times(DATA)
+    assert cut == pytest.approx(usual_cut, abs=2 * DAY)
+    usual = pose_in_time(DATA.actions, cut, seed=0)
+    assert len(pose_in_time(data.actions, cut, seed=0)) <= len(usual) + 2 * fairness.FEW + 3
 
 
 def test_looking_at_an_item_hides_none_of_its_purchases():

@@ -2,6 +2,7 @@
 
 import random
 import re
+from collections import defaultdict
 
 import pytest
 
@@ -11,6 +12,13 @@ from recommender.training.job import make_live
 from tests import orders
 from tests.shop import book, ids, likes
 
+ROUTES = ("recommendations", "similar-items", "popular-items", "rerank")
+RULES = {
+    "boosts": [{"category": ["a"], "factor": 3}, {"attribute": ["price=1"], "factor": 0}],
+    "caps": [{"by": "category", "most": 15}],
+    "rotation": {"shown": 2},
+    "without_sources": ["popular", "next"],
+}
 WORDS = [f"word{number}" for number in range(12)]
 
 
@@ -71,7 +79,10 @@ def check_a_list(api, rng):
         "attribute": [f"price<{rng.randrange(1, 6)}"],
     }
     query = {name: value for name, value in options.items() if rng.random() < 0.5}
-    route = rng.choice(["recommendations"] * 2 + ["similar-items", "bought-together", "rerank"])
+    route = rng.choice([*ROUTES, "recommendations", "bought-together"])
+    rules = {name: rule for name, rule in RULES.items() if rng.random() < 0.3}
+    api.post("scenarios", {"name": "place", "rules": rules})
+    query["scenario"] = "place"
     subject = rng.choice(named)
     about = {"similar-items": {"item_id": subject}, "bought-together": {"item_id": [subject]}}
     asked = query | about.get(route, {"item_ids": named} if route == "rerank" else {})
@@ -93,7 +104,8 @@ def check_a_list(api, rng):
     while cursor is not None:
         page = api.post(route, asked | cursor | {"n": n})
         cursor = page["next_cursor"] and {"cursor": page["next_cursor"]}
-        assert len(page["items"]) == n or cursor is None
+        assert len(page["items"]) == n or cursor is None or "caps" in rules
+        assert page["items"] or not listed
         listed += page["items"]
     wanted = {*map(product, passing.values())} - {product(items[name]) for name in seen}
     assert sorted(product(passing[item["item_id"]]) for item in listed) == sorted(wanted)
@@ -137,3 +149,49 @@ def test_no_mix_of_changes_leaves_a_list_short_or_failing(
             upkeep.current(placed=True)
         for _ in range(2):
             check_a_list(api, rng)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("has_times", [False, True])
+def test_every_reason_holds_in_the_data(api, train, has_times):
+    rng, rows = random.Random(has_times), orders.feedback()[: None if has_times else 900]
+    items = {item["item_id"]: random_item(rng, item["item_id"]) for item in orders.items()}
+    items |= {f"unsold{n}": random_item(rng, f"unsold{n}") for n in range(20)}
+    api.post("items", list(items.values()))
+    api.post("feedback", rows)
+    train()
+    variants, users, baskets = (defaultdict(set) for _ in range(3))
+    product_of = {name: item["group_id"] or name for name, item in items.items()}
+    for name, item in items.items():
+        variants[product_of[name]] |= {*item["description"].split(), *item["categories"]}
+    for row in rows:
+        users[product_of[row["item_id"]]].add(row["user_id"])
+        baskets[product_of[row["item_id"]]].add(row["order_id"])
+    shared_by = dict.fromkeys(["collaborative", "related", "next"], users) | {"together": baskets}
+
+    checked = set()
+    for _ in range(150):
+        user, recent = rng.choice(rows)["user_id"], rng.sample(list(items), rng.randrange(3))
+        query = {"user_id": user} if rng.random() < 0.6 else {}
+        answer = api.get("recommendations", recent=recent, include_seen=True, n=150, **query)
+        own = {name for name, its in users.items() if query and user in its}
+        own |= {product_of[name] for name in recent}
+        for entry in answer["items"]:
+            shown, source = product_of[entry["item_id"]], entry["source"]
+            if named := re.findall("“T(.*)”", entry["reason"]):
+                cause = product_of[named[0]]
+                assert cause in own
+                assert cause != shown
+                if source in shared_by:
+                    assert shared_by[source][shown] & shared_by[source][cause]
+                elif source == "cluster":
+                    assert users[shown] & users[cause] or variants[shown] & variants[cause]
+            elif source in ("popular", "collaborative"):
+                assert users[shown]
+            elif source == "repeat":
+                assert shown in own
+            else:
+                assert source == "fallback"
+            checked.add(source)
+    assert checked >= {"popular", "repeat", "cluster", "collaborative"}
+    assert not has_times or checked >= {"next", "together", "related"}

@@ -210,7 +210,7 @@ def test_a_web_process_counts_nothing_in_a_request(stocked, monkeypatch, tmp_pat
 @pytest.mark.slow
 def test_a_model_with_times_bounds_one_account_and_forgets_an_erased_one(api, train):
     def popularity():
-        return upkeep.current().model.timing.popularity.copy()
+        return upkeep.current().model.popular.faded.copy()
 
     api.post("items", orders.items())
     api.post("feedback", orders.feedback() + likes("early", "i77", timestamp=orders.START))

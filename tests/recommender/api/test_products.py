@@ -4,9 +4,10 @@ import time
 
 import pytest
 
-from recommender.serving import upkeep
+from recommender.serving import lists, upkeep
+from recommender.serving.requests import ListRequest
 from tests.extensions import add_source
-from tests.shop import likes
+from tests.shop import ids, likes
 
 SIZES = [f"shoe-{size}" for size in range(5)]
 
@@ -128,3 +129,45 @@ def test_a_further_source_speaks_for_a_product_through_any_variant(shoes, train,
 def test_the_last_page_has_no_cursor_although_variants_are_left(shoes):
     assert shoes.get("popular-items", n=3)["next_cursor"] is None
     assert shoes.get("popular-items", n=2)["next_cursor"]
+
+
+def under(api, rules, **query):
+    api.post("scenarios", {"name": "place", "rules": rules})
+    return api.get("popular-items", scenario="place", **query)
+
+
+def test_rotation_moves_on_from_a_product_and_not_to_its_next_size(shoes):
+    shoes.post("users", [{"user_id": "ann"}])
+    firsts = [ids(under(shoes, {"rotation": {"shown": 1}}, user_id="ann", n=1)) for _ in range(2)]
+    assert firsts == [["shoe-2"], ["hat"]]
+
+
+def test_an_item_is_not_called_boosted_because_sizes_filled_the_unboosted_page(shoes):
+    shoes.post("items", [{"item_id": "hat", "categories": ["hats"]}])
+    answer = under(shoes, {"boosts": [{"category": ["hats"], "factor": 1.1}]}, n=2)
+    assert [item["source"] for item in answer["items"]] == ["popular", "popular"]
+
+
+def test_a_pin_on_a_later_page_is_not_lost_to_another_size(shoes):
+    rules = {"pins": [{"item_id": "shoe-4", "position": 3}]}
+    first = under(shoes, rules, n=2)
+    assert ids(first) + ids(under(shoes, rules, cursor=first["next_cursor"])) == [
+        "hat",
+        "laces",
+        "shoe-4",
+    ]
+
+
+def test_a_capped_variant_whose_sibling_fits_leaves_no_further_page(shoes):
+    shoes.post("items", [{"item_id": name, "colour": "red"} for name in ("hat", "shoe-2")])
+    rules = {"caps": [{"by": "colour", "most": 1}], "pins": [{"item_id": "hat", "position": 1}]}
+    answer = under(shoes, rules)
+    assert (ids(answer), answer["next_cursor"]) == (["hat", "shoe-0", "laces"], None)
+
+
+def test_a_request_with_an_older_view_survives_many_new_groups(shoes):
+    older = upkeep.current()
+    shoes.post("items", [{"item_id": f"n{n}", "group_id": f"g{n}"} for n in range(200)])
+    upkeep.current().groups()
+    page = lists.serve(ListRequest(), is_shown=False, live=older)
+    assert [entry.item_id for entry in page.entries] == ["shoe-2", "hat", "laces"]

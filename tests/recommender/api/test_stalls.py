@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from django.db import connection
 
+from ppsr.ranking.sources.collaborative import Collaborative
 from ppsr_party.records import queries, revisions, store
 from ppsr_tools.stack.program import comes_true
 from recommender.exchange.epochs import FREEZE_JOB
@@ -188,8 +189,8 @@ def test_only_an_item_whose_content_has_changed_is_read_again(trained, monkeypat
 
     monkeypatch.setattr(upkeep, "read_comments", noting)
     upkeep.current(placed=True)
-    trained.post("items", [book("food", 2, price=99), book("food", 3, tags="rocket")])
+    trained.post("items", [book("food", 2, stock=99), book("food", 3, tags="rocket")])
     upkeep.current(placed=True)
     assert read == [{"food-1"}, {"food-3"}]
     # Arrays of a copy of numpy's own type would be added up many times more slowly.
-    assert upkeep.current().model.factors.vectors.dtype is np.dtype("f4")
+    assert upkeep.current().model.source(Collaborative).vectors.dtype is np.dtype("f4")

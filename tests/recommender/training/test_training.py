@@ -10,11 +10,12 @@ import pytest
 from django.db.models import F
 from django.db.models.functions import Now
 
-from ppsr.ranking import fitting, storage
+from ppsr.ranking import storage
 from ppsr.ranking.config import TrainingConfig
+from ppsr.ranking.sources.collaborative import Collaborative
 from recommender import stored_models
 from recommender.exchange import social_lists
-from recommender.models import Exchange, ModelVersion, Schedule, User
+from recommender.models import Exchange, Item, ModelVersion, Schedule, User
 from recommender.training import schedule
 from recommender.training.job import make_live
 from tests import shop
@@ -95,21 +96,18 @@ def test_two_trainings_at_once_give_distinct_versions_of_one_model(api, work):
     assert (first.is_live, second.is_live) == (False, True)
     one, other = (np.load(io.BytesIO(version.parts.get().content)) for version in (first, second))
     assert all(np.array_equal(one[name], other[name]) for name in one)
-    assert (
-        second.summary["validation_without_a_social_list"]["likes_0"]["users"] == 2 * shop.READERS
-    )
-    assert second.summary["weights_without_a_social_list"]["likes_0"]["popular"] == 1
+    assert second.summary["validation"]["0 likes"]["questions"] == 2 * shop.READERS
 
 
 def test_a_model_with_nan_is_never_published(api, train, work, monkeypatch):
     shop.fill(api)
-    good, fit = train().result["version"], fitting.fit_factors
+    good, fit = train().result["version"], Collaborative.refit
 
     def diverged(*arguments):
         factors = fit(*arguments)
         return replace(factors, vectors=factors.vectors * np.nan)
 
-    monkeypatch.setattr(fitting, "fit_factors", diverged)
+    monkeypatch.setattr(Collaborative, "refit", diverged)
     assert "not finite" in failed_training(work, force=True)
     assert ModelVersion.objects.get().pk == good
 
@@ -155,6 +153,21 @@ def test_a_clearly_worse_model_is_published_only_by_force(api, genres, train, wo
     assert train(force=True).result["version"] == live().pk
 
 
+@pytest.mark.slow
+def test_a_model_with_times_is_not_replaced_by_one_that_random_likes_have_spoilt(api, train, work):
+    def post_with_times(pairs):
+        rows = [{"user_id": f"u{user}", "item_id": f"i{item}"} for user, item in pairs]
+        api.post("feedback", [row | {"timestamp": 1.7e9 + rng.randrange(10**7)} for row in rows])
+
+    data, rng = service(users=80, items=100, likes=8), random.Random(0)
+    api.post("items", [{"item_id": f"i{item}"} for item in range(100)])
+    post_with_times(zip(data.opinions.users, data.opinions.items, strict=True))
+    good = train().result["version"]
+    assert stored_models.read(live())[0].has_times
+    post_with_times((user, rng.randrange(100)) for user in range(100, 260) for _ in range(25))
+    assert f"clearly worse than model {good}" in failed_training(work)
+
+
 def test_new_users_who_are_harder_to_serve_do_not_block_a_training(api, genres, train):
     train()
     before = live().summary["standing"]["precision"]
@@ -193,8 +206,25 @@ def test_stored_social_lists_weigh_the_social_source(api, genres, train):
         expiry = Now() + timedelta(days=1)
         Exchange.objects.create(user=user, social_id=user.social_id, items=liked, expires_at=expiry)
     train()
-    found = live().summary["validation_with_a_social_list"]["likes_0"]
-    assert (found["users"], found["precision"]) == (80, 0.8)
+    found = live().summary["validation"]["0 likes"]
+    assert (found["questions"], found["ndcg"]) == (80, pytest.approx(1, abs=0.01))
+    # Lists like these, which have seen the answers, must not be shown as the source's worth.
+    assert "social" not in live().summary["what_each_source_adds_for_others"]
+
+
+def test_a_list_without_the_social_source_is_that_of_a_user_who_has_none(api, genres, train):
+    train()
+    api.post("scenarios", {"name": "control", "rules": {"without_sources": ["social"]}})
+    api.post("users", [{"user_id": "linked"}])
+    User.objects.filter(external_id="linked").update(social_id="s")
+    listed = list(Item.objects.order_by("-pk").values_list("pk", flat=True)[:3])
+    user, expiry = User.objects.get(social_id="s"), Now() + timedelta(days=1)
+    Exchange.objects.create(user=user, social_id="s", items=listed, expires_at=expiry)
+    assert recommended(api, user_id="linked", scenario="control") == recommended(api)
+    # No user had a list in the training, and yet popularity goes on after it.
+    with_list = api.ids(user_id="linked", n=6)
+    assert with_list[:3] == ["i99", "i98", "i97"]
+    assert set(with_list[3:]) <= set(api.ids(n=8))
 
 
 def test_a_provider_that_is_away_leaves_the_prior_weights(
@@ -208,7 +238,7 @@ def test_a_provider_that_is_away_leaves_the_prior_weights(
     monkeypatch.setattr(social_lists, "provider_with_epoch", lambda: True)
     monkeypatch.setattr(social_lists, "run_missing", stall)
     assert train().result["warning"] == "Away for 80."
-    assert live().summary["weights_with_a_social_list"]["likes_0"]["social"] == 0.95
+    assert ("social", "place.share") not in stored_models.read(live())[0].rankers["0 likes"].weights
 
 
 def test_a_registered_source_is_weighed_and_served(api, genres, train, monkeypatch):
@@ -219,7 +249,8 @@ def test_a_registered_source_is_weighed_and_served(api, genres, train, monkeypat
     add_source(monkeypatch, "genre", scorer_for)
     api.post("users", [{"user_id": f"u{user}", "genre": user % 4} for user in range(81)])
     train()
-    assert live().summary["weights_without_a_social_list"]["likes_0"]["genre"] > 0.4
+    assert stored_models.read(live())[0].rankers["0 likes"].weights["genre", "score.share"][0] > 0
+    assert "genre" not in live().summary["what_each_source_adds_for_newcomers"]
     assert "Your genre" in {item["reason"] for item in recommended(api, user_id="u80", n=100)}
 
 
@@ -230,6 +261,7 @@ import os, sys, django
 os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
 django.setup()
 import ppsr_site.urls.recommender
-sys.exit(" ".join({"sklearn", "implicit", "matplotlib"} & set(sys.modules)) or 0)
+heavy = {"sklearn", "implicit", "matplotlib", "jax"}
+sys.exit(" ".join(heavy & set(sys.modules)) or 0)
 """
     subprocess.run([sys.executable, "-c", script], check=True)

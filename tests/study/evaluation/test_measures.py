@@ -6,11 +6,11 @@ from sklearn.metrics import ndcg_score
 
 from ppsr.feedback import Taste
 from ppsr.ranking.config import TrainingConfig
-from ppsr.ranking.validation import Question
+from ppsr.ranking.questions import Question
 from ppsr_tools.study.evaluation.evaluate import evaluate
 from ppsr_tools.study.evaluation.experiment import Subject, newcomers, run_experiment
 from ppsr_tools.study.evaluation.labelled import accuracy, pairwise_f1
-from ppsr_tools.study.evaluation.metrics import Lists, long_tail
+from ppsr_tools.study.evaluation.metrics import Lists, by_scores, long_tail
 from ppsr_tools.study.evaluation.output import as_html
 from ppsr_tools.study.evaluation.report import Estimate, EvaluationError, Report, Section, Table
 from tests.tastes import GENRES, liking, service
@@ -19,11 +19,13 @@ FALLING = np.arange(8.0, 0, -1)
 
 
 def in_order(*questions):
-    return Lists.of(lambda taste: {"any": FALLING}, questions, len(FALLING))
+    return Lists.of(by_scores(lambda taste: FALLING), questions)
 
 
 def test_the_measures_of_one_list():
-    lists = in_order(Question(1, Taste(np.array([0]), np.ones(1)), np.array([1, 3, 6, 7]), 4))
+    lists = in_order(
+        Question(1, Taste(np.array([0]), np.ones(1)), np.array([1, 3, 6, 7]), 4, np.array([0]))
+    )
     assert lists.items[0, :3].tolist() == [1, 2, 3]
     assert lists.precision(3) == pytest.approx(2 / 3)
     assert lists.recall(3) == 0.5
@@ -39,7 +41,9 @@ def test_the_measures_of_one_list():
 def test_ndcg_agrees_with_scikit_learn(n):
     answers = np.array([1, 2, 5, 7])
     expected = ndcg_score([np.isin(np.arange(8), answers)], [FALLING], k=n)
-    assert in_order(Question(1, Taste(), answers, 4)).ndcg(n) == pytest.approx(expected)
+    assert in_order(Question(1, Taste(), answers, 4, answers[:0])).ndcg(n) == pytest.approx(
+        expected
+    )
 
 
 def test_the_head_holds_a_third_of_the_likes():

@@ -1,6 +1,5 @@
 from argparse import ArgumentParser
 from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -89,8 +88,7 @@ class Command(BaseCommand):
         config = replace(settings.PPSR_TRAINING, seed=options["seed"])
         common = {"most_users": options["users"], "progress": progress}
         if folder and members.member_folders(folder):
-            if not find_spec("optax"):
-                raise CommandError("MuKGCN takes the extra `hub`: pip install 'ppsr[hub]'.")
+            # Imported here, because it loads jax.
             from ppsr_tools.study.federation.evaluation import evaluate_federation
 
             return evaluate_federation(folder, features, config, ablate=ablate, **common)

@@ -1,22 +1,18 @@
-"""What training is given, and fitting a model's sources to it."""
+"""What a training is given."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import csr_array, csr_matrix
-from threadpoolctl import threadpool_limits
+from scipy.sparse import csr_array
 
 from ppsr.arrays import Floats, Mask, Records
-from ppsr.clustering.fitting import fit_clusters
-from ppsr.clustering.views import ClusteringConfig, ItemContent
+from ppsr.clustering.views import ItemContent
 from ppsr.feedback import ACTION, EVENT, FeedbackConfig, Opinions, interpret, objections
-from ppsr.item_models import EXTRA_CONFIDENCE, NO_FACTORS, Factors
 from ppsr.popularity import NO_VOTES, Popularity, votes_of
 from ppsr.ranking import fairness
-from ppsr.ranking.model import Model, digests_of
-from ppsr.ranking.products import Products, with_one_line_each
 from ppsr.vocabulary import Vocabulary
 
 
@@ -34,6 +30,10 @@ class TrainingData:
     actions: Records = field(default_factory=lambda: np.zeros(0, ACTION))
     # The events behind the opinions that are against their items.
     against: Records = field(default_factory=lambda: np.zeros(0, EVENT))
+    # From `times.backdate_bulk_loads`, once the actions' times have been found to be usable.
+    backdated: Floats | None = None
+    # By user, for those who have any.
+    features: Mapping[int, Mapping[str, Any]] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -50,25 +50,14 @@ class TrainingData:
         against = objections(events, opinions, config)
         return cls(items, contents, opinions, comments, fairness.of_usual_length(actions), against)
 
-    def by_product(self, products: Products) -> Self:
-        """With each product in the place of its variants, under the primary key of the first."""
-        if len(products) == len(self.items):
-            return self
-        items = Vocabulary(self.items.pks[products.first_variants])
-        contents = products.contents(self.items.pks, self.contents)
-        held = products.opinions(self.opinions)
-        actions, against = self.actions.copy(), self.against.copy()
-        actions["item"] = products.of_item[actions["item"]]
-        against["item"] = products.first_pks(against["item"])
-        is_for = held.strengths[held.places(actions["user"], items.pks[actions["item"]])] > 0
-        is_against = held.strengths[held.places(against["user"], against["item"])] < 0
-        commented = products.first_pks(np.array([item for _, item, _ in self.comments], np.int64))
-        comments = [
-            (user, product, text)
-            for (user, _, text), product in zip(self.comments, commented.tolist(), strict=True)
-        ]
-        actions = fairness.of_usual_length(with_one_line_each(actions[is_for]))
-        return type(self)(items, [*contents.values()], held, comments, actions, against[is_against])
+    @property
+    def has_times(self) -> bool:
+        return self.backdated is not None
+
+    @cached_property
+    def few_actions(self) -> Records:
+        """The actions that may teach others, which are few for any one user and item."""
+        return fairness.few_of_each_item(self.actions)
 
     def limited_to(self, actions: Records) -> Self:
         """As if only these of the actions had happened, and the objections of their time."""
@@ -126,54 +115,3 @@ class TrainingData:
         matrix = csr_array((values, cells), shape=(len(users), len(self.items)), dtype=np.float32)
         matrix.eliminate_zeros()
         return matrix
-
-
-DIMENSIONS = 64
-ITERATIONS = 10
-REGULARISATION = 45.0
-# This bounds a request's cost. Rarer items are reached through their cluster neighbours.
-MOST_ITEMS = 25_000
-FEWEST_USERS = 2
-
-
-def fit_factors(strengths: csr_array, seed: int) -> Factors:
-    """`strengths` is users × items, negative where the user is against the item."""
-    # Imported here, so that only the workers that train pay for it.
-    from implicit.cpu.als import AlternatingLeastSquares
-
-    audience = (strengths > 0).sum(axis=0)
-    most_liked = np.argsort(-audience, kind="stable")[:MOST_ITEMS]
-    items = Vocabulary.of(most_liked[audience[most_liked] >= FEWEST_USERS])
-    if not len(items):
-        return NO_FACTORS
-    confidences = csr_matrix(strengths[:, items.pks], dtype=np.float32)
-    confidences.eliminate_zeros()
-    confidences.data = np.sign(confidences.data) + EXTRA_CONFIDENCE * confidences.data
-    # At full strength it would shrink the factors of a small service to nothing.
-    regularisation = min(REGULARISATION, float(np.sqrt(audience[items.pks].sum())) / 2)
-    # The library runs its own threads, and asks that BLAS does not.
-    with threadpool_limits(1, "blas"):
-        als = AlternatingLeastSquares(
-            DIMENSIONS, regularisation, iterations=ITERATIONS, random_state=seed
-        )
-        als.fit(confidences, show_progress=False)
-    return Factors(items, als.item_factors, regularisation)
-
-
-def fit_sources(
-    data: TrainingData,
-    config: ClusteringConfig,
-    progress: Callable[[float], None] = lambda share: None,
-) -> Model:
-    """A model whose blend is still the prior. `progress` is told the share of the work done."""
-    strengths = data.strengths()
-    audience = data.audience()
-    clusters = fit_clusters(data.described(), audience, config, lambda done: progress(0.8 * done))
-    return Model(
-        data.popularity().overall(data.items),
-        clusters,
-        fit_factors(strengths, config.seed),
-        digests=digests_of(data.contents),
-        rated=Vocabulary.of(data.items.positions(np.unique(data.opinions.items))),
-        first_new=len(data.items),
-    )

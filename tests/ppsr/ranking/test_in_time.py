@@ -1,27 +1,28 @@
 """The sources that know time, on an invented shop whose habits are planted."""
 
-import io
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from ppsr.clustering.views import ClusteringConfig, ItemContent
-from ppsr.feedback import DISLIKE, EVENT, PURCHASE, FeedbackConfig, Taste
-from ppsr.ranking import storage
-from ppsr.ranking.config import TrainingConfig
-from ppsr.ranking.fitting import TrainingData, fit_sources
-from ppsr.ranking.scores import best
-from ppsr.ranking.time_fitting import TimeValidation, dated, find_cut, fit_timing, pose_questions
-from ppsr.ranking.timing import DAY, POPULAR, Timing
+from ppsr.clustering.views import ItemContent
+from ppsr.feedback import CLICK, DISLIKE, EVENT, PURCHASE, FeedbackConfig, Taste
+from ppsr.ranking.context import Context
+from ppsr.ranking.data import TrainingData
+from ppsr.ranking.pipeline import Blend
+from ppsr.ranking.questions import with_times
+from ppsr.ranking.sources.popular import Popular
+from ppsr.ranking.times import DAY
+from ppsr.ranking.training import Validation
 from ppsr.vocabulary import Vocabulary
 from tests.orders import FADED, ITEMS, RISING, START, orders, partner, staple
+from tests.ppsr.ranking.asking import QUICK, cause, items_of, listed, trained
 
 pytestmark = pytest.mark.slow
 
 
-def data_of(lines):
-    events = [(user, item, PURCHASE, 1, time, 1, order, 0) for user, item, time, order in lines]
+def data_of(lines, kind=PURCHASE):
+    events = [(user, item, kind, 1, time, 1, order, 0) for user, item, time, order in lines]
     items = Vocabulary(np.arange(ITEMS))
     return TrainingData.of(
         items, [ItemContent()] * ITEMS, np.array(events, EVENT), FeedbackConfig()
@@ -33,9 +34,7 @@ DATA = data_of(orders())
 
 @pytest.fixture(scope="module")
 def model():
-    timing, _ = TimeValidation.fit(DATA, TrainingConfig()).weigh({}, {}, {})
-    model = replace(fit_sources(DATA, ClusteringConfig(clusters=1)), timing=timing)
-    return storage.from_file(io.BytesIO(storage.to_bytes(model, DATA.items)))[0]
+    return trained(DATA)
 
 
 def taste_of(user=None, recent=(), **options):
@@ -44,15 +43,9 @@ def taste_of(user=None, recent=(), **options):
     return taste.with_items(actions["item"], actions["strength"])
 
 
-def listed(model, taste, n=1):
-    allowed = np.ones(len(model.popularity), bool)
-    allowed[taste.recent if taste.wants_seen else taste.items] = False
-    return best(model.scores(taste), allowed, n)
-
-
 def test_a_newcomer_gets_what_sells_now_and_not_what_sold_most(model):
-    assert model.popularity.argmax() == FADED
-    (pick,) = listed(model, taste_of())
+    assert model.popular.overall.argmax() == FADED
+    (pick,) = listed(model, taste_of(), 1)
     assert (pick.item, pick.source) == (RISING, "popular")
 
 
@@ -70,8 +63,8 @@ def test_the_list_follows_the_cart_and_names_its_cause(model, user):
     for item in (40, 44, 48):
         taste = taste_of(user, [item], wants_seen=True)
         (pick,) = (pick for pick in listed(model, taste, 2) if pick.item == partner(item))
-        assert pick.source in ("next", "together", "cluster")
-        assert model.because(taste, np.array([pick.item]), pick.source) == [item]
+        assert pick.source in ("next", "together", "related", "cluster")
+        assert cause(model, taste, pick.item, pick.source) == item
 
 
 def test_a_social_list_counts_though_no_validation_user_had_one(model):
@@ -88,27 +81,39 @@ def test_the_blend_is_fitted_on_the_popularity_that_is_served():
     rows = [(1, 0, PURCHASE, 0), (2, 0, PURCHASE, 0), (3, 0, DISLIKE, 0), (4, 0, DISLIKE, 9)]
     events = [(user, item, kind, 1, START + day * DAY, 1, 0, 0) for user, item, kind, day in rows]
     data = TrainingData.of(Vocabulary.of([0]), [], np.array(events, EVENT), FeedbackConfig())
-    past = data.limited_to(data.actions)
-    assert fit_timing(past, 45).popularity == pytest.approx(2 + 2 - 1, abs=0.1)
-
-
-def test_the_two_further_counts_of_an_earlier_model_pass_their_weight_on(model):
-    arrays = model.timing.to_arrays()
-    arrays["popularity"] = np.ones((6, ITEMS))
-    arrays |= {name: np.array([1.0, 2, 3, 4, 10, 20]) for name in arrays if ":popular" in name}
-    read = Timing.from_arrays(arrays)
-    assert read.popularity.shape == (4, ITEMS)
-    assert read.weights["cart"][POPULAR].tolist() == [1, 12, 23, 4]
+    past = replace(data, backdated=np.zeros((2, 0))).limited_to(data.actions)
+    assert Popular.fit(past, QUICK).faded == pytest.approx(2 + 2 - 1, abs=0.1)
 
 
 def test_no_question_knows_its_future():
-    cut = find_cut(DATA.actions)
-    model = TimeValidation.fit(DATA, TrainingConfig()).model
-    assert model.timing.now < cut
-    assert model.popularity.sum() == 2 * len({(u, i) for u, i, time, _ in orders() if time < cut})
-    for posed in pose_questions(DATA.actions, cut, seed=0).values():
-        assert posed
-        assert all(each.taste.actions["time"].max(initial=0) < cut + 60 for each in posed)
+    _, cut = with_times(DATA)
+    validation = Validation.fit(DATA, seed=0)
+    (model,) = {model for model, _ in validation.asked}
+    assert model.popular.now < cut
+    pairs = {(user, item) for user, item, time, _ in orders() if time < cut}
+    assert model.popular.overall.sum() == 2 * len(pairs)
+    assert len(validation.by_kind({})) == 5
+    for _, question in validation.asked:
+        assert question.taste.actions["time"].max(initial=0) < cut + 60
+
+
+def test_a_visitor_is_led_back_to_a_page_where_visitors_return_to_them():
+    rng, lines = np.random.default_rng(0), []
+    for user in range(600):
+        first, second = rng.choice(ITEMS, 2, replace=False)
+        at = START + user * 9000
+        lines += [(user, item, at + 60 * n, 0) for n, item in enumerate([first, second, first])]
+    model = trained(data_of(lines, CLICK))
+    blend = Blend(model, Context(taste_of(recent=[7, 99], wants_seen=True), has_times=True))
+    assert blend.best(lambda items: items >= 0, 1).tolist() == [7]
+
+
+def test_a_new_item_steers_a_list_by_its_title_although_titles_never_helped_before():
+    titles = [ItemContent(title=f"shelf{item // 3 % 10} thing{item}") for item in range(ITEMS)]
+    model = trained(replace(DATA, contents=titles))
+    model = model.with_items(np.array([ITEMS]), [ItemContent(title="shelf4")])
+    picks = listed(model, taste_of(recent=[ITEMS]), 5)
+    assert [item // 3 % 10 for item in items_of(picks)].count(4) >= 4
 
 
 @pytest.mark.parametrize(
@@ -118,19 +123,18 @@ def test_no_question_knows_its_future():
 )
 def test_times_that_say_nothing_are_not_used(retimed):
     lines = [(u, i, retimed(n, time), 0) for n, (u, i, time, _) in enumerate(orders())]
-    assert TimeValidation.fit(data_of(lines), TrainingConfig()) is None
+    assert with_times(data_of(lines)) is None
 
 
 def test_daily_batches_without_timestamps_tell_their_day():
     lines = enumerate(orders())
     daily = [(u, i, START + n // 50 * DAY + 0.25 + n * 1e-6, 0) for n, (u, i, *_) in lines]
-    assert find_cut(dated(data_of(daily).actions))
+    assert with_times(data_of(daily))
 
 
 def test_a_later_load_without_times_does_not_age_the_rest():
     loaded = [(n, n % ITEMS, START + 900 * DAY + 0.25 + n * 1e-6, 0) for n in range(500)]
-    actions = dated(data_of([*orders(), *loaded]).actions)
-    assert find_cut(actions) == find_cut(DATA.actions)
+    assert with_times(data_of([*orders(), *loaded]))[1] == with_times(DATA)[1]
 
 
 @pytest.mark.parametrize("wants_seen", [False, True])

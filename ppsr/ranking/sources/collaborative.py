@@ -1,0 +1,147 @@
+"""As in "Collaborative Filtering for Implicit Feedback Datasets" (Hu, Koren and Volinsky)."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.linalg.lapack import dposv
+from scipy.sparse import csr_array, csr_matrix
+from threadpoolctl import threadpool_limits
+
+from ppsr.arrays import Floats, Positions, StoredArrays
+from ppsr.clustering.matrices import strongest
+from ppsr.feedback import Taste, likes_in
+from ppsr.item_models import Sparse, entries_among, pack_table, unpack_table
+from ppsr.ranking.context import TIMED_KINDS, Context, by_length
+from ppsr.ranking.data import TrainingData
+from ppsr.ranking.sources import base
+from ppsr.ranking.sources.base import Advice, Fitting, Priors, Source
+from ppsr.ranking.sources.tables import cosines
+from ppsr.vocabulary import Vocabulary
+
+COLLABORATIVE = "collaborative"
+DIMENSIONS = 64
+ITERATIONS = 10
+REGULARISATION = 45.0
+# This bounds a request's cost. Rarer items are reached through other sources.
+MOST_ITEMS = 25_000
+FEWEST_USERS = 2
+# A like is trusted this much more than the absence of feedback, which has a confidence of 1.
+EXTRA_CONFIDENCE = 15.0
+# A few likes say little, so their regularisation is raised by this over their number squared.
+SHORT_HISTORY_CAUTION = 60.0
+# For a reason to name, so many items are kept that each was liked together with.
+COMPANIONS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Collaborative(Source):
+    """No user's factors are kept: each request solves them from the history, by equation 4.
+
+    Attributes:
+        items: The positions of the items that have factors.
+        vectors: A row for each of those.
+        liked_together: Items × items, for the reasons alone.
+    """
+
+    name = COLLABORATIVE
+    reason = "Liked by people whose taste is like yours"
+    reason_with_cause = "Liked by people who liked “{}”"
+
+    items: Vocabulary
+    vectors: Floats
+    regularisation: float
+    liked_together: csr_array = field(default_factory=lambda: csr_array((0, 0), dtype=np.float32))
+
+    @classmethod
+    def fit(cls, data: TrainingData, fitting: Fitting) -> Self | None:
+        # Imported here, so that only the workers that train pay for it.
+        from implicit.cpu.als import AlternatingLeastSquares
+
+        strengths = data.strengths()
+        audience = (strengths > 0).sum(axis=0)
+        most_liked = np.argsort(-audience, kind="stable")[:MOST_ITEMS]
+        items = Vocabulary.of(most_liked[audience[most_liked] >= FEWEST_USERS])
+        if not len(items):
+            return None
+        confidences = csr_matrix(strengths[:, items.pks], dtype=np.float32)
+        confidences.eliminate_zeros()
+        confidences.data = np.sign(confidences.data) + EXTRA_CONFIDENCE * confidences.data
+        # At full strength it would shrink the factors of a small service to nothing.
+        regularisation = min(REGULARISATION, float(np.sqrt(audience[items.pks].sum())) / 2)
+        # The library runs its own threads, and asks that BLAS does not.
+        with threadpool_limits(1, "blas"):
+            als = AlternatingLeastSquares(
+                DIMENSIONS, regularisation, iterations=ITERATIONS, random_state=fitting.seed
+            )
+            als.fit(confidences, show_progress=False)
+        fitted = cls(items, als.item_factors, regularisation)
+        return (
+            replace(fitted, liked_together=_liked_together(data)) if fitting.will_serve else fitted
+        )
+
+    def priors(self, kind: str) -> Priors:
+        if kind in TIMED_KINDS:
+            history = base.usual()
+        else:
+            history = base.part_of_blend(by_length(kind, (0, 0.4, 0.6, 0.7, 0.76)))
+        return base.priors_of({"fit": history})
+
+    def advise(self, context: Context) -> Advice | None:
+        if (scores := self.predict(context.taste)) is None:
+            return None
+        shares = np.maximum(scores, 0) / scores.max(initial=1e-30)
+        return base.advice_from(Sparse(self.items.pks, shares[None]))
+
+    def causes(self, context: Context, items: Positions) -> Positions:
+        """Only an item that some user liked together with it."""
+        taste = context.taste
+        support = entries_among(self.liked_together, items, taste.items) * taste.strengths
+        return base.strongest_causes(support.T, taste.items)
+
+    def predict(self, taste: Taste) -> Floats | None:
+        """A score for each of `items`, if the user likes any. Those in the history get 0."""
+        rows = self.items.positions(taste.items)
+        rows, strengths = rows[rows >= 0], taste.strengths[rows >= 0]
+        if strengths.max(initial=0) <= 0:
+            return None
+        known, extra = self.vectors[rows], EXTRA_CONFIDENCE * np.abs(strengths, dtype=np.float32)
+        caution = 1 + SHORT_HISTORY_CAUTION / max(likes_in(strengths), 1) ** 2
+        system = self._gram + (known.T * extra) @ known
+        system.ravel()[:: len(system) + 1] += self.regularisation * caution
+        wanted = ((1 + extra) * (strengths > 0)) @ known
+        user = dposv(system.T, wanted, overwrite_a=True)[1]
+        scores = self.vectors @ user.astype(np.float32)
+        scores[rows] = 0
+        return np.asarray(scores)
+
+    @cached_property
+    def _gram(self) -> Floats:
+        return (self.vectors.T @ self.vectors).astype(float)
+
+    def prepare(self) -> None:
+        _ = self._gram
+
+    def to_arrays(self) -> StoredArrays:
+        regularisation = np.array(self.regularisation)
+        arrays = {
+            "items": self.items.pks,
+            "vectors": self.vectors,
+            "regularisation": regularisation,
+        }
+        return arrays | pack_table("together", self.liked_together)
+
+    @classmethod
+    def from_arrays(cls, arrays: StoredArrays) -> Self:
+        factors = Vocabulary(arrays["items"]), arrays["vectors"], float(arrays["regularisation"])
+        return cls(*factors, unpack_table("together", arrays))
+
+
+def _liked_together(data: TrainingData) -> csr_array:
+    liked = data.opinions.where(data.opinions.likings > 0)
+    if not len(liked.items):
+        return csr_array((0, 0), dtype=np.float32)
+    _, users = np.unique(liked.users, return_inverse=True)
+    table = cosines(users, data.items.positions(liked.items), np.ones(len(users)), len(data.items))
+    return strongest(table, COMPANIONS)
