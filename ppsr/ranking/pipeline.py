@@ -175,7 +175,7 @@ class Blend:
         # New ones go first. Of equals, the latest has had the least chance.
         is_new = items[waiting] >= self.model.first_new
         claims = 2.0 * is_new + closeness[waiting] + 1e-15 * items[waiting]
-        return waiting[top(claims, len(UNRATED_PLACES))]
+        return np.asarray(waiting[top(claims, len(UNRATED_PLACES))])
 
     def _lifts(self, items: Positions, scores: Floats, shown: int | None) -> Floats:
         """What the unrated items need to reach the UNRATED_PLACES."""

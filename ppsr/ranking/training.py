@@ -111,8 +111,6 @@ class Validation:
                 found[kind] = []
         return {kind: found[kind] for kind in (*TIMED_KINDS, *UNTIMED_KINDS) if found[kind]}
 
-    # Its matrices are small, so a second thread would only spin.
-    @threadpool_limits.wrap(1, "blas")
     def weigh(
         self,
         social: Mapping[int, Iterable[int]],
@@ -123,20 +121,28 @@ class Validation:
         weighed, by_kind = Weighed({}, {}, Worth()), self.by_kind(social)
         for kind, asked in by_kind.items():
             progress(len(weighed.rankers) / len(by_kind))
-            evidence = Evidence.gather(kind, asked, further, self.seed)
-            asked = asked[: len(evidence.is_answered)]
-            posed = [question for _, question in asked]
-            marks, *without_each = evidence.marks(evidence.sources)
-            for source, without_it in zip(evidence.sources, without_each, strict=True):
-                weighed.worth.add(source, kind, posed, marks, without_it)
-            optional = [
-                name for name in evidence.sources if name in SOURCES and SOURCES[name].is_optional
-            ]
-            dropped = [name for name in optional if not evidence.shows_use_of(name)]
-            weighed.rankers[kind] = evidence.ranker(self.seed, without=dropped)
-            weighed.marks[kind] = {"questions": len(posed), "ndcg": round(float(marks.mean()), 4)}
-            weighed.marks[kind] |= baseline_marks(asked)
+            # The matrices are small, so a second thread would only spin.
+            with threadpool_limits(1, "blas"):
+                self._weigh_kind(kind, asked, further, weighed)
         return weighed
+
+    def _weigh_kind(
+        self, kind: str, asked: list[Asked], further: Further, weighed: Weighed
+    ) -> None:
+        """Adds to `weighed`."""
+        evidence = Evidence.gather(kind, asked, further, self.seed)
+        asked = asked[: len(evidence.is_answered)]
+        posed = [question for _, question in asked]
+        marks, *without_each = evidence.marks(evidence.sources)
+        for source, without_it in zip(evidence.sources, without_each, strict=True):
+            weighed.worth.add(source, kind, posed, marks, without_it)
+        optional = [
+            name for name in evidence.sources if name in SOURCES and SOURCES[name].is_optional
+        ]
+        dropped = [name for name in optional if not evidence.shows_use_of(name)]
+        weighed.rankers[kind] = evidence.ranker(self.seed, without=dropped)
+        weighed.marks[kind] = {"questions": len(posed), "ndcg": round(float(marks.mean()), 4)}
+        weighed.marks[kind] |= baseline_marks(asked)
 
     def final_model(self, rankers: Mapping[str, Ranker], fitting: Fitting) -> Model:
         """The sources from all the data, under those rankers."""
