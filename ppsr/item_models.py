@@ -29,9 +29,19 @@ class Sparse:
         """The sum of each item's terms. Its cost does not depend on the number of items."""
         if not terms:
             return cls(NOTHING.items, NOTHING.values)
-        distinct, places = _distinct(np.concatenate([items for items, _ in terms], dtype=np.int32))
+        found, places = _with_places(terms)
         values = np.concatenate([values for _, values in terms])
-        return cls(distinct, np.bincount(places, values, len(distinct)).astype(np.float32))
+        return cls(found, np.bincount(places, values, len(found)).astype(np.float32))
+
+    @classmethod
+    def summed_apart(cls, terms: Sequence[Terms]) -> Self:
+        """Each of the terms has rows of values, and the result has the sums of each such row."""
+        found, places = _with_places(terms)
+        sums, start = [], 0
+        for items, rows in terms:
+            own, start = places[start : start + len(items)], start + len(items)
+            sums += [np.bincount(own, row, len(found)) for row in rows]
+        return cls(found, np.array(sums, np.float32))
 
     def at(self, wanted: Positions) -> Floats:
         """The values of those items."""
@@ -41,15 +51,27 @@ class Sparse:
         return np.asarray(self.values.take(places, axis=-1) * (self.items.take(places) == wanted))
 
 
-def _distinct(items: Integers) -> tuple[Positions, Integers]:
-    """As `np.unique` with its inverse, in a third of the time."""
+def distinct(items: Integers) -> Positions:
+    """As `np.unique`, in a third of the time or less."""
+    if len(items) > 1000 and (size := int(items.max()) + 1) < 5 * len(items):
+        # In a small catalogue it is quicker to mark them than to sort them.
+        is_there = np.zeros(size, bool)
+        is_there.put(items, True)
+        return is_there.nonzero()[0]
     ordered = np.sort(items)
-    is_first = np.ones(len(ordered), bool)
+    is_first = np.empty(len(ordered), bool)
+    is_first[:1] = True
     np.not_equal(ordered[1:], ordered[:-1], out=is_first[1:])
-    distinct = ordered.compress(is_first).astype(np.intp)
-    places = np.empty(distinct[-1] + 1 if len(distinct) else 0, np.int32)
-    places[distinct] = np.arange(len(distinct))
-    return distinct, places.take(items)
+    return ordered.compress(is_first).astype(np.intp)
+
+
+def _with_places(terms: Sequence[Terms]) -> tuple[Positions, Positions]:
+    """The distinct items of the terms, and where each of their items is among those."""
+    items = np.concatenate([items for items, _ in terms], dtype=np.int32)
+    found = distinct(items)
+    places = np.empty(found[-1] + 1 if len(found) else 0, np.intp)
+    places[found] = np.arange(len(found))
+    return found, places.take(items)
 
 
 NOTHING = Sparse(np.zeros(0, np.intp), np.zeros(0, np.float32))
@@ -79,19 +101,23 @@ class Links:
         nothing = csr_array(chosen.shape, dtype=np.float32)
         return cls(both_ways(chosen), both_ways(audience), np.zeros(chosen.shape[0], bool), nothing)
 
-    def affinity(self, items: Positions, weights: Floats) -> Sparse:
-        """For each of their other neighbours, the weighted sum of its similarities to them."""
-        if len(self._placed_items):
-            kept = ~self.placed[items]
-            near, values = _terms(self.trained, items[kept], weights[kept])
-            terms = [(near, values * ~self.placed.take(near)), _terms(self.added, items, weights)]
-        else:
-            terms = [_terms(self.trained, items, weights)]
-        found = Sparse.summed(terms)
-        if len(found.items):
-            places = found.items[:-1].searchsorted(items)
-            found.values[places[found.items[places] == items]] = 0
+    def affinity(self, *groups: Terms) -> Sparse:
+        """For each group of weighted items: its other neighbours' summed similarities to it."""
+        found = Sparse.summed_apart([self._terms(*group) for group in groups])
+        for row, (items, weights) in zip(found.values, groups, strict=True):
+            if len(found.items) and len(own := items[weights != 0]):
+                places = found.items[:-1].searchsorted(own)
+                row[places[found.items[places] == own]] = 0
         return found
+
+    def _terms(self, items: Positions, weights: Floats) -> Terms:
+        if not weights.any():
+            return NOTHING.items, NOTHING.values[None]
+        if not len(self._placed_items):
+            return terms_of(self.trained, items, weights[None])
+        near, values = terms_of(self.trained, items, weights * ~self.placed[items])
+        added, of_added = terms_of(self.added, items, weights)
+        return np.append(near, added), np.append(values * ~self.placed.take(near), of_added)[None]
 
     def among(self, items: Positions, others: Positions) -> Floats:
         """Items × others: their similarity, from 0 to 1, where they are neighbours."""
@@ -122,21 +148,16 @@ def both_ways(links: csr_array) -> csr_array:
 
 
 def sum_rows(table: csr_array, rows: Positions, weights: Floats) -> Sparse:
-    """Several weighted sums of those rows. `weights` has sums × rows, and so sums × items come out.
-
-    A row that the table is too old to have is empty.
-    """
-    is_used = (rows < table.shape[0]) & weights.any(axis=0)
-    entries, sizes = entries_of(table.indptr, rows[is_used])
-    distinct, places = _distinct(table.indices.take(entries))
-    terms = weights[:, is_used].repeat(sizes, axis=1) * table.data.take(entries)
-    sums = [np.bincount(places, each, len(distinct)) for each in terms]
-    return Sparse(distinct, np.array(sums, np.float32))
+    """Several weighted sums of those rows. `weights` has sums × rows, and gives sums × items."""
+    return Sparse.summed_apart([terms_of(table, rows, weights)])
 
 
-def _terms(table: csr_array, rows: Positions, weights: Floats) -> Terms:
-    entries, sizes = entries_of(table.indptr, rows)
-    values = table.data.take(entries) * weights.astype(np.float32).repeat(sizes)
+def terms_of(table: csr_array, rows: Integers, weights: Floats) -> Terms:
+    """The entries of those rows, each times its row's weights. A row that it lacks is empty."""
+    has_weight = weights != 0 if weights.ndim == 1 else weights.any(axis=0)
+    (used,) = ((rows < table.shape[0]) & has_weight).nonzero()
+    entries, sizes = entries_of(table.indptr, rows.take(used))
+    values = weights.take(used, axis=-1).repeat(sizes, axis=-1) * table.data.take(entries)
     return table.indices.take(entries), values
 
 
@@ -153,7 +174,7 @@ def entries_among(table: csr_array, rows: Positions, columns: Positions) -> Floa
     return among
 
 
-def entries_of(starts: Integers, rows: Positions) -> tuple[Positions, Integers]:
+def entries_of(starts: Integers, rows: Integers) -> tuple[Positions, Integers]:
     """Given where each row starts: where those rows' entries are stored, and how many each has."""
     # By hand, because scipy takes longer to check a request's few rows than to sum them.
     ends = starts[1:].take(rows)

@@ -57,6 +57,7 @@ class Item(Named):
     hidden = models.BooleanField(default=False)
     shared_id = id_field(blank=True)
     group_id = id_field(blank=True)
+    embedding = ArrayField(models.FloatField(), default=list, db_default=[], blank=True)
     texts = models.JSONField(default=dict, blank=True)
     attributes = models.JSONField(default=dict, blank=True)
     revision = models.BigIntegerField(db_index=True, editable=False)
@@ -84,6 +85,9 @@ class FeedbackRows(models.QuerySet["Feedback"]):
     def without_impressions(self) -> "FeedbackRows":
         """What users did themselves. Someone with none of it is a newcomer."""
         return self.exclude(_IS_IMPRESSION)
+
+    def last_id(self) -> int:
+        return int(self.aggregate(last=models.Max("pk", default=0))["last"])
 
 
 class Feedback(models.Model):
@@ -281,6 +285,8 @@ class Epoch(models.Model):
     refusal = models.TextField(blank=True)
     created_at = models.DateTimeField(db_default=Now())
     offered_at = models.DateTimeField(db_default=Now())
+    # No later feedback has entered a row, a group or a decoder. It is null where that is not known.
+    last_feedback_id = models.BigIntegerField(null=True)
 
     def __str__(self) -> str:
         return str(self.reference)

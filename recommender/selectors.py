@@ -1,19 +1,24 @@
 """Stored items and feedback, in the forms that the numeric code takes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from django.conf import settings
-from django.db.models import BinaryField, BooleanField, QuerySet
+from django.db.models import BinaryField, BooleanField, F, Func, QuerySet
 from django.db.models.expressions import RawSQL
+from django.db.models.functions import Now
+from numpy.typing import NDArray
 
 from ppsr.arrays import Records
+from ppsr.clustering import anchors
 from ppsr.clustering.views import ItemContent, telling_attributes
 from ppsr.feedback import EVENT, TYPES, Opinions, opinions
 from ppsr.ranking.fairness import comments_by_item
+from ppsr.ranking.products import Products
 from ppsr.vocabulary import Vocabulary
 from ppsr_party.records import queries, revisions
-from recommender.models import Feedback, Item
+from recommender.models import Exchange, Feedback, Item
 
 # One row as the bytes of PACKED_FIELDS. Reading them makes no Python object for each row. A
 # declared type's code is the one that `feedback_types.codes` gives.
@@ -43,8 +48,13 @@ _HISTORIES = f"""
 _SPAN = 1_000_000
 
 
-def unpack_events(packed: bytes | None) -> Records:
-    return np.frombuffer(packed or b"", _PACKED).astype(EVENT)
+def unpack_events(sent: bytes | None) -> Records:
+    return np.frombuffer(sent or b"", _PACKED).astype(EVENT)
+
+
+def unpack_array(sent: bytes | None, dtype: str) -> NDArray[Any]:
+    """From PostgreSQL's `array_send`: a header of 20 bytes, and then a size before each value."""
+    return np.frombuffer((sent or b"")[20:], [("size", ">i4"), ("value", dtype)])["value"]
 
 
 def read_events(feedback: QuerySet[Feedback]) -> Records:
@@ -75,8 +85,9 @@ def read_opinions(feedback: QuerySet[Feedback]) -> Opinions:
 def read_contents(
     items: QuerySet[Item], comments: Mapping[int, str]
 ) -> tuple[Vocabulary, list[ItemContent]]:
+    embedding = Func("embedding", function="array_send", output_field=BinaryField())
     rows = items.order_by("pk").values_list(
-        "pk", "description", "tags", "categories", "texts", "title", "attributes"
+        "pk", "description", "tags", "categories", "texts", "title", "attributes", embedding
     )
     contents = {
         pk: ItemContent(
@@ -87,8 +98,9 @@ def read_contents(
             texts,
             title,
             *telling_attributes(attributes),
+            anchors.packed(unpack_array(sent, ">f8")),
         )
-        for pk, description, tags, categories, texts, title, attributes in rows.iterator()
+        for pk, description, tags, categories, texts, title, attributes, sent in rows.iterator()
     }
     return Vocabulary.of(list(contents)), list(contents.values())
 
@@ -96,6 +108,12 @@ def read_contents(
 def read_comments(items: QuerySet[Item]) -> dict[int, str]:
     commented = Feedback.objects.without_impressions().filter(item__in=items).exclude(comment="")
     return comments_by_item(commented.order_by("pk").values_list("user", "item", "comment"))
+
+
+def stored_social_lists(users: Sequence[int], products: Products) -> dict[int, list[int]]:
+    current = Exchange.objects.filter(social_id=F("user__social_id"), expires_at__gt=Now())
+    lists = current.filter(user__in=users).values_list("user", "items")
+    return {user: products.listed(items) for user, items in lists if items}
 
 
 def changed_items(since: revisions.Lanes) -> QuerySet[Item]:

@@ -73,6 +73,7 @@ ITEMS = Table(
         Field("hidden", kinds.FLAG, "A hidden item is in no list."),
         Field("shared_id", kinds.OPTIONAL_ID, "An id that other services know, such as an ISBN."),
         Field("group_id", kinds.OPTIONAL_ID, "The same for every variant of one product."),
+        Field("embedding", kinds.VECTOR, "Numbers from your own model of text or pictures."),
     ),
     CATALOGUE,
     extras=(Extra("texts", kinds.TEXT, prefix="text_"), Extra("attributes", kinds.ANY)),

@@ -1,14 +1,15 @@
 """A fitted clustering, and placing new items in it. It needs only numpy and scipy."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_array, triu
+from scipy.sparse import coo_array, csr_array, triu
 
 from ppsr.arrays import Floats, Integers, Mask, Positions, StoredArrays, pack_json, unpack_json
+from ppsr.clustering.anchors import Anchors
 from ppsr.clustering.matrices import (
     NeighbourSearch,
     entry_rows,
@@ -19,16 +20,27 @@ from ppsr.clustering.matrices import (
     without_own,
 )
 from ppsr.clustering.views import (
-    AUDIENCE_SHARE,
+    DESCRIPTION,
+    EMBEDDING,
     ItemContent,
     Terms,
     content_profiles,
     favour_own_cluster,
+    length_of_views,
 )
-from ppsr.item_models import Links, both_ways, entries_of, pack_table, unpack_table
+from ppsr.item_models import (
+    Links,
+    Sparse,
+    both_ways,
+    entries_of,
+    pack_table,
+    terms_of,
+    unpack_table,
+)
 
 NO_CLUSTER = -1
 VOTERS = 15
+TELLING_TERMS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +48,8 @@ class Placement:
     """The items as they were in training, for new content to be compared with.
 
     Attributes:
-        terms_by_view: The terms of each view but the audience, in the order of the profiles.
+        terms_by_view: The terms of each view of words, in the order of the profiles.
+        anchors: Those of the embeddings, which come last in the profiles, if any item had one.
         profiles: Each item's content profile.
         labels: Each item's cluster.
         likes: The size of each item's audience.
@@ -44,6 +57,7 @@ class Placement:
     """
 
     terms_by_view: Mapping[str, Terms]
+    anchors: Anchors | None
     profiles: csr_array
     labels: Integers
     likes: Integers
@@ -63,15 +77,17 @@ class Placement:
     def view_of_term(self) -> Positions:
         """For each column of the profiles, the number of its view."""
         sizes = [len(view.words) for view in self.terms_by_view.values()]
+        sizes.append(self.profiles.shape[1] - sum(sizes))
         return np.arange(len(sizes)).repeat(sizes)
 
     def profiles_of(self, items: Positions, contents: Sequence[ItemContent]) -> csr_array:
         """The content profiles of new or edited items, in the trained terms."""
-        terms = [content.terms() for content in contents]
         views = [
-            vocabulary.encode(item.get(name, ()) for item in terms)
+            vocabulary.encode(content.terms.get(name, ()) for content in contents)
             for name, vocabulary in self.terms_by_view.items()
         ]
+        if self.anchors:
+            views.append(self.anchors.encode([content.embedding for content in contents]))
         return content_profiles(views, self.likes_of(items))
 
     def labels_of(
@@ -100,7 +116,7 @@ def label_leftovers(
 ) -> Integers:
     """Put the items that have content, but no term that the model knows, in the largest cluster."""
     unlabelled = np.flatnonzero(labels == NO_CLUSTER).tolist()
-    leftovers = [item for item in unlabelled if contents[item].terms()]
+    leftovers = [item for item in unlabelled if not contents[item].is_empty]
     labels = labels.copy()
     if leftovers and np.any(clustered := trained_labels != NO_CLUSTER):
         labels[leftovers] = np.bincount(trained_labels[clustered]).argmax()
@@ -139,47 +155,50 @@ class Clusters:
         """Up to `n` terms that most set a cluster's items apart from the rest, best first."""
         profiles = self._placement.profiles
         inside = profiles.T @ (self._placement.labels == cluster)
-        columns = np.flatnonzero(inside)
-        scores = inside[columns] ** 2 / profiles.sum(axis=0)[columns]
         terms = [term for view in self._placement.terms_by_view.values() for term in view.words]
+        columns = np.flatnonzero(inside[: len(terms)])
+        scores = inside[columns] ** 2 / profiles.sum(axis=0)[columns]
         ranked = columns[np.argsort(-scores, kind="stable")]
         return list(dict.fromkeys(terms[column] for column in ranked))[:n]
 
     @property
     def views(self) -> list[str]:
         """The names of the views of content, which are all but the audience."""
-        return list(self._placement.terms_by_view)
+        return [*self._placement.terms_by_view, *([EMBEDDING] if self._placement.anchors else [])]
 
     def is_unliked(self, items: Positions) -> Mask:
         """Marks those that nobody liked at the training, which only their content can place."""
         return np.asarray(self._placement.likes_of(items) == 0)
 
-    def comparison_with(self, items: Positions, weights: Floats) -> Callable[[Positions], Floats]:
-        """Compares any other items with weighted sums of these, whether they are neighbours or not.
-
-        `weights` has sums × items. The result gives sums × views × others, each from 0 to about 1.
-        """
+    def likeness(self, items: Positions, others: Positions) -> Floats:
+        """Views × others × items: the cosine of their content, whether or not they are linked."""
         rows, terms, values = self._profile_entries(items)
-        distinct, places = np.unique(terms, return_inverse=True)
-        # The last column is for the terms that none of these items has.
-        columns = np.full(self._placement.profiles.shape[1], len(distinct), np.int32)
-        columns[distinct] = np.arange(len(distinct))
-        views, view_of = len(self.views), self._placement.view_of_term
-        scale = views / (1 - AUDIENCE_SHARE)
-        sums = [np.bincount(places, scale * each[rows] * values, len(distinct)) for each in weights]
+        # Only the terms of these items matter. Each gets a column, and all others get the first.
+        columns = np.zeros(self._placement.profiles.shape[1], np.int32)
+        columns[terms] = np.arange(1, len(terms) + 1)
+        own, views = np.zeros((len(terms) + 1, len(items)), np.float32), len(self.views)
+        own[columns[terms], rows] = values / self._lengths(items)[rows]
 
-        def compare(others: Positions) -> Floats:
-            rows, terms, values = self._profile_entries(others)
-            places = columns.take(terms)
-            (shared,) = (places < len(distinct)).nonzero()
-            cells = view_of[terms[shared]] * len(others) + rows[shared]
-            places, values = places[shared], values[shared]
-            found = [
-                np.bincount(cells, each[places] * values, views * len(others)) for each in sums
-            ]
-            return np.array(found, np.float32).reshape(len(weights), views, len(others))
+        rows, terms, values = self._profile_entries(others)
+        places = columns.take(terms)
+        (shared,) = places.nonzero()
+        rows, shape = rows[shared], (views * len(others), len(own))
+        cells = self._placement.view_of_term[terms[shared]] * len(others) + rows, places[shared]
+        theirs = coo_array((values[shared] / self._lengths(others)[rows], cells), shape)
+        return np.asarray(theirs @ own).reshape(views, len(others), len(items))
 
-        return compare
+    def resembling(self, item: Positions) -> Sparse:
+        """The trained items that have the most telling of one item's words or anchors."""
+        _, terms, values = self._profile_entries(item)
+        # Tags and categories are too coarse, and the neighbours go by them already.
+        is_fine = np.array([view in (DESCRIPTION, EMBEDDING) for view in self.views], bool)
+        values *= is_fine[self._placement.view_of_term[terms]]
+        telling = values.argsort()[-TELLING_TERMS:]
+        index = self._placement.search.index
+        return Sparse.summed([terms_of(index, terms[telling], values[telling])])
+
+    def _lengths(self, items: Positions) -> Floats:
+        return length_of_views(self._placement.likes_of(items), len(self.views))
 
     def _profile_entries(self, items: Positions) -> tuple[Positions, Integers, Floats]:
         """For each term of the items' profiles: an index into `items`, the term and its weight."""
@@ -252,6 +271,8 @@ class Clusters:
             **pack_table("placed_profiles", self._placed_profiles),
             **pack_table("profiles", self._placement.profiles),
         }
+        if anchors := self._placement.anchors:
+            arrays |= {"centre": anchors.centre, "anchors": anchors.vectors}
         for name in LINK_TABLES:
             arrays |= pack_table(name, triu(getattr(self.links, name), format="csr"))
         return arrays
@@ -267,6 +288,7 @@ class Clusters:
         links = Links(placed=arrays["placed"], **tables)
         placement = Placement(
             terms_by_view,
+            Anchors(arrays["centre"], arrays["anchors"]) if "anchors" in arrays else None,
             unpack_table("profiles", arrays),
             arrays["trained_labels"],
             arrays["likes"],

@@ -22,6 +22,7 @@ from ppsr.clustering.matrices import (
 from ppsr.clustering.nmf import MultiViewNMF
 from ppsr.clustering.views import (
     AUDIENCE,
+    EMBEDDING,
     ClusteringConfig,
     ItemContent,
     audience_profiles,
@@ -54,7 +55,9 @@ def fit_clusters(
     terms_by_view = {name: view.terms for name, view in views.items() if view.terms}
     liked_by = views[AUDIENCE].matrix if AUDIENCE in views else csr_array((items, 0))
     likes = row_sizes(liked_by)
-    by_content = content_profiles([views[name].matrix for name in terms_by_view], likes)
+    by_content = content_profiles(
+        [view.matrix for name, view in views.items() if name != AUDIENCE], likes
+    )
     by_audience = audience_profiles(liked_by, likes)
     progress(0.1)
 
@@ -72,7 +75,8 @@ def fit_clusters(
         dot_products(by_audience, by_audience, chosen), labels, labels
     )
     links = Links.fitted(chosen, audience_part)
-    placement = Placement(terms_by_view, by_content, labels, likes, config.neighbours)
+    anchors = views[EMBEDDING].anchors if EMBEDDING in views else None
+    placement = Placement(terms_by_view, anchors, by_content, labels, likes, config.neighbours)
     progress(1.0)
     return Clusters(labels, links, placement, csr_array(by_content.shape, dtype=np.float32))
 
@@ -89,6 +93,9 @@ def _cluster(
         return labels
     features = unit_rows(hstack(views, format="csr"))
     present = np.flatnonzero(row_sizes(features))
+    if config.clusters == 1:
+        labels[present] = 0
+        return labels
     guess = starting_labels(
         features[present], nearest[present][:, present], config.clusters, config.seed
     )

@@ -88,14 +88,14 @@ class NeighbourSearch:
         self._profiles = profiles
         index = profiles.T.tocsr()
         items = int(np.count_nonzero(row_sizes(profiles)))
-        self._index = strongest(index, _affordable_length(row_sizes(index), items))
+        self.index = strongest(index, _affordable_length(row_sizes(index), items))
 
     def nearest(self, queries: csr_array, n: int) -> csr_array:
         """A row for each query, holding its `n` best matches."""
         batches = [csr_array((0, self._profiles.shape[0]), dtype=np.float32)]
         for start in range(0, queries.shape[0], BATCH):
             batch = queries[start : start + BATCH]
-            shortlist = strongest(batch @ self._index, 2 * n)
+            shortlist = strongest(batch @ self.index, 2 * n)
             batches.append(strongest(dot_products(batch, self._profiles, shortlist), n))
         return vstack(batches, format="csr")
 

@@ -12,11 +12,12 @@ import numpy as np
 from scipy.sparse import csr_array, hstack
 
 from ppsr.arrays import Floats, Integers
+from ppsr.clustering.anchors import Anchors
 from ppsr.clustering.matrices import entry_rows, scale_rows, strongest, unit_rows, with_values
 from ppsr.text import words
 
 WHOLE_TERM_VIEWS = ("tags", "categories")
-COMMENTS = "comments"
+DESCRIPTION, COMMENTS, EMBEDDING = "description", "comments", "embedding"
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,12 @@ class ItemContent:
     # These two are no views. They come from `telling_attributes`.
     attributes: Mapping[str, str] = field(default_factory=dict)
     price: float = 0.0
+    # From `anchors.packed`.
+    embedding: bytes = b""
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.embedding or self.terms)
 
     @property
     def _prose(self) -> str:
@@ -45,19 +52,21 @@ class ItemContent:
     def digest(self) -> int:
         """64 bits that an edit changes. Comments are feedback, and are left out."""
         parts = self._prose, [*self.tags], [*self.categories], sorted(self.texts.items())
-        digest = hashlib.blake2b(repr(parts).encode(), digest_size=8).digest()
+        digest = hashlib.blake2b(repr(parts).encode() + self.embedding, digest_size=8).digest()
         return int.from_bytes(digest, signed=True)
 
+    @cached_property
     def terms(self) -> dict[str, list[str]]:
         """The case-folded terms of each view that this item has."""
-        prose = {"description": self._prose, COMMENTS: self.comments}
+        prose = {DESCRIPTION: self._prose, COMMENTS: self.comments}
         prose |= {f"text_{name.removeprefix('text_')}": text for name, text in self.texts.items()}
         views = {name: words(text) for name, text in prose.items() if text}
         for name, values in zip(WHOLE_TERM_VIEWS, (self.tags, self.categories), strict=True):
             views[name] = [
                 term for value in values if (term := normalize("NFKC", value).strip().casefold())
             ]
-        return {name: terms for name, terms in views.items() if terms}
+        # One string for each distinct term, not for each use of it.
+        return {name: list(map(sys.intern, terms)) for name, terms in views.items() if terms}
 
 
 LONGEST_VALUE = 60
@@ -149,11 +158,12 @@ MAX_TERMS = 50_000
 class View:
     """An items × terms matrix with rows of unit length, empty where an item lacks the view.
 
-    The audience's columns are users, so it has no terms.
+    The columns of the embeddings are anchors, and those of the audience are users.
     """
 
     matrix: csr_array
     terms: Terms | None = None
+    anchors: Anchors | None = None
 
 
 def build_views(contents: Sequence[ItemContent], audience: csr_array) -> dict[str, View]:
@@ -163,14 +173,16 @@ def build_views(contents: Sequence[ItemContent], audience: csr_array) -> dict[st
         raise ValueError(f"The audience has {audience.shape[0]} rows for {items} items")
     documents: dict[str, dict[int, list[str]]] = defaultdict(dict)
     for item, content in enumerate(contents):
-        for name, terms in content.terms().items():
-            # One string for each distinct term, not for each use of it.
-            documents[name][item] = list(map(sys.intern, terms))
+        for name, terms in content.terms.items():
+            documents[name][item] = terms
     views = {}
     for name, by_item in sorted(documents.items()):
         vocabulary = _learn_vocabulary(name, by_item.values(), len(by_item))
         matrix = vocabulary.encode(by_item.get(item, ()) for item in range(items))
         views[name] = View(matrix, vocabulary)
+    embeddings = [content.embedding for content in contents]
+    if anchors := Anchors.among(embeddings):
+        views[EMBEDDING] = View(anchors.encode(embeddings), anchors=anchors)
     views[AUDIENCE] = View(_weigh_audience(audience))
     return {name: view for name, view in views.items() if view.matrix.nnz}
 
@@ -214,8 +226,13 @@ def content_profiles(views: Sequence[csr_array], likes: Integers) -> csr_array:
     if not views:
         return csr_array((len(likes), 0), dtype=np.float32)
     joined = hstack([unit_rows(strongest(view, TERMS_PER_VIEW)) for view in views], format="csr")
+    return scale_rows(joined, length_of_views(likes, len(views)))
+
+
+def length_of_views(likes: Integers, views: int) -> Floats:
+    """For items with so many likes, the length of each view's part of their profiles."""
     weights = UNRATED_WEIGHT + (1 - UNRATED_WEIGHT) * _trust(likes)
-    return scale_rows(joined, weights * np.sqrt((1 - AUDIENCE_SHARE) / len(views)))
+    return np.asarray(weights * np.sqrt((1 - AUDIENCE_SHARE) / max(views, 1)), np.float32)
 
 
 def audience_profiles(view: csr_array, likes: Integers) -> csr_array:

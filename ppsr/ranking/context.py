@@ -40,7 +40,12 @@ class Leads(NamedTuple):
 
     def over(self, *spans: str) -> "Leads":
         """With only these of the SPANS."""
-        return Leads(self.items, self.weights[[SPANS.index(span) for span in spans]])
+        return Leads(self.items, self.weights.take([SPANS.index(span) for span in spans], axis=0))
+
+    def shares(self, *spans: str) -> Floats:
+        """The weights of these SPANS, each scaled to add up to 1."""
+        weights = self.over(*spans).weights
+        return np.asarray(weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-30))
 
 
 @dataclass(frozen=True)

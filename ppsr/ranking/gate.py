@@ -7,6 +7,7 @@ changed. It takes the prior weights and no social lists, so that a provider's ou
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Self
 
 import numpy as np
@@ -23,7 +24,7 @@ from ppsr.vocabulary import Vocabulary
 
 # Every model has these, with or without times.
 TESTED_SOURCES = (COLLABORATIVE, CLUSTER, POPULAR)
-LIST_LENGTH = 10
+LIST_LENGTH, MOST_USERS_OF_A_FOLD = 10, 600
 # To be clearly worse is to fall by this share and by so many standard errors, on enough users.
 CLEAR_FALL = 0.1
 CLEAR_ERRORS = 2.0
@@ -49,7 +50,8 @@ class Precision:
                 [source for source in model.sources if source.name in TESTED_SOURCES],
                 first_new=model.size,
             )
-            for question in held_out.questions(items):
+            some = dict(islice(held_out.likes.items(), MOST_USERS_OF_A_FOLD))
+            for question in replace(held_out, likes=some).questions(items):
                 blend = Blend(plain, Context(question.taste, has_times=False))
                 listed = blend.best(replace(question, among=among).passes, LIST_LENGTH)
                 by_user[question.user].append(np.isin(listed, question.answers).sum() / LIST_LENGTH)

@@ -1,6 +1,6 @@
 """The one learner: a softmax regression over each question's candidates, and a hidden layer."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,10 +13,11 @@ from ppsr.ranking.ranker import Ranker, Signal
 LEADERS = 40
 LEAST_SURENESS = 0.05
 HIDDEN_UNITS = 32
-# The hidden layer is tried with so many questions, and is judged on one in so many of them.
-FEWEST_FOR_HIDDEN, JUDGED_EVERY = 400, 5
-QUESTIONS_PER_STEP, MOST_PASSES, PATIENCE = 32, 20, 4
-LEARNING_RATE, DECAY = 0.003, 0.1
+# It is fitted if there are so many questions, each with so many of its leading candidates.
+FEWEST_FOR_HIDDEN, HIDDEN_LEADERS = 400, 100
+# With few questions these passes are few steps, and the layer then changes little.
+QUESTIONS_PER_STEP, PASSES = 32, 10
+LEARNING_RATE, DECAY = 0.004, 0.1
 GAINS = 1 / np.log2(np.arange(10) + 2)
 
 
@@ -54,9 +55,9 @@ class Sample(NamedTuple):
         flat = self.signals.reshape(-1, len(weights)) @ weights.astype(np.float32)
         return np.where(self.is_real, flat.reshape(self.is_real.shape), -np.inf)
 
-    def leaders(self, weights: Floats) -> Self:
+    def leaders(self, weights: Floats, count: int = LEADERS) -> Self:
         """With only the best candidates under these weights, where an answer is among those."""
-        cells = np.arange(len(self.wanted))[:, None], _best_places(self.scores(weights), LEADERS)
+        cells = np.arange(len(self.wanted))[:, None], _best_places(self.scores(weights), count)
         signals, is_real, is_answer = (
             self.signals[cells],
             self.is_real[cells],
@@ -96,9 +97,8 @@ def _loss(chances: Floats, targets: Floats) -> float:
     return -float(np.vdot(targets, np.log(chances + 1e-30)))
 
 
-def fit_weights(sample: Sample, prior: Floats, costs: Floats) -> Floats:
-    """A weight for each signal. `costs` says how firmly each is held to its prior."""
-    weights = regress(sample, calibrated(sample, prior), costs)
+def among_leaders(sample: Sample, weights: Floats, costs: Floats) -> Floats:
+    """The weights, corrected for the candidates that they put first."""
     return regress(sample.leaders(weights), weights, costs)
 
 
@@ -110,15 +110,16 @@ def calibrated(sample: Sample, prior: Floats) -> Floats:
     return prior * max(regress(as_one, np.ones(1), np.ones(1)).item(), LEAST_SURENESS)
 
 
-def misfit(sample: Sample, prior: Floats, costs: Floats) -> float:
-    """How unlikely the answers are at best, as the negative of a log-likelihood."""
-    return _loss(_chances(sample.scores(regress(sample, prior, costs))), sample.targets)
+def misfit(sample: Sample, weights: Floats) -> float:
+    """How unlikely the answers are, as the negative of a log-likelihood."""
+    return _loss(_chances(sample.scores(weights)), sample.targets)
 
 
-def regress(sample: Sample, prior: Floats, costs: Floats) -> Floats:
+def regress(sample: Sample, prior: Floats, costs: Floats, guess: Floats | None = None) -> Floats:
     """The weights under which the answers are likeliest, near the prior, by Newton's method.
 
-    A cost is what the log-likelihood must gain for a weight to move by √2.
+    A cost is what the log-likelihood must gain for a weight to move by √2. A good `guess` only
+    saves steps.
     """
     if not len(sample.wanted):
         return prior
@@ -129,7 +130,8 @@ def regress(sample: Sample, prior: Floats, costs: Floats) -> Floats:
         chances = _chances(sample.scores(weights))
         return _loss(chances, targets) + float(costs @ (weights - prior) ** 2) / 2, chances
 
-    weights, (loss, chances) = prior, loss_and_chances(prior)
+    weights = prior if guess is None else guess
+    loss, chances = loss_and_chances(weights)
     for _ in range(30):
         slope = (chances * worth - targets).ravel() @ flat + costs * (weights - prior)
         means = (chances[:, None] @ signals)[:, 0] * np.sqrt(worth)
@@ -144,19 +146,11 @@ def regress(sample: Sample, prior: Floats, costs: Floats) -> Floats:
 
 
 def fit_ranker(sample: Sample, signals: Sequence[Signal], weights: Floats, seed: int) -> Ranker:
-    """With those weights, and a hidden layer if it helps on questions that it has not seen."""
-    leaders = sample.leaders(weights)
+    """With those weights, and a hidden layer if there are enough questions."""
+    leaders = sample.leaders(weights, HIDDEN_LEADERS)
     layer = _Hidden(*(np.zeros(shape, "f4") for shape in ((0, len(signals)), (0, FACTS + 1), 0)))
     if len(leaders.wanted) >= FEWEST_FOR_HIDDEN:
-        is_judged = np.arange(len(leaders.wanted)) % JUDGED_EVERY == 0
-        judged, taught = leaders.rows(is_judged), leaders.rows(~is_judged)
-        lowest, misses = layer.loss(judged, weights), 0
-        for tried in _passes(taught, weights, np.random.default_rng(seed)):
-            misses += 1
-            if (loss := tried.loss(judged, weights)) < lowest:
-                layer, lowest, misses = tried, loss, 0
-            if misses == PATIENCE:
-                break
+        layer = _fit_hidden(leaders, weights, np.random.default_rng(seed))
     units = np.vstack([weights, layer.of_signals], dtype=np.float32)
     of_facts = np.pad(layer.of_facts, ((1, 0), (0, 0)))
     return Ranker(dict(zip(signals, units.T, strict=True)), of_facts, layer.output, is_fitted=True)
@@ -176,10 +170,6 @@ class _Hidden(NamedTuple):
         sums = flat.reshape(*sample.is_real.shape, len(self.output)) + starts[:, None]
         return np.asarray(np.maximum(sums, 0))
 
-    def loss(self, sample: Sample, weights: Floats) -> float:
-        scores = sample.scores(weights) + self.activity(sample) @ self.output
-        return _loss(_chances(scores), sample.targets)
-
     def slopes(self, sample: Sample, plain_scores: Floats, targets: Floats) -> Self:
         """Of the loss, by backpropagation."""
         activity = self.activity(sample)
@@ -194,10 +184,10 @@ class _Hidden(NamedTuple):
         )
 
 
-def _passes(sample: Sample, weights: Floats, rng: np.random.Generator) -> Iterator[_Hidden]:
-    """The layer after each pass of Adam (Kingma and Ba) over the questions."""
+def _fit_hidden(sample: Sample, weights: Floats, rng: np.random.Generator) -> _Hidden:
+    """By Adam (Kingma and Ba), to correct the scores that those weights give."""
     plain_scores, targets = sample.scores(weights), sample.targets
-    # It learns on signals of mean 0 and size 1, and that scaling is folded into what is yielded.
+    # It learns on signals of mean 0 and size 1, and that scaling is folded into the result.
     real = sample.signals[sample.is_real]
     centre, scale, usual = real.mean(axis=0), real.std(axis=0).clip(min=0.1), sample.facts.mean(0)
     sample = sample._replace(signals=(sample.signals - centre) / scale, facts=sample.facts - usual)
@@ -210,7 +200,7 @@ def _passes(sample: Sample, weights: Floats, rng: np.random.Generator) -> Iterat
     )
     means, squares, averages = ([np.zeros_like(part) for part in layer] for _ in range(3))
     step = 0
-    for _ in range(MOST_PASSES):
+    for _ in range(PASSES):
         order = rng.permutation(len(targets))
         for rows in np.array_split(order, len(order) // QUESTIONS_PER_STEP):
             step += 1
@@ -224,6 +214,6 @@ def _passes(sample: Sample, weights: Floats, rng: np.random.Generator) -> Iterat
                 part -= LEARNING_RATE * (mean / size + DECAY * part)
                 # The mean of the latest steps is steadier than any one of them.
                 average += max(0.02, 1 / step) * (part - average)
-        of_signals, of_facts = averages[0] / scale, averages[1].copy()
-        of_facts[:, -1] -= of_signals @ centre + of_facts[:, :-1] @ usual
-        yield _Hidden(of_signals, of_facts, averages[2].copy())
+    of_signals, of_facts, output = averages[0] / scale, averages[1], averages[2]
+    of_facts[:, -1] -= of_signals @ centre + of_facts[:, :-1] @ usual
+    return _Hidden(of_signals, of_facts, output)

@@ -20,6 +20,7 @@ from ppsr.ranking.sources.cluster import Cluster
 from ppsr.ranking.sources.collaborative import Collaborative
 from ppsr.ranking.sources.features import Features
 from ppsr.ranking.sources.next import Next
+from ppsr.ranking.sources.onward import Onward
 from ppsr.ranking.sources.popular import Popular
 from ppsr.ranking.sources.related import Related
 from ppsr.ranking.sources.repeat import Repeat
@@ -40,6 +41,7 @@ SOURCES: dict[str, type[Source]] = {
         Related,
         Together,
         Next,
+        Onward,
         Attributes,
         Features,
         SequenceNetwork,

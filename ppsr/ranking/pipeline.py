@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ppsr.arrays import Floats, Positions
-from ppsr.item_models import NOTHING, Sparse
+from ppsr.item_models import NOTHING, Sparse, Terms, distinct
 from ppsr.ranking.context import Context
 from ppsr.ranking.model import Model
 from ppsr.ranking.scores import Filter, first_passing, top
@@ -19,11 +19,11 @@ from ppsr.ranking.sources.popular import POPULAR
 # No source speaks for the item: it only fills the list.
 FALLBACK = "fallback"
 # So many candidates are scored for a short list.
-CANDIDATES = 240
+CANDIDATES = 160
 # One in so many is there for its popularity.
 POPULAR_EVERY = 8
 LONG_PROPOSAL = 3000
-# If the filters leave few proposals, up to so many other items are scored beside them.
+# If the filters leave few items that are proposed or have votes, so many more are scored.
 MOST_UNPROPOSED = 2000
 # Held-out likes cannot speak for an item that has no votes, and it cannot earn any until it is
 # shown. So the best of those that neighbour a user's likes get these places, counted from 0,
@@ -105,21 +105,20 @@ class Blend:
     def candidates(self, passes: Filter, count: int) -> Positions:
         """The best by a rough sum of the proposals, and then the most popular."""
         count, popular = max(2 * count, CANDIDATES), self.model.popular
-        terms, proposals, passed = [], 0, 0
-        for proposed in (each for advice in self.advice.values() for each in advice.proposed):
-            looked_at, passing = _passing(proposed, passes, count)
-            proposals, passed = proposals + looked_at, passed + len(passing.items)
-            terms.append((passing.items, passing.values))
-        rough = Sparse.summed(terms)
-        room = count - count // POPULAR_EVERY
-        found = rough.items[top(rough.values + popular.merit[rough.items], room)]
-        # Under a narrow filter, the best items may be ones that no source proposes.
-        is_narrow = len(found) < room and passed < proposals / 2
+        proposals = (each for advice in self.advice.values() for each in advice.proposed)
+        rough = Sparse.summed([_shortened(each, passes, count) for each in proposals])
+        (passing,) = (passes(rough.items) & (rough.values > 0)).nonzero()
+        proposed, room = rough.items[passing], count - count // POPULAR_EVERY
+        found = proposed[top(rough.values[passing] + popular.merit[proposed], room)]
         order = popular.order if POPULAR in self.sources else self.model.every_item
-        others = first_passing(order, passes, count - len(found) + MOST_UNPROPOSED * is_narrow)
+        others = first_passing(order, passes, count - len(found))
+        # Under a narrow filter, the best items may have no source's proposal and no votes.
+        is_narrow = len(found) < room and len(passing) < int((rough.values > 0).sum()) / 2
+        if is_narrow and not popular.merit[others].all():
+            others = first_passing(order, passes, len(others) + MOST_UNPROPOSED)
         near = self._neighbours
         unrated = near.items[self._unrated(near.items, near.values, passes)]
-        return np.unique(np.concatenate([found, others, unrated]))
+        return distinct(np.concatenate([found, others, unrated]))
 
     def signals(self, items: Positions) -> dict[str, Floats]:
         """By source: signals × items."""
@@ -193,19 +192,15 @@ class Blend:
         return lifts
 
 
-def _passing(proposed: Sparse, passes: Filter, count: int) -> tuple[int, Sparse]:
-    """How many proposals were looked at, and those of them that pass, in no order.
-
-    Of a long proposal only the best are looked at, if `count` of those pass.
-    """
+def _shortened(proposed: Sparse, passes: Filter, count: int) -> Terms:
+    """Of a long proposal only the best are kept, if `count` of those pass."""
     items, values = proposed.items, proposed.values
-    if len(items) > max(LONG_PROPOSAL, 2 * count):
-        best = np.argpartition(values, -2 * count)[-2 * count :]
-        kept = best[passes(items[best]) & (values[best] > 0)]
-        if len(kept) >= count:
-            return len(best), Sparse(items[kept], values[kept])
-    (kept,) = (passes(items) & (values > 0)).nonzero()
-    return int(np.count_nonzero(values > 0)), Sparse(items[kept], values[kept])
+    if len(items) <= max(LONG_PROPOSAL, 2 * count):
+        return items, values
+    kept = np.argpartition(values, -2 * count)[-2 * count :]
+    if np.count_nonzero(passes(items[kept])) < count:
+        kept = np.union1d(kept, passes(items).nonzero()[0])
+    return items[kept], values[kept]
 
 
 def alone(model: Model, context: Context, name: str, further: Further = NO_FURTHER) -> Listing:

@@ -242,7 +242,7 @@ class Products:
 
 
 def _merged(variants: Sequence[ItemContent]) -> ItemContent:
-    """It has the first text of each kind, and every tag, category and comment."""
+    """It has the first embedding and text of each kind, and every tag, category and comment."""
     if len(variants) == 1:
         return variants[0]
     return ItemContent(
@@ -254,6 +254,7 @@ def _merged(variants: Sequence[ItemContent]) -> ItemContent:
         texts={name: text for each in variants[::-1] for name, text in each.texts.items() if text},
         attributes=_shared([each.attributes for each in variants]),
         price=min((each.price for each in variants if each.price), default=0),
+        embedding=next((each.embedding for each in variants if each.embedding), b""),
     )
 
 

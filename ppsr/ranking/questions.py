@@ -31,8 +31,12 @@ USUAL_HISTORY = 300
 # Of each kind. A question about one step has one answer, so it takes more of those.
 MOST_QUESTIONS, STEP_QUESTIONS_EACH = 2500, 3
 LONGEST_SESSION = 20
+# Known users make up this number, asked as if they had no history.
+FEWEST_NEWCOMERS = 200
 # So many of the questions about a step let the list hold items that the user has seen.
 SEEN_SHARE = 0.7
+# So many of the steps are also asked of a visitor. It is half that if users make no real visits.
+VISITOR_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -149,8 +153,13 @@ def pose_in_time(
     is_weak = np.maximum.reduceat(actions["strength"], starts)[hidden] < 1
     ranked = np.lexsort((is_weak, users))
     firsts = hidden[ranked[np.diff(users[ranked], prepend=-1) != 0]]
-    for basket in poser.rng.permutation(firsts)[:most]:
+    firsts = poser.rng.permutation(firsts)[:most]
+    for basket in firsts:
         poser.ask_for_basket(int(starts[basket]), int(ends[basket]))
+    newcomers = {question.user for question in poser.posed if not len(question.taste.actions)}
+    others = [basket for basket in firsts if actions["user"][starts[basket]] not in newcomers]
+    for basket in others[: max(FEWEST_NEWCOMERS - len(newcomers), 0)]:
+        poser.ask_as_newcomer(int(starts[basket]), int(ends[basket]))
 
     steps = poser.rng.permutation(
         np.flatnonzero((actions["time"] >= cut) & (actions["order"] >= 0))
@@ -163,9 +172,13 @@ def pose_in_time(
         np.diff(actions["user"], prepend=-1) != 0 if are_single else times.basket_starts(actions)
     )
     (visit_starts,) = is_first.nonzero()
-    for step in steps[~is_first[steps]][: STEP_QUESTIONS_EACH * most].tolist():
+    steps = steps[~is_first[steps]][: STEP_QUESTIONS_EACH * most]
+    of_visitors = STEP_QUESTIONS_EACH * most * VISITOR_SHARE / (2 if are_single else 1)
+    for number, step in enumerate(steps.tolist()):
         start = int(visit_starts[visit_starts.searchsorted(step) - 1])
-        poser.ask_for_step(start, step, is_stored=bool(are_single or not actions["order"][step]))
+        # The lines of an order are not stored until it is placed.
+        is_stored = bool(are_single or not actions["order"][step])
+        poser.ask_for_step(start, step, of_user=is_stored, of_visitor=number < of_visitors)
     return poser.posed
 
 
@@ -181,7 +194,7 @@ class _Poser:
         """What is in it, what is new to the user from then on, and what goes with a part of it."""
         user, items = self.users[start], self.actions["item"][start:end]
         first, last = self.users.searchsorted([user, user + 1])
-        past, nothing = self.actions[first:start], items[:0]
+        past, nothing = self.actions[first : self._start_of_visit(start)], items[:0]
         self._pose(user, Taste(actions=past, wants_seen=True), items, nothing)
         if len(past):
             self._pose(user, Taste(actions=past), self.actions["item"][start:last])
@@ -189,18 +202,28 @@ class _Poser:
             cart = self.rng.permutation(items)[: self.rng.integers(1, min(len(items), 6))]
             self._pose(user, Taste(actions=past, recent=cart, wants_seen=True), items, cart)
 
-    def ask_for_step(self, start: int, step: int, *, is_stored: bool) -> None:
-        """What comes next in a visit, for a visitor who has only `recent` items and for the user.
+    def ask_as_newcomer(self, start: int, end: int) -> None:
+        """What is in a basket, whatever came before it."""
+        self._pose(self.users[start], Taste(), self.actions["item"][start:end])
 
-        The lines of an order are not stored until it is placed, so they ask only for a visitor.
-        """
+    def _start_of_visit(self, basket: int) -> int:
+        """The looks that lead up to an order would give it away, and are no part of its past."""
+        before, first = self.actions[max(basket - 1, 0)], self.actions[basket]
+        is_same_visit = before["user"] == first["user"] and not before["order"]
+        if first["order"] and is_same_visit and first["time"] - before["time"] <= times.VISIT_GAP:
+            return int(self.starts[self.starts.searchsorted(basket) - 1])
+        return basket
+
+    def ask_for_step(self, start: int, step: int, *, of_user: bool, of_visitor: bool) -> None:
+        """What comes next in a visit. A visitor has only its items, as `recent` ones."""
         user, items = self.users[step], self.actions["item"]
         answer, wants_seen = items[step : step + 1], bool(self.rng.random() < SEEN_SHARE)
         visit = items[max(start, step - LONGEST_SESSION) : step]
         latest = visit[-self.rng.integers(1, VISIT_STEPS + 1) :]
-        visitor = Taste(recent=visit if wants_seen else latest, wants_seen=wants_seen)
-        self._pose(user, visitor, answer)
-        if is_stored:
+        if of_visitor:
+            visitor = Taste(recent=visit if wants_seen else latest, wants_seen=wants_seen)
+            self._pose(user, visitor, answer)
+        if of_user:
             stored = self.actions[self.users.searchsorted(user) : step]
             self._pose(user, Taste(actions=stored, recent=latest, wants_seen=wants_seen), answer)
 
@@ -210,7 +233,7 @@ class _Poser:
         taste = taste.with_items(taste.actions["item"], taste.actions["strength"])
         if barred is None:
             barred = answers[:0] if taste.wants_seen else taste.items
-        if len(answers := np.setdiff1d(answers, barred)):
+        if wanted := sorted({*answers.tolist()} - {*barred.tolist()}):
             is_anonymous = bool(len(taste.recent) and not len(taste.actions))
-            question = Question(int(user), taste, answers, len(answers), np.unique(barred))
-            self.posed.append(replace(question, is_anonymous=is_anonymous))
+            asked = np.array(wanted), len(wanted), np.sort(barred)
+            self.posed.append(Question(int(user), taste, *asked, is_anonymous=is_anonymous))

@@ -1,11 +1,11 @@
 """From the sources' signals to the log of an item's odds of being wanted. `learning` fits it.
 
-A ranker is a weighted sum of the signals. Where there were enough questions to show that it helps,
-a small hidden layer is added to that, so that one signal can change what another means.
+A ranker is a weighted sum of the signals. Where there were enough questions, a small hidden layer
+is added to that, so that one signal can change what another means.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -45,6 +45,11 @@ class Ranker:
             if (source.name, signal) in self.weights:
                 matrix[:, column] = self.weights[source.name, signal]
         return matrix
+
+    def leaving_out(self, sources: Collection[str]) -> Self:
+        """A copy that does not consult those sources."""
+        weights = {key: each for key, each in self.weights.items() if key[0] not in sources}
+        return replace(self, weights=weights, without=tuple(sorted({*self.without, *sources})))
 
     def start(self, facts: Floats) -> Floats:
         """Each unit's sum before any source adds to it, as a column."""

@@ -16,6 +16,7 @@ from ppsr.ranking.baselines import baseline_marks
 from ppsr.ranking.config import TrainingConfig
 from ppsr.ranking.context import STAND_INS, TIMED_KINDS, UNTIMED_KINDS, Context
 from ppsr.ranking.data import TrainingData
+from ppsr.ranking.learning import FEWEST_FOR_HIDDEN
 from ppsr.ranking.model import SOURCES, Model
 from ppsr.ranking.questions import HeldOut, split_into_folds
 from ppsr.ranking.ranker import Ranker
@@ -41,7 +42,7 @@ def fit_sources(data: TrainingData, fitting: Fitting, names: Collection[str] = S
 
 def _for_validation(seed: int) -> Fitting:
     """Which cluster an item is in barely changes its neighbours, and is slow to find."""
-    return Fitting(ClusteringConfig(clusters=1, seed=seed, max_iterations=1), will_serve=False)
+    return Fitting(ClusteringConfig(clusters=1, seed=seed), will_serve=False)
 
 
 class Fold(NamedTuple):
@@ -68,6 +69,8 @@ class Weighed(NamedTuple):
     rankers: dict[str, Ranker]
     marks: dict[str, dict[str, float | None]]
     worth: Worth
+    # The optional sources that clearly help with some kind of question.
+    useful: set[str]
 
 
 @dataclass(frozen=True)
@@ -118,13 +121,15 @@ class Validation:
         progress: Progress = lambda share: None,
     ) -> Weighed:
         """Fits a ranker for each kind of question that was asked."""
-        weighed, by_kind = Weighed({}, {}, Worth()), self.by_kind(social)
+        weighed, by_kind = Weighed({}, {}, Worth(), set()), self.by_kind(social)
         for kind, asked in by_kind.items():
             progress(len(weighed.rankers) / len(by_kind))
             # The matrices are small, so a second thread would only spin.
             with threadpool_limits(1, "blas"):
                 self._weigh_kind(kind, asked, further, weighed)
-        return weighed
+        useless = {name for name in SOURCES if SOURCES[name].is_optional} - weighed.useful
+        rankers = {kind: ranker.leaving_out(useless) for kind, ranker in weighed.rankers.items()}
+        return weighed._replace(rankers=rankers)
 
     def _weigh_kind(
         self, kind: str, asked: list[Asked], further: Further, weighed: Weighed
@@ -136,10 +141,15 @@ class Validation:
         marks, *without_each = evidence.marks(evidence.sources)
         for source, without_it in zip(evidence.sources, without_each, strict=True):
             weighed.worth.add(source, kind, posed, marks, without_it)
-        optional = [
-            name for name in evidence.sources if name in SOURCES and SOURCES[name].is_optional
-        ]
-        dropped = [name for name in optional if not evidence.shows_use_of(name)]
+        dropped = []
+        for name in evidence.sources:
+            if name not in SOURCES or not SOURCES[name].is_optional:
+                continue
+            if evidence.shows_use_of(SOURCES[name]):
+                weighed.useful.add(name)
+            # A few questions cannot show much, so a cheap source is then judged by the other kinds.
+            elif SOURCES[name].least_gain or len(evidence.sample.wanted) >= FEWEST_FOR_HIDDEN:
+                dropped.append(name)
         weighed.rankers[kind] = evidence.ranker(self.seed, without=dropped)
         weighed.marks[kind] = {"questions": len(posed), "ndcg": round(float(marks.mean()), 4)}
         weighed.marks[kind] |= baseline_marks(asked)

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ppsr.arrays import Floats, Mask, Positions
+from ppsr.item_models import distinct
 from ppsr.ranking import learning
 from ppsr.ranking.context import Context
 from ppsr.ranking.learning import Sample
@@ -15,13 +16,16 @@ from ppsr.ranking.model import Model
 from ppsr.ranking.pipeline import CANDIDATES, Blend
 from ppsr.ranking.questions import Question
 from ppsr.ranking.ranker import Ranker, Signal
+from ppsr.ranking.sources.base import Source
 from ppsr.ranking.sources.further import Further
+from ppsr.ranking.sources.sequence import SequenceNetwork
 
 # Random items join the candidates, so that a ranker also learns what is wrong with the others.
 RANDOM_ITEMS = 16
 ROOM = CANDIDATES + 2 * RANDOM_ITEMS
-# More questions than have so many answers among their candidates teach little more.
-ENOUGH_ANSWERED = 2500
+# More questions than have so many answers among their candidates teach little more. Beside the
+# training of a network they cost little too, and the second number applies.
+ENOUGH_ANSWERED, ENOUGH_BESIDE_A_NETWORK = 2500, 5000
 # A firmness under which a weight does not move.
 _FIXED = 1e9
 
@@ -63,10 +67,9 @@ class Evidence:
         is_answered, rows = [], []
         for model, question in asked:
             blend = Blend(model, Context(question.taste, model.has_times), further)
+            items = blend.candidates(question.passes, 1)
             others = rng.integers(model.size, size=RANDOM_ITEMS)
-            items = np.union1d(
-                blend.candidates(question.passes, 1), others[question.passes(others)]
-            )
+            items = distinct(np.append(items, others[question.passes(others)]))
             items = rng.permutation(items)[:ROOM]
             is_answer = (items[:, None] == question.answers).any(axis=1)
             is_answered.append(is_answer.any())
@@ -74,7 +77,8 @@ class Evidence:
                 signals = np.concatenate(list(blend.signals(items).values()), dtype=np.float32)
                 facts = blend.context.facts
                 rows.append(_Row(layout.columns(blend), signals, is_answer, facts, question.wanted))
-            if len(rows) == ENOUGH_ANSWERED:
+            has_network = model.source(SequenceNetwork) is not None
+            if len(rows) >= (ENOUGH_BESIDE_A_NETWORK if has_network else ENOUGH_ANSWERED):
                 break
         sample, used = _stacked(rows, len(layout.priors))
         names = list(layout.priors)
@@ -92,25 +96,32 @@ class Evidence:
             return Ranker(without=tuple(without))
         (kept,) = np.nonzero(~self._columns_of(*without))
         sample = self.sample._replace(signals=self.sample.signals.take(kept, axis=2))
-        weights = learning.fit_weights(sample, self.prior[kept], self.firmness[kept])
+        weights = self._regressed_without(*without)[kept]
+        weights = learning.among_leaders(sample, weights, self.firmness[kept])
         ranker = learning.fit_ranker(
             sample, [self.signals[n] for n in kept.tolist()], weights, seed
         )
         return replace(ranker, without=tuple(without))
 
-    def shows_use_of(self, source: str) -> bool:
+    def shows_use_of(self, source: type[Source]) -> bool:
         """By a likelihood-ratio test, which a useless source passes about one time in a hundred."""
-        is_own = self._columns_of(source)
-        without_it = self._regressed * ~is_own, np.where(is_own, _FIXED, self.firmness)
-        with_it = self._regressed, self.firmness
-        gain = learning.misfit(self.sample, *without_it) - learning.misfit(self.sample, *with_it)
-        return bool(gain > 2.5 + np.count_nonzero(is_own))
+        without_it = learning.misfit(self.sample, self._regressed_without(source.name))
+        gain = without_it - learning.misfit(self.sample, self._regressed)
+        by_chance = 2.5 + np.count_nonzero(self._columns_of(source.name))
+        return bool(gain > max(by_chance, source.least_gain * len(self.sample.wanted)))
+
+    @cached_property
+    def _calibrated(self) -> Floats:
+        return learning.calibrated(self.sample, self.prior)
 
     @cached_property
     def _regressed(self) -> Floats:
-        return learning.regress(
-            self.sample, learning.calibrated(self.sample, self.prior), self.firmness
-        )
+        return learning.regress(self.sample, self._calibrated, self.firmness)
+
+    def _regressed_without(self, *sources: str) -> Floats:
+        is_kept = ~self._columns_of(*sources)
+        prior, firmness = self._calibrated * is_kept, np.where(is_kept, self.firmness, _FIXED)
+        return learning.regress(self.sample, prior, firmness, guess=self._regressed * is_kept)
 
     def marks(self, left_out: Sequence[str]) -> Floats:
         """Each question's NDCG: a row for all sources, and one without each of those named.
@@ -123,12 +134,12 @@ class Evidence:
         is_even = np.arange(len(answered)) % 2 == 0
         for is_judged in (is_even, ~is_even) if self.signals else ():
             judged, taught = self.sample.rows(is_judged), self.sample.rows(~is_judged)
-            weights = learning.fit_weights(taught, self.prior, self.firmness)
-            marks[0, answered[is_judged]] = judged.marks(weights)
-            for row, source in enumerate(left_out, start=1):
-                is_own = self._columns_of(source)
+            prior = learning.calibrated(taught, self.prior)
+            weights = learning.regress(taught, prior, self.firmness)
+            weights = learning.among_leaders(taught, weights, self.firmness)
+            for row, is_own in enumerate([self._columns_of(), *map(self._columns_of, left_out)]):
                 start, firmness = weights * ~is_own, np.where(is_own, _FIXED, self.firmness)
-                refitted = learning.regress(taught.leaders(start), start, firmness)
+                refitted = learning.among_leaders(taught, start, firmness)
                 marks[row, answered[is_judged]] = judged.marks(refitted * ~is_own)
         return marks
 

@@ -11,6 +11,7 @@ from scipy.special import ndtri, stdtrit
 from ppsr.arrays import Floats, Integers
 from ppsr.ranking.context import NO_HISTORY, SESSION, UNTIMED_KINDS
 from ppsr.ranking.questions import Question
+from ppsr.ranking.sources.social import SOCIAL
 
 # A gain that is worth knowing of, as a share of the mark without the source.
 SMALLEST_GAIN = 0.1
@@ -53,6 +54,12 @@ class Gain(NamedTuple):
         if self.margin is None or abs(self.lead) <= self.margin:
             return "no clear difference"
         return "helps" if self.lead > 0 else "harms"
+
+    def in_words(self, source: str) -> str:
+        """The verdict and, for the social source, what it would take to reach one."""
+        if source == SOCIAL and (more := self.more_users_needed):
+            return f"{self.verdict}; about {more:,} more linked users with likes would tell"
+        return self.verdict
 
     @property
     def more_users_needed(self) -> int | None:

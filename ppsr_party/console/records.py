@@ -37,6 +37,14 @@ class LinesField(forms.CharField):
         return bool(self.to_python(self.prepare_value(initial)) != self.to_python(data))
 
 
+class VectorField(forms.CharField):
+    def prepare_value(self, value: Any) -> Any:
+        return ", ".join(map(str, value)) if isinstance(value, list) else value
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return super().has_changed(self.prepare_value(initial), data)
+
+
 class ExtrasField(forms.JSONField):
     def __init__(self, table: Table, extra: Extra) -> None:
         self.table, self.extra = table, extra
@@ -111,6 +119,8 @@ def _form_field(field: Field) -> forms.Field:
     if field.kind is kinds.TEXT_LIST:
         options["help_text"] += " One on each line."
         return LinesField(widget=forms.Textarea({"rows": 3}), **options)
+    if field.kind is kinds.VECTOR:
+        return VectorField(widget=forms.Textarea({"rows": 2}), **options)
     choices = field.kind.schema.get("enum")
     if field.choices:
         choices = [*field.choices.built_in, *field.choices.declared()]

@@ -85,6 +85,35 @@ def _number(value: object) -> float:
     raise BadValue(f"is {shown(value)}, and must be a finite number, at most {largest}")
 
 
+def _vector(value: object) -> list[float]:
+    entries = _vector_entries(_text(value)) if isinstance(value, str) else value
+    if not isinstance(entries, list) or len(entries) == 1:
+        raise BadValue(f"is {shown(value)}, and must be a list of numbers such as [0.12, -0.5]")
+    if len(entries) > limits.VECTOR_NUMBERS:
+        raise BadValue(f"has more than {limits.VECTOR_NUMBERS:,} numbers")
+    return [_vector_entry(entry) for entry in entries]
+
+
+def _vector_entries(text: str) -> list[str]:
+    """Only one kind of mark may separate them, so that a decimal comma cannot pass for one."""
+    if "..." in text:
+        raise BadValue("has ..., where numpy has shortened it. Write the array's .tolist() instead")
+    bare = text.strip("[]{}() \n")
+    return bare.split(next((mark for mark in ("|", ";", ", ", ",") if mark in bare), None))
+
+
+def _vector_entry(entry: object) -> float:
+    try:
+        number = float(entry) if isinstance(entry, str) else entry
+    except ValueError:
+        wanted = "plain numbers, with a point before their decimals"
+        raise BadValue(f"has {shown(entry)}, and must have only {wanted}") from None
+    try:
+        return _number(number)
+    except BadValue as error:
+        raise BadValue(f"has an entry that {error}") from None
+
+
 def _time(value: object) -> datetime:
     if type(value) is datetime and value.tzinfo is UTC:
         return value
@@ -148,6 +177,11 @@ ID = Kind(parse_id, _ID_SCHEMA | {"minLength": 1}, is_id=True)
 OPTIONAL_ID = Kind(parse_id, _ID_SCHEMA, blank="", is_id=True)
 TEXT = Kind(_text, {"type": "string", "maxLength": limits.FIELD_CHARACTERS}, blank="")
 TEXT_LIST = Kind(_text_list, {"type": "array", "items": {"type": "string"}}, blank=())
+VECTOR = Kind(
+    _vector,
+    {"type": "array", "items": {"type": "number"}, "maxItems": limits.VECTOR_NUMBERS},
+    blank=(),
+)
 FLAG = Kind(_flag, {"type": "boolean"}, blank=False)
 NUMBER = Kind(_number, {"type": "number"})
 TIME = Kind(_time, {"type": "string", "format": "date-time"})

@@ -10,6 +10,7 @@ import numpy as np
 from django.conf import settings
 
 from osn_provider import tables as provider_tables
+from ppsr.clustering.anchors import packed
 from ppsr.clustering.views import ItemContent, telling_attributes
 from ppsr.feedback import EVENT
 from ppsr.similarity.graph import SocialData, SocialGraph
@@ -47,6 +48,7 @@ class ServiceFiles:
                 _present(item.get("texts", {})),
                 item.get("title", ""),
                 *telling_attributes(item.get("attributes", {})),
+                packed(item.get("embedding", ())),
             )
             for key, item in enumerate(self.items)
         ]

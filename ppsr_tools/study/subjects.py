@@ -25,7 +25,7 @@ from ppsr_tools.study.evaluation.experiment import Subject
 from ppsr_tools.study.evaluation.report import EvaluationError
 from ppsr_tools.study.federation.served import sources_knowing
 from ppsr_tools.study.folders import NetworkFiles, ServiceFiles, read_network, read_service
-from recommender import sources
+from recommender import selectors, sources
 from recommender.models import Item
 from recommender.training import job
 
@@ -45,7 +45,7 @@ def from_database(seed: int) -> Subject:
         facts={"Social lists": "Those that real exchanges have stored"},
         linked=taken.social_ids,
         method=settings.PPSR_EXCHANGE_METHOD,
-        social_lists=lambda known, users: job.stored_social_lists(users, taken.products),
+        social_lists=lambda known, users: selectors.stored_social_lists(users, taken.products),
         has_blind_lists=False,
         further=lambda known: {**others, **sources_knowing(known, seed)},
         attributes=[attributes.get(key, {}) for key in taken.data.items.pks.tolist()],

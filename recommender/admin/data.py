@@ -69,6 +69,7 @@ class ItemAdmin(RecordAdmin[Item]):
         "status",
         "shared_id",
         "group_id",
+        "embedded",
     ]
     search_fields = ["external_id__startswith", "title__icontains"]
     search_help_text = "Item id, or part of a title"
@@ -82,6 +83,10 @@ class ItemAdmin(RecordAdmin[Item]):
     @admin.display(description="tags")
     def tagged(self, item: Item) -> str:
         return display.badges(dict.fromkeys(item.tags))
+
+    @admin.display(description="embedding")
+    def embedded(self, item: Item) -> str:
+        return f"{len(item.embedding):,} numbers" if item.embedding else display.NOTHING
 
     def status(self, item: Item) -> str:
         return display.badge("hidden", "warning") if item.hidden else display.badge("shown", "good")

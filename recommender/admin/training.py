@@ -10,6 +10,8 @@ from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.text import capfirst
 
+from ppsr.ranking.sources.social import SOCIAL
+from ppsr.ranking.worth import NEWCOMERS, OTHERS
 from ppsr_party.console import dashboard, display, pages
 from ppsr_party.console.display import Card, Menu, column
 from ppsr_party.console.lists import ConsoleAdmin
@@ -156,23 +158,40 @@ class ModelVersionAdmin(ConsoleAdmin[ModelVersion]):
     def cards(self, request: HttpRequest, row: ModelVersion) -> list[Card]:
         nested = {name: part for name, part in row.summary.items() if isinstance(part, dict)}
         plain = {name: part for name, part in row.summary.items() if name not in nested}
-        parts = {"summary": plain} | nested
-        return [_summary_card(name, part) for name, part in parts.items()]
+        worth = nested.pop("worth", {})
+        cards = [_summary_card(name, part) for name, part in ({"summary": plain} | nested).items()]
+        tables = [_worth_card(whom, worth[whom]) for whom in (NEWCOMERS, OTHERS) if worth.get(whom)]
+        return [cards[0], *tables, *cards[1:]]
 
 
+_TITLES = {"standing": "Test against the next model", "validation": "NDCG@10 by kind of question"}
+_WHO = {NEWCOMERS: "users with no stored feedback", OTHERS: "users with feedback"}
 _WORTH_NOTE = (
-    "NDCG@10 on hidden feedback. The margin is of the difference, at 95% confidence. To judge the "
-    "social source or a federation's, run an experiment."
+    "NDCG@10 on hidden feedback, over the kinds of question that the source takes part in. The "
+    "gain has a 95% interval. Sources overlap, so one that is kept may add little by itself."
+)
+_SOCIAL_NOTE = (
+    " The social source is judged by what linked users have liked since the last training. Its "
+    "lists may have prompted some of those likes, which only an experiment can tell."
 )
 
 
 def _summary_card(name: str, part: dict[str, Any]) -> Card:
-    return Card(
-        display.label(name),
-        display.readable(part),
-        footnote=_WORTH_NOTE if name.startswith("what_each_source") else "",
-        wide=name.startswith(("weights", "validation", "what")),
-    )
+    is_wide = name.startswith(("weights", "validation"))
+    return Card(_TITLES.get(name, display.label(name)), display.readable(part), wide=is_wide)
+
+
+def _worth_card(whom: str, gains: list[dict[str, Any]]) -> Card:
+    rows = []
+    for gain in gains:
+        with_it, without_it, margin = gain["with_it"], gain["without_it"], gain["margin"]
+        lead = f"{with_it - without_it:+z.4f}" + ("" if margin is None else f" ± {margin:.4f}")
+        marks = f"{with_it:.4f}", f"{without_it:.4f}", lead
+        rows.append([gain["source"], gain["is_kept"], gain["users"], *marks, gain["verdict"]])
+    columns = ["Source", "Kept", "Users", "With it", "Without it", "Gain", "Verdict"]
+    note = _WORTH_NOTE + (_SOCIAL_NOTE if any(gain["source"] == SOCIAL for gain in gains) else "")
+    title = f"What each source adds for {_WHO[whom]}"
+    return Card(title, display.table(columns, rows), footnote=note, wide=True)
 
 
 def _counts(model: ModelVersion) -> str:

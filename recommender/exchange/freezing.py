@@ -37,6 +37,7 @@ def freeze(
 
     Returns the groups, which it has brought up to date, if the method has any.
     """
+    Epoch.objects.update(last_feedback_id=Feedback.objects.last_id())
     if settings.PPSR_EXCHANGE_METHOD == Method.DIRECT:
         TasteGroup.objects.all().delete()
         _freeze_preferences(opinions, social_ids, force)
@@ -99,6 +100,7 @@ def _begin(epoch: Epoch, members: Iterator[Member], shares: GroupShares | None =
     """Saves the epoch in place of any that is not yet serving, with its decoder, and offers it."""
     # Under a new key, a row that the provider has kept from an earlier epoch decrypts to nothing.
     epoch.method, epoch.key = settings.PPSR_EXCHANGE_METHOD, keyring.rotate(Key.Purpose.ROWS)
+    epoch.last_feedback_id = Feedback.objects.last_id()
     with transaction.atomic():
         epochs.lock()
         Epoch.objects.exclude(state=Epoch.State.SERVING).delete()

@@ -168,9 +168,8 @@ class LiveModel:
         source = self.model.source(Attributes)
         names = source.columns if source else ()
         read = "".join(", attributes -> %s::text" for _ in names)
-        return Column(
-            str, f"ROW(title, description, tags, categories, texts, group_id{read})::text", names
-        )
+        views = "title, description, tags, categories, texts, hash_array(embedding)"
+        return Column(str, f"ROW({views}, group_id{read})::text", names)
 
     def _noting(self, found: Records) -> tuple[Self, PrimaryKeys]:
         positions = self.items.positions(found["pk"])

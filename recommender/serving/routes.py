@@ -66,8 +66,8 @@ def similar(live: LiveModel, request: ListRequest, taste: Taste) -> Scored:
         if clusters and len(products):
             newest_first = live.model.every_item[::-1]
             others = first_passing(newest_first, passes, MOST_COMPARED)[::-1]
-            by_view = clusters.comparison_with(products, np.ones((1, 1)))(others)
-            alike = Sparse(others, by_view[0].sum(axis=0) / max(len(clusters.views), 1))
+            by_view = clusters.likeness(products, others)
+            alike = Sparse(others, by_view.sum(axis=(0, 2)) / max(len(clusters.views), 1))
         return Scored(Listing.of(CLUSTER, alike), fallback)
 
     return Scored(Listing.of(CLUSTER, _neighbours(live, products)), by_content, subjects=subjects)
@@ -127,7 +127,10 @@ def _products_of(live: LiveModel, items: Sequence[int]) -> Positions:
 
 def _neighbours(live: LiveModel, products: Positions) -> Sparse:
     source = live.model.source(Cluster)
-    return source.neighbours(products, np.ones(len(products))) if source else NOTHING
+    if source is None:
+        return NOTHING
+    near = source.neighbours((products, np.ones(len(products))))
+    return Sparse(near.items, near.values[0])
 
 
 def _fallback(live: LiveModel) -> Scored:

@@ -19,7 +19,7 @@ from ppsr_party.records import queries, revisions
 from ppsr_party.records.queries import fetch
 from recommender.exchange import epochs, social_lists
 from recommender.models import User
-from recommender.selectors import PACKED_EVENT, events_of, unpack_events
+from recommender.selectors import PACKED_EVENT, events_of, unpack_array, unpack_events
 from recommender.tables import CATALOGUE
 from workers.models import Priority
 
@@ -59,8 +59,6 @@ _EXCHANGE = f"""
     LEFT JOIN recommender_exchange ON user_id = %s AND social_id = %s AND expires_at > now()
     LEFT JOIN workers_job AS job ON job.id = job_id
 """
-# An array as PostgreSQL sends it has a header of 20 bytes, and then a size before each value.
-_HEADER, _ELEMENT = 20, np.dtype([("size", ">i4"), ("value", ">i8")])
 
 
 class SocialStatus(StrEnum):
@@ -152,7 +150,7 @@ def _visitor(
     if len(events) > LONG_HISTORY:
         events = batching.aside(lambda: events_of([pk]), threads=LONG_HISTORY_THREAD)
     known = json.loads(stored) | features if pk else features
-    social = np.frombuffer((listed or b"")[_HEADER:], _ELEMENT)["value"]
+    social = unpack_array(listed, ">i8")
     if listed is not None:
         status = SocialStatus.READY
     else:

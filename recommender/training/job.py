@@ -7,9 +7,9 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 from django.conf import settings
 from django.db import transaction
-from django.db.models import F, Max
-from django.db.models.functions import Now
+from django.db.models import Max
 
+from ppsr.clustering import anchors
 from ppsr.clustering.views import ClusteringConfig
 from ppsr.ranking import storage
 from ppsr.ranking.data import TrainingData
@@ -28,9 +28,10 @@ from recommender import sources, stored_models
 from recommender.exchange import decoders, freezing, social_lists
 from recommender.exchange.models import TasteGroup
 from recommender.models import Epoch, Exchange, Feedback, Item, ModelVersion, User
-from recommender.selectors import read_contents, read_events, read_opinions
+from recommender.selectors import read_contents, read_events, read_opinions, stored_social_lists
 from recommender.serving.live_model import GROUP
 from recommender.tables import CATALOGUE, LIVE_MODEL, PEOPLE
+from recommender.training import social_worth
 from workers.jobs import JobFailed, Lease
 
 # How long to wait for a provider that is away, and for exchanges that are merely slow.
@@ -47,7 +48,7 @@ def train(lease: Lease, clusters: int | None = None, force: bool = False) -> Non
     snapshot, config = take_snapshot(), settings.PPSR_TRAINING
     products = snapshot.products
     data = products.data(snapshot.data)
-    if not (len(data.opinions.users) or any(content.terms() for content in data.contents)):
+    if not (len(data.opinions.users) or any(not content.is_empty for content in data.contents)):
         raise JobFailed("There is nothing to train on: no feedback, and no item with any content.")
     if clusters and clusters > len(data.items):
         raise JobFailed(f"Cannot make {clusters} clusters from {len(data.items)} items.")
@@ -59,12 +60,15 @@ def train(lease: Lease, clusters: int | None = None, force: bool = False) -> Non
     if not force:
         _refuse_if_worse(folds, data.items, precision, products)
 
+    of_social = social_worth.judge(data, products)
     grouped = None
     if snapshot.social_ids or Epoch.objects.exists() or TasteGroup.objects.exists():
         grouped = freezing.freeze(snapshot.data.opinions, snapshot.social_ids)
     method = settings.PPSR_EXCHANGE_METHOD
     asked = users_to_exchange(data.opinions, snapshot.social_ids, config, method)
-    warning = _run_exchanges(asked, stage("Running exchanges", 0.3, 0.5))
+    warnings = [anchors.left_out([content.embedding for content in data.contents])]
+    if trouble := _run_exchanges(asked, stage("Running exchanges", 0.3, 0.5)):
+        warnings.append(f"{trouble} The social source keeps closer to its prior weights.")
     if grouped:
         decoders.refit(grouped)
     social = stored_social_lists(validation.users, products)
@@ -92,7 +96,7 @@ def train(lease: Lease, clusters: int | None = None, force: bool = False) -> Non
         **sizes,
         "sources": ", ".join(kept_sources),
         "validation": weighed.marks,
-        **_what_sources_add(weighed.worth),
+        "worth": _what_sources_add(weighed.worth, of_social, kept_sources),
         "standing": asdict(precision),
         "settings": asdict(config),
     }
@@ -107,26 +111,25 @@ def train(lease: Lease, clusters: int | None = None, force: bool = False) -> Non
             make_live(version.pk)
         kept = ModelVersion.objects.order_by("-pk").values("pk")[: settings.PPSR_KEPT_MODELS]
         ModelVersion.objects.filter(is_live=False).exclude(pk__in=kept).delete()
-        result |= sizes | {"version": version.pk, "warning": warning, "sources": kept_sources}
+        result["warning"] = " ".join(warnings).strip()
+        result |= sizes | {"version": version.pk, "sources": kept_sources}
 
 
-def _what_sources_add(worth: Worth) -> dict[str, object]:
-    """Not the social source or a federation's, which have seen the hidden likes."""
+def _what_sources_add(
+    of_validation: Worth, of_social: Worth, kept: Collection[str]
+) -> dict[str, object]:
+    """The validation cannot judge the social source or a federation's, which saw what it hid."""
     tables: dict[str, object] = {}
     for group in (NEWCOMERS, OTHERS):
-        rows = {
-            source: {
-                "users": gain.users,
-                "with_it": round(gain.with_it, 4),
-                "without_it": round(gain.without_it, 4),
-                "margin": gain.margin and round(gain.margin, 4),
-                "verdict": gain.verdict,
-            }
-            for source, gain in worth.gains(group).items()
-            if source in SOURCES and source != SOCIAL
-        }
-        if rows:
-            tables[f"what_each_source_adds_for_{group}"] = rows
+        own = of_validation.gains(group).items()
+        gains = of_social.gains(group)
+        gains |= {source: gain for source, gain in own if source in SOURCES and source != SOCIAL}
+        tables[group] = [
+            {"source": source, "users": gain.users, "verdict": gain.in_words(source)}
+            | {"with_it": gain.with_it, "without_it": gain.without_it, "margin": gain.margin}
+            | {"is_kept": source in kept}
+            for source, gain in gains.items()
+        ]
     return tables
 
 
@@ -171,7 +174,7 @@ def take_snapshot() -> Snapshot:
             _last_old_item(data),
             {"catalogue_revision": revision[CATALOGUE], "feedback_revision": revision[PEOPLE]}
             | {"catalogue_lanes": revisions.lanes(CATALOGUE)}
-            | Feedback.objects.aggregate(last_feedback_id=Max("pk", default=0)),
+            | {"last_feedback_id": Feedback.objects.last_id()},
         )
 
 
@@ -241,9 +244,3 @@ def _run_exchanges(users: Collection[int], progress: Callable[[float], None]) ->
         return str(reason)
     linked = Exchange.objects.filter(user__in=users).exclude(refusal="not_linked")
     return next(iter(social_lists.failures(linked)), "")
-
-
-def stored_social_lists(users: Sequence[int], products: Products) -> dict[int, list[int]]:
-    current = Exchange.objects.filter(social_id=F("user__social_id"), expires_at__gt=Now())
-    lists = current.filter(user__in=users).values_list("user", "items")
-    return {user: products.listed(items) for user, items in lists if items}

@@ -22,7 +22,7 @@ from ppsr.vocabulary import Vocabulary
 ATTRIBUTES = "attributes"
 MOST_ATTRIBUTES = 6
 FAVOURITES = 50
-_SPANS = ("latest", "long")
+_SPANS = ("last", "latest", "long")
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +36,7 @@ class Attributes(Source):
         prices: The log of each item's price, or 0 if it has none. It has no row if few have one.
         values: The codes that there were in the training.
         favourites: Values × items: the most popular items with each, from 1 down to 0.
+        commonness: For each value, the log of its items' votes. To share a rare one says more.
     """
 
     name = ATTRIBUTES
@@ -49,6 +50,7 @@ class Attributes(Source):
     prices: Floats
     values: Vocabulary = field(default_factory=lambda: Vocabulary.of([]))
     favourites: csr_array = field(default_factory=lambda: csr_array((0, 0), dtype=np.float32))
+    commonness: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
 
     @classmethod
     def fit(cls, data: TrainingData, fitting: Fitting) -> Self | None:
@@ -86,7 +88,11 @@ class Attributes(Source):
         merits = np.log(2 + votes.clip(min=0)).astype(np.float32)
         cells = values.positions(self.codes[rows, items]), items
         table = csr_array((base.scaled(merits)[items], cells), (len(values), len(data.items)))
-        return replace(self, values=values, favourites=strongest(table, FAVOURITES))
+        commonness = np.log1p(np.bincount(cells[0], votes.clip(min=0)[items], len(values))) / 5
+        favourites = strongest(table, FAVOURITES)
+        return replace(
+            self, values=values, favourites=favourites, commonness=commonness.astype("f4")
+        )
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -107,20 +113,24 @@ class Attributes(Source):
 
     def priors(self, kind: str) -> Priors:
         names = [*self.names, *["a like price"] * len(self.prices)]
-        return {f"{name}, {span}": 0.5 * (span == "long") for name in names for span in _SPANS}
+        shared = {f"{name}, {span}": 0.5 * (span == "long") for name in names for span in _SPANS}
+        return shared | {f"{name}, if it is common": 0.0 for name in self.names}
 
     def advise(self, context: Context) -> Advice | None:
-        own, weights = context.leads.over(*_SPANS)
+        own, shares = context.leads.items, context.leads.shares(*_SPANS)
         if not len(own):
             return None
-        shares = weights / weights.sum(axis=1, keepdims=True).clip(min=1e-30)
-        rows = self.values.positions(self.codes[:, own]).ravel()
-        of_rows = np.tile(shares.mean(axis=0), len(self.names)) * (rows >= 0)
-        found = sum_rows(self.favourites, rows, of_rows[None])
-        return Advice(
-            lambda items: np.sqrt(np.concatenate(shares @ self._likeness(own, items))),
-            [Sparse(found.items, base.scaled(found.values[0]))],
+        rows = self.values.positions(self.codes[:, own])
+        found = sum_rows(
+            self.favourites, rows.ravel(), (shares.sum(0) * (rows >= 0)).reshape(1, -1)
         )
+
+        def signals(items: Positions) -> Floats:
+            shared = np.sqrt(shares @ self._likeness(own, items))
+            common = np.append(self.commonness, 0)[self.values.positions(self.codes[:, items])]
+            return np.concatenate([*shared, common * shared[: len(common), _SPANS.index("latest")]])
+
+        return Advice(signals, [Sparse(found.items, base.scaled(found.values[0]))])
 
     def causes(self, context: Context, items: Positions) -> Positions:
         own, weights = context.leads.over("long")
@@ -140,6 +150,7 @@ class Attributes(Source):
     def to_arrays(self) -> StoredArrays:
         arrays = {"codes": self.codes, "ignored": self.ignored, "prices": self.prices}
         arrays |= {"names": pack_json(self.names), "values": self.values.pks}
+        arrays |= {"commonness": self.commonness}
         return arrays | pack_table("favourites", self.favourites)
 
     @classmethod
@@ -151,6 +162,7 @@ class Attributes(Source):
             arrays["prices"],
             Vocabulary(arrays["values"]),
             unpack_table("favourites", arrays),
+            arrays["commonness"],
         )
 
 

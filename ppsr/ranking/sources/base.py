@@ -25,7 +25,7 @@ class Advice(NamedTuple):
     # For any items: signals × items, in the order of the source's priors. A signal is 0 where the
     # source knows nothing of an item, and otherwise not far from 1 in size.
     signals: Callable[[Positions], Floats]
-    # The items that it puts forward, in one or more lists. Each has a score of up to about 1.
+    # The items that it puts forward, in one or more lists. The best has a score of 1 or 2.
     proposed: Sequence[Sparse] = ()
 
 
@@ -55,6 +55,8 @@ class Source:
     firmness: ClassVar[float] = 2.0
     # Whether it is kept only for the kinds of question on which it clearly helps.
     is_optional: ClassVar[bool] = False
+    # If it is: what it must add to each question's log-likelihood, to be worth a request's time.
+    least_gain: ClassVar[float] = 0.0
 
     @classmethod
     def fit(cls, data: TrainingData, fitting: Fitting) -> Self | None:
@@ -133,20 +135,22 @@ def priors_of(scores: Mapping[str, Forms]) -> Priors:
     }
 
 
-def advice_from(*found: Sparse) -> Advice:
-    """From scores that are 0 or more. Each Sparse has scores × items, and each score has FORMS."""
-    bests = [each.values.max(axis=1, keepdims=True, initial=1e-30) for each in found]
-    best = np.concatenate(bests)
+def in_forms(scores: Floats, shares: Floats) -> Floats:
+    """The signals of scores × items, given each score's share of the best one."""
+    return np.concatenate([shares, np.sqrt(shares), np.log1p(10 * scores)])
+
+
+def advice_from(found: Sparse) -> Advice:
+    """From scores × items, each 0 or more. Every score gives a signal in each of the FORMS."""
+    bests = found.values.max(axis=1, keepdims=True, initial=1e-30)
 
     def signals(items: Positions) -> Floats:
-        scores = np.concatenate([each.at(items) for each in found])
-        shares = scores / best
-        return np.concatenate([shares, np.sqrt(shares), np.log1p(10 * scores)])
+        scores = found.at(items)
+        return in_forms(scores, scores / bests)
 
-    pairs = zip(found, bests, strict=True)
-    return Advice(
-        signals, [Sparse(each.items, (each.values / top).max(axis=0)) for each, top in pairs]
-    )
+    # A source's scores mostly agree, so they count for less than their number.
+    merits = (found.values / bests).sum(axis=0) / len(bests) ** 0.5
+    return Advice(signals, [Sparse(found.items, merits)])
 
 
 def scaled(scores: Floats) -> Floats:

@@ -10,14 +10,19 @@ from ppsr.arrays import Floats, Integers, Positions, StoredArrays
 from ppsr.clustering.clusters import Clusters
 from ppsr.clustering.fitting import fit_clusters
 from ppsr.clustering.views import ItemContent
-from ppsr.item_models import NOTHING, Sparse
-from ppsr.ranking.context import CART, NEXT_STEP, SESSION, TIMED_KINDS, Context, by_length
+from ppsr.item_models import Sparse, Terms
+from ppsr.ranking.context import CART, NEXT_STEP, SESSION, TIMED_KINDS, Context, Leads, by_length
 from ppsr.ranking.data import TrainingData
+from ppsr.ranking.scores import top
 from ppsr.ranking.sources import base
 from ppsr.ranking.sources.base import Advice, Fitting, Priors, Source
 
 CLUSTER = "cluster"
-_SPANS = ("latest", "long")
+_SPANS = ("last", "latest", "long")
+# What a view's likeness to each of the user's items is summed up as. Squares favour close matches.
+_SUMMARIES = (*_SPANS, "last, squared", "long, squared", "nearest")
+# Neighbours go mostly by their audience, and this many more items are proposed for their content.
+BY_CONTENT = 40
 # Training's questions have no dislikes, so this weight stays. It leaves the item that is nearest
 # to a disliked one a twentieth of its odds.
 AGAINST = -3.0
@@ -49,7 +54,7 @@ class Cluster(Source):
         else:
             history = base.part_of_blend(by_length(kind, (0, 0.2, 0.22, 0.24, 0.22)))
             latest = base.NO_WEIGHT
-        views = {f"{view}, {span}": 0.0 for span in _SPANS for view in self.clusters.views}
+        views = {f"{view}, {span}": 0.0 for span in _SUMMARIES for view in self.clusters.views}
         return (
             base.priors_of({"history": history, "latest": latest})
             | {"against": AGAINST, "near an unliked item": NEAR_UNLIKED}
@@ -60,34 +65,48 @@ class Cluster(Source):
         taste, leads = context.taste, context.leads
         if not len(taste.items):
             return None
-        near = self.neighbours(taste.items, taste.strengths)
-        against = self.neighbours(taste.items, np.maximum(-taste.strengths, 0))
-        latest = self.neighbours(leads.items, leads.over("latest").weights[0])
-        by_links = base.advice_from(
-            *(Sparse(each.items, np.maximum(each.values, 0)[None]) for each in (near, latest))
+        latest, long = leads.shares("latest", "long")
+        of_unliked = (latest if context.has_times else long) * self.clusters.is_unliked(leads.items)
+        # A row for each of the signals history, latest, against and near an unliked item.
+        near = self.neighbours(
+            (taste.items, taste.strengths),
+            (leads.items, latest),
+            (taste.items, np.maximum(-taste.strengths, 0)),
+            (leads.items, of_unliked),
         )
-        spans = leads.over(*_SPANS).weights
-        shares = spans / spans.sum(axis=1, keepdims=True).clip(min=1e-30)
-        compare = self.clusters.comparison_with(leads.items, shares)
-        of_unliked = shares[0 if context.has_times else 1] * self.clusters.is_unliked(leads.items)
-        near_unliked = self.neighbours(leads.items, of_unliked)
+        (near_latest,) = near.values[1].nonzero()
+        proposed = [
+            Sparse(near.items, near.values[0]),
+            Sparse(near.items[near_latest], near.values[1, near_latest]),
+        ]
+        if context.has_times:
+            alike = self.clusters.resembling(leads.items[-1:])
+            best = np.sort(top(alike.values, BY_CONTENT, above=0))
+            proposed.append(Sparse(alike.items[best], 1 + base.scaled(alike.values[best])))
+
+        bests = near.values[:2].max(axis=1, keepdims=True, initial=1e-30)
 
         def signals(items: Positions) -> Floats:
-            plain = against.at(items), near_unliked.at(items) * of_unliked.sum()
-            by_view = compare(items)
-            if taste.wants_seen:
-                # An item would be most like itself, which is for the source `repeat` to say.
-                by_view *= (items[:, None] != leads.items).all(axis=1)
-            return np.concatenate([by_links.signals(items), plain, *by_view])
+            found = near.at(items)
+            found[3] *= of_unliked.sum()
+            scores = np.maximum(found[:2], 0)
+            by_links = base.in_forms(scores, scores / bests)
+            return np.concatenate([by_links, found[2:], *self._by_view(leads, items)])
 
-        return Advice(signals, by_links.proposed)
+        return Advice(signals, proposed)
 
-    def neighbours(self, items: Positions, weights: Floats) -> Sparse:
-        """The weighted sum of their other neighbours' similarities to them, from -1 to 1."""
-        (used,) = weights.nonzero()
-        if not len(used):
-            return NOTHING
-        found = self.clusters.links.affinity(items[used], weights[used])
+    def _by_view(self, leads: Leads, items: Positions) -> Floats:
+        """_SUMMARIES × views × items."""
+        alike = self.clusters.likeness(leads.items, items)
+        # An item would be most like itself, which is for the source `repeat` to say.
+        alike[:, (items[:, None] == leads.items).any(axis=1)] = 0
+        means, squares = alike @ leads.shares(*_SPANS).T, alike**2 @ leads.shares("last", "long").T
+        nearest = (alike * leads.over("long").weights).max(axis=2, keepdims=True, initial=0)
+        return np.concatenate([means, squares, nearest], axis=2).transpose(2, 0, 1)
+
+    def neighbours(self, *groups: Terms) -> Sparse:
+        """For each group of weighted items, how near their other neighbours are, from -1 to 1."""
+        found = self.clusters.links.affinity(*groups)
         return Sparse(found.items, base.scaled(found.values))
 
     def causes(self, context: Context, items: Positions) -> Positions:
@@ -96,8 +115,8 @@ class Cluster(Source):
         links = self.clusters.links.among(items, taste.items).T * taste.strengths[:, None]
         causes = base.strongest_causes(links, taste.items)
         if (causes < 0).any():
-            each_alone = np.diag(leads.over("long").weights[0])
-            alike = self.clusters.comparison_with(leads.items, each_alone)(items).sum(axis=1)
+            alike = self.clusters.likeness(leads.items, items).sum(axis=0).T
+            alike *= leads.over("long").weights.T
             alike[leads.items[:, None] == items] = 0
             causes = np.where(causes < 0, base.strongest_causes(alike, leads.items), causes)
         return causes

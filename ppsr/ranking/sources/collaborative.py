@@ -15,6 +15,7 @@ from ppsr.feedback import Taste, likes_in
 from ppsr.item_models import Sparse, entries_among, pack_table, unpack_table
 from ppsr.ranking.context import TIMED_KINDS, Context, by_length
 from ppsr.ranking.data import TrainingData
+from ppsr.ranking.scores import top
 from ppsr.ranking.sources import base
 from ppsr.ranking.sources.base import Advice, Fitting, Priors, Source
 from ppsr.ranking.sources.tables import cosines
@@ -26,6 +27,8 @@ ITERATIONS = 10
 REGULARISATION = 45.0
 # This bounds a request's cost. Rarer items are reached through other sources.
 MOST_ITEMS = 25_000
+# With times, other sources propose the rarer items, and this one only so many.
+MOST_PROPOSED_IN_TIME = 2500
 FEWEST_USERS = 2
 # A like is trusted this much more than the absence of feedback, which has a confidence of 1.
 EXTRA_CONFIDENCE = 15.0
@@ -70,10 +73,12 @@ class Collaborative(Source):
         confidences.data = np.sign(confidences.data) + EXTRA_CONFIDENCE * confidences.data
         # At full strength it would shrink the factors of a small service to nothing.
         regularisation = min(REGULARISATION, float(np.sqrt(audience[items.pks].sum())) / 2)
+        # As one of many sources in a validation, it need not be so exact.
+        iterations = ITERATIONS // 2 if data.has_times and not fitting.will_serve else ITERATIONS
         # The library runs its own threads, and asks that BLAS does not.
         with threadpool_limits(1, "blas"):
             als = AlternatingLeastSquares(
-                DIMENSIONS, regularisation, iterations=ITERATIONS, random_state=fitting.seed
+                DIMENSIONS, regularisation, iterations=iterations, random_state=fitting.seed
             )
             als.fit(confidences, show_progress=False)
         fitted = cls(items, als.item_factors, regularisation)
@@ -89,10 +94,20 @@ class Collaborative(Source):
         return base.priors_of({"fit": history})
 
     def advise(self, context: Context) -> Advice | None:
-        if (scores := self.predict(context.taste)) is None:
+        if (user := self.factors_of(context.taste)) is None:
             return None
-        shares = np.maximum(scores, 0) / scores.max(initial=1e-30)
-        return base.advice_from(Sparse(self.items.pks, shares[None]))
+        proposed, vectors = self._leading if context.has_times else (self.items, self.vectors)
+        scores, own = vectors @ user, Vocabulary(np.sort(context.taste.items))
+        scores[proposed.known_positions(own.pks)] = 0
+        best = scores.max(initial=1e-30)
+
+        def signals(items: Positions) -> Floats:
+            rows = self.items.positions(items)
+            is_scored = (rows >= 0) & (own.positions(items) < 0)
+            shares = (self.vectors.take(rows, axis=0) @ user / best).clip(0, 1)[None] * is_scored
+            return base.in_forms(shares, shares)
+
+        return Advice(signals, [Sparse(proposed.pks, np.maximum(scores, 0) / best)])
 
     def causes(self, context: Context, items: Positions) -> Positions:
         """Only an item that some user liked together with it."""
@@ -100,8 +115,8 @@ class Collaborative(Source):
         support = entries_among(self.liked_together, items, taste.items) * taste.strengths
         return base.strongest_causes(support.T, taste.items)
 
-    def predict(self, taste: Taste) -> Floats | None:
-        """A score for each of `items`, if the user likes any. Those in the history get 0."""
+    def factors_of(self, taste: Taste) -> Floats | None:
+        """If the user likes any of `items`. Their product with an item's is its score."""
         rows = self.items.positions(taste.items)
         rows, strengths = rows[rows >= 0], taste.strengths[rows >= 0]
         if strengths.max(initial=0) <= 0:
@@ -111,17 +126,20 @@ class Collaborative(Source):
         system = self._gram + (known.T * extra) @ known
         system.ravel()[:: len(system) + 1] += self.regularisation * caution
         wanted = ((1 + extra) * (strengths > 0)) @ known
-        user = dposv(system.T, wanted, overwrite_a=True)[1]
-        scores = self.vectors @ user.astype(np.float32)
-        scores[rows] = 0
-        return np.asarray(scores)
+        return np.asarray(dposv(system.T, wanted, overwrite_a=True)[1], np.float32)
+
+    @cached_property
+    def _leading(self) -> tuple[Vocabulary, Floats]:
+        """The items with the longest vectors, which get the highest scores, and those vectors."""
+        rows = np.sort(top(np.linalg.norm(self.vectors, axis=1), MOST_PROPOSED_IN_TIME))
+        return Vocabulary(self.items.pks[rows]), self.vectors[rows]
 
     @cached_property
     def _gram(self) -> Floats:
         return (self.vectors.T @ self.vectors).astype(float)
 
     def prepare(self) -> None:
-        _ = self._gram
+        _ = self._gram, self._leading
 
     def to_arrays(self) -> StoredArrays:
         regularisation = np.array(self.regularisation)

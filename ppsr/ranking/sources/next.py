@@ -23,7 +23,7 @@ AROUND = tuple(1 / np.sqrt(np.arange(1, 11)))
 # A step from one basket to another counts this much.
 ACROSS_BASKETS = 0.3
 # However old a step is, it counts this much.
-TIMELESS = 0.1
+TIMELESS = 0.3
 # An item's counts are trusted as if it had also led nowhere so many times.
 CAUTION = 5
 
@@ -39,14 +39,14 @@ class Next(TableSource):
         if not data.has_times:
             return None
         size = len(data.items)
-        after = _steps(data.few_actions, NEAR, size)
+        after = count_steps(data.few_actions, NEAR, size)
         # Going back and forth between two items would count many times over so many places.
-        around = _steps(fairness.few_of_each_item(data.few_actions, 1), AROUND, size)
+        around = count_steps(fairness.few_of_each_item(data.few_actions, 1), AROUND, size)
         around += around.T
         damping = diags_array(1 / np.sqrt(around.sum(axis=1) + CAUTION), dtype=np.float32)
         tables = {
-            "after": _as_chances(after),
-            "before": _as_chances(after.T.tocsr()),
+            "after": as_chances(after),
+            "before": as_chances(after.T.tocsr()),
             "around": damping @ around @ damping,
         }
         return cls({name: pruned(table) for name, table in tables.items()})
@@ -60,7 +60,7 @@ class Next(TableSource):
 _SHARES = {"after": 0.7, "before": 0.3, "around": 0.3}
 
 
-def _steps(actions: Records, by_distance: Iterable[float], size: int) -> csr_array:
+def count_steps(actions: Records, by_distance: Iterable[float], size: int) -> csr_array:
     """Items × items: how often the second comes after the first."""
     user, item = actions["user"], actions["item"].astype(np.int32)
     weights = times.faded(actions, PAIR_HALF_LIFE) + TIMELESS * actions["strength"].clip(max=1)
@@ -79,5 +79,5 @@ def _steps(actions: Records, by_distance: Iterable[float], size: int) -> csr_arr
     return counts
 
 
-def _as_chances(counts: csr_array) -> csr_array:
+def as_chances(counts: csr_array) -> csr_array:
     return scale_rows(counts, 1 / (counts.sum(axis=1) + CAUTION))

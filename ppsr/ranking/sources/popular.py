@@ -19,6 +19,8 @@ from ppsr.vocabulary import Vocabulary
 POPULAR = "popular"
 # In days. Training weighs each half-life, and so finds how fast a service's items age.
 HALF_LIVES = (3, 10, 45, 365)
+# The last is the same for all items. It lets a ranker tell a niche taste from a common one.
+_OF_VOTES = ("share", "share beside a social list", "root", "log", "none", "log of the last item")
 _FADED_PRIORS = (0.1, 0.225, 0.225, 0.05)
 
 
@@ -69,7 +71,7 @@ class Popular(Source):
         return replace(self, overall=np.pad(self.overall, (0, added)), faded=faded)
 
     def priors(self, kind: str) -> Priors:
-        priors = dict.fromkeys(["share", "share beside a social list", "root", "log", "none"], 0.0)
+        priors = dict.fromkeys(_OF_VOTES, 0.0)
         is_timed = kind in TIMED_KINDS
         if not is_timed:
             priors["share"] = part_of_blend(by_length(kind, (1, 0.4, 0.18, 0.06, 0.02)))[0]
@@ -89,11 +91,13 @@ class Popular(Source):
 
     def _signals(self, context: Context, counts: Floats) -> Floats:
         share, logs = counts[:1] / self._most, np.log1p(10 * counts)
-        signals = np.concatenate([share, share, np.sqrt(share), logs[:1], share == 0, logs[1:]])
+        last = np.log1p(10 * self._counts[context.sequence[-1:], 0].sum())
+        overall = share, share, np.sqrt(share), logs[:1], share == 0, np.full_like(share, last)
+        signals = np.concatenate([*overall, logs[1:]])
         signals[0 if len(context.taste.social) else 1] = 0
         if context.has_times:
-            # The faded counts say it all, and more signals would only fit a few weeks' chance.
-            signals[:4] = 0
+            # The logs say it all, and more signals would only fit a few weeks' chance.
+            signals[:3] = 0
         return signals
 
     @cached_property

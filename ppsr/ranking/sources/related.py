@@ -30,7 +30,7 @@ class Related(TableSource):
     """`now` is the time of the newest feedback, from which the ages of interests are measured."""
 
     name = RELATED
-    reason = "Chosen by people who chose what you did"
+    reason = "Chosen by people who chose the same items as you"
     reason_with_cause = "Chosen by people who chose “{}”"
     spans = {"ease": ("interest",), "users": ("long",)}
 

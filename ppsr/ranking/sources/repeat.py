@@ -10,7 +10,7 @@ from ppsr.arrays import Floats, Positions, Records, StoredArrays
 from ppsr.clustering.views import ItemContent
 from ppsr.item_models import Sparse
 from ppsr.ranking import times
-from ppsr.ranking.context import Context
+from ppsr.ranking.context import SPANS, Context
 from ppsr.ranking.data import TrainingData
 from ppsr.ranking.sources.base import Advice, Fitting, Priors, Source, scaled
 
@@ -70,18 +70,24 @@ class Repeat(Source):
         taste, leads = context.taste, context.leads
         if not (taste.wants_seen and len(leads.items)):
             return None
-        signals = np.zeros((len(self.priors("")), len(taste.items)), np.float32)
-        if len(taste.actions):
-            had, of_actions = self._signals_of(taste.actions)
-            signals[: len(of_actions), taste.items.searchsorted(had)] = of_actions
-        own = taste.items.searchsorted(leads.items)
-        steps = signals[-len(_OF_STEPS) :]
-        steps[:-1] = np.log1p([np.bincount(own, span, len(taste.items)) for span in leads.weights])
-        steps[-1, own] = self.habits[2, leads.items]
+        own, actions = taste.items.searchsorted(leads.items), taste.actions
+        by_span = np.log1p([np.bincount(own, span, len(taste.items)) for span in leads.weights])
         # What the user has had comes first, and then what they have lately looked at.
-        merits = signals[list(_OF_USES).index("uses over 120 days")], steps[2]
-        proposed = [Sparse(taste.items, (each > 0) + scaled(each)) for each in merits]
-        return Advice(Sparse(taste.items, signals).at, proposed)
+        merits = [by_span[SPANS.index("long")]]
+        if len(actions):
+            uses = actions["uses"] * 0.5 ** (times.ages_in_days(actions, self.now) / 120)
+            had = np.bincount(taste.items.searchsorted(actions["item"]), uses, len(taste.items))
+            merits.append(np.log1p(had))
+
+        def signals(items: Positions) -> Floats:
+            found = np.zeros((len(self.priors("")), len(taste.items)), np.float32)
+            if len(actions):
+                acted_on, of_actions = self._signals_of(actions)
+                found[: len(of_actions), taste.items.searchsorted(acted_on)] = of_actions
+            found[-len(_OF_STEPS) : -1], found[-1, own] = by_span, self.habits[2, leads.items]
+            return Sparse(taste.items, found).at(items)
+
+        return Advice(signals, [Sparse(taste.items, (each > 0) + scaled(each)) for each in merits])
 
     def _signals_of(self, actions: Records) -> tuple[Positions, Floats]:
         """The items of the actions, and for each its signals _OF_USES and _OF_LOOKS."""

@@ -29,7 +29,7 @@ FEWEST_USES = 5
 FEWEST_STEPS, STEPS_PER_USER, STEPS_PER_ITEM = 100_000, 15, 30
 # How many times it sees the steps: in a trial, in the rest of its training, and with the hidden
 # ones added. No more than MOST_STEPS count, which bounds the time.
-TRIAL_PASSES, PASSES, LAST_PASSES, MOST_STEPS = 3, 24, 8, 1_000_000
+TRIAL_PASSES, PASSES, LAST_PASSES, MOST_STEPS = 3, 30, 10, 1_000_000
 TRIAL_USERS = 2000
 
 
@@ -40,13 +40,15 @@ class SequenceNetwork(Source):
     name = SEQUENCE
     reason = "Follows on from what you chose lately"
     is_optional = True
+    # It takes about as long as all the other sources together.
+    least_gain = 0.08
 
     items: Vocabulary
     parameters: Parameters
 
     @classmethod
     def fit(cls, data: TrainingData, fitting: Fitting) -> Self | None:
-        """It is given up unless, after a short trial, it is about as good as plain counts."""
+        """It is given up unless it passes a short trial."""
         if not data.has_times:
             return None
         actions, items = _in_sequence(data), _most_used(data)
@@ -61,7 +63,7 @@ class SequenceNetwork(Source):
         histories = source._histories(actions)
         shorter = replace(histories, ends=histories.ends - 1)
         source = source._trained(shorter, TRIAL_PASSES * min(steps, MOST_STEPS), fitting.seed)
-        if not source._keeps_up_with_counting(histories, rng):
+        if not source._passes_trial(histories, rng):
             return None
         return source._trained(histories, PASSES * min(steps, MOST_STEPS), fitting.seed + 1)
 
@@ -88,8 +90,12 @@ class SequenceNetwork(Source):
 
         return replace(self, parameters=train(self.parameters, histories, items_seen, seed))
 
-    def _keeps_up_with_counting(self, histories: "Histories", rng: np.random.Generator) -> bool:
-        """At finding some users' last items, against what most often follows the one before."""
+    def _passes_trial(self, histories: "Histories", rng: np.random.Generator) -> bool:
+        """Whether the order of the items matters, and the network keeps up with plain counts.
+
+        The counts find some users' last items by what most often follows the one before. If any
+        other of a user's items would do as well as that one, the order does not matter.
+        """
         rows, ends = histories.rows, histories.ends
         is_step = np.ones(len(rows), bool)
         is_step[histories.starts] = is_step[ends - 1] = False
@@ -97,16 +103,16 @@ class SequenceNetwork(Source):
         counts = csr_array(
             (np.ones(len(steps)), (rows[steps - 1], rows[steps])), (len(self.items) + 1,) * 2
         )
-        own_hits = plain_hits = 0
-        for user in rng.permutation(
-            np.flatnonzero((ends - histories.starts > 1) & (rows[ends - 1] > 0))
-        )[:TRIAL_USERS]:
+        (users,) = ((ends - histories.starts > 1) & (rows[ends - 1] > 0)).nonzero()
+        hits = np.zeros(3)
+        for user in rng.permutation(users)[:TRIAL_USERS]:
             *known, last = rows[histories.starts[user] : ends[user]]
-            own, plain = self._log_odds(np.array(known)), counts[[known[-1]]].toarray()[0]
-            own[known], plain[known] = -np.inf, 0
-            own_hits += last in top(own, 10)
-            plain_hits += last in top(plain, 10, above=0)
-        return own_hits > 0.9 * plain_hits
+            counted = counts[[known[-1], rng.choice(known)]].toarray()
+            odds = np.vstack([np.exp(self._log_odds(np.array(known))), counted])
+            odds[:, known] = 0
+            hits += [last in top(each, 10, above=0) for each in odds]
+        own, in_order, in_any_order = hits
+        return bool(own > 0.9 * in_order and in_order > 1.25 * in_any_order)
 
     def priors(self, kind: str) -> Priors:
         return base.priors_of({"odds": base.NO_WEIGHT, "chance": base.NO_WEIGHT})

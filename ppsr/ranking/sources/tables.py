@@ -9,7 +9,7 @@ from scipy.sparse import csr_array, vstack
 
 from ppsr.arrays import Floats, Integers, Positions, StoredArrays
 from ppsr.clustering.matrices import strongest, without_own
-from ppsr.item_models import Sparse, entries_among, pack_table, sum_rows, unpack_table
+from ppsr.item_models import Sparse, entries_among, pack_table, sum_rows, terms_of, unpack_table
 from ppsr.ranking.context import Context, Leads
 from ppsr.ranking.sources import base
 from ppsr.ranking.sources.base import Advice, Forms, Priors, Source
@@ -49,8 +49,8 @@ class TableSource(Source):
     def advise(self, context: Context) -> Advice | None:
         if not len(context.leads.items):
             return None
-        sums = (sum_rows(table, *self.leads(context, name)) for name, table in self.tables.items())
-        return base.advice_from(*sums)
+        terms = [terms_of(table, *self.leads(context, name)) for name, table in self.tables.items()]
+        return base.advice_from(Sparse.summed_apart(terms))
 
     def alone(self, context: Context) -> Sparse:
         """By its first table and that table's first span."""

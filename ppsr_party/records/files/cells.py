@@ -83,6 +83,11 @@ class ListCell(TextCell):
         return super().write("|".join(value) if is_joined and isinstance(value, list) else value)
 
 
+class VectorCell(TextCell):
+    def write(self, value: object) -> str:
+        return super().write(value or None)
+
+
 class AnyCell(TextCell):
     """An attribute or a feature. It is a number only if that number is written just so."""
 
@@ -112,7 +117,7 @@ class AnyCell(TextCell):
         return f"{text}e+0" if type(value) is int and not _is_integer(text) else text
 
 
-_CELLS = {kinds.ANY: AnyCell, kinds.TEXT_LIST: ListCell}
+_CELLS = {kinds.ANY: AnyCell, kinds.TEXT_LIST: ListCell, kinds.VECTOR: VectorCell}
 
 
 def cell_of(name: str, kind: Kind) -> TextCell:

@@ -24,7 +24,7 @@ TEXT = (
 SOCIAL_TEXT = " The social source is judged on the linked users alone."
 UNJUDGED_TEXT = (
     " The social source is left out, because the stored lists come from groups' tastes that "
-    "include the hidden likes. To judge it, run an experiment."
+    "include the hidden likes. The page of a model judges it by later likes."
 )
 
 
@@ -86,8 +86,5 @@ def sources_section(of_training: Worth, of_outside: Worth, *, has_blind_lists: b
 
 
 def _row(source: str, gain: Gain) -> list[Cell]:
-    verdict = gain.verdict
-    if source == SOCIAL and (more := gain.more_users_needed):
-        verdict += f"; about {more:,} more linked users would tell"
     lead = Estimate(gain.lead, gain.margin)
-    return [source, gain.users, gain.with_it, gain.without_it, lead, verdict]
+    return [source, gain.users, gain.with_it, gain.without_it, lead, gain.in_words(source)]

@@ -25,10 +25,7 @@ class Command(BaseCommand):
         result = follow(schedule.train_now(clusters=options["clusters"], force=options["force"]))
         upkeep.wait_for_web_processes()
         if result["warning"]:
-            self.stderr.write(
-                f"{result['warning']} The social source keeps closer to its prior weights.",
-                style_func=self.style.WARNING,
-            )
+            self.stderr.write(result["warning"], style_func=self.style.WARNING)
         state = "is kept, as model {pinned} is pinned" if result.get("pinned") else "is live"
         return (
             "Model {version} " + state + ": {items:,} items in {clusters} clusters, "

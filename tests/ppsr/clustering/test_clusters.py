@@ -23,7 +23,8 @@ def fit(contents, audience=None, **settings):
 
 
 def row(clusters, item):
-    return clusters.links.affinity(np.array([item]), np.ones(1)).at(np.arange(len(clusters.labels)))
+    near = clusters.links.affinity((np.array([item]), np.ones(1)))
+    return near.at(np.arange(len(clusters.labels)))[0]
 
 
 @pytest.fixture(scope="module")

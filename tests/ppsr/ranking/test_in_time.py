@@ -10,7 +10,7 @@ from ppsr.feedback import CLICK, DISLIKE, EVENT, PURCHASE, FeedbackConfig, Taste
 from ppsr.ranking.context import Context
 from ppsr.ranking.data import TrainingData
 from ppsr.ranking.pipeline import Blend
-from ppsr.ranking.questions import with_times
+from ppsr.ranking.questions import pose_in_time, with_times
 from ppsr.ranking.sources.popular import Popular
 from ppsr.ranking.times import DAY
 from ppsr.ranking.training import Validation
@@ -65,6 +65,31 @@ def test_the_list_follows_the_cart_and_names_its_cause(model, user):
         (pick,) = (pick for pick in listed(model, taste, 2) if pick.item == partner(item))
         assert pick.source in ("next", "together", "related", "cluster")
         assert cause(model, taste, pick.item, pick.source) == item
+
+
+def test_the_looks_that_lead_up_to_an_order_do_not_give_it_away():
+    lines = [(1, 5, START, 0), (1, 6, START + DAY, 0), (1, 7, START + DAY + 60, 0)]
+    lines += [(1, 7, START + DAY + 600, 9), (2, 8, START + DAY, 0), (2, 8, START + DAY + 60, 10)]
+    actions = data_of(lines).actions
+    actions["strength"][actions["order"] == 0] = 0.2
+    posed = pose_in_time(actions, START + DAY, 0)
+    orders = [each for each in posed if each.taste.wants_seen and not len(each.taste.recent)]
+    asked = {each.user: (each.taste.items.tolist(), each.answers.tolist()) for each in orders}
+    assert asked == {1: ([5], [7]), 2: ([], [8])}
+
+
+def test_features_steer_a_newcomer_though_few_newcomers_were_there_to_ask():
+    rng = np.random.default_rng(0)
+    lines = [
+        (user, 10 * (user % 4) + rng.integers(10), START + DAY * rng.uniform(0, 90), 0)
+        for user in range(320)
+        for _ in range(6 if user < 310 else 1)
+    ]
+    features = {user: {"country": f"c{user % 4}"} for user in range(320)}
+    model = trained(replace(data_of(lines), features=features))
+    for country in range(4):
+        picks = listed(model, Taste(features={"country": f"c{country}"}), 5)
+        assert {item // 10 for item in items_of(picks)} == {country}
 
 
 def test_a_social_list_counts_though_no_validation_user_had_one(model):

@@ -90,9 +90,8 @@ def test_folding_in_agrees_with_the_library(model, monkeypatch):
     confidences = np.zeros((1, len(fitted.items)), np.float32)
     extra = collaborative.EXTRA_CONFIDENCE * taste.strengths
     confidences[0, rows] = np.sign(taste.strengths) + extra
-    expected = fitted.vectors @ als.recalculate_user(0, csr_matrix(confidences))
-    expected[rows] = 0
-    assert fitted.predict(taste) == pytest.approx(expected, abs=1e-4)
+    expected = als.recalculate_user(0, csr_matrix(confidences))
+    assert fitted.factors_of(taste) == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize("weighed", [lambda model: model, by_popularity])

@@ -48,6 +48,9 @@ def test_it_is_not_tried_on_orders_or_on_little_data(monkeypatch):
 def test_it_is_kept_where_order_tells_more_than_counts_and_not_where_there_is_none(monkeypatch):
     monkeypatch.setattr(sequence, "FEWEST_STEPS", 0)
     monkeypatch.setattr(sequence, "TRIAL_PASSES", 15)
+    # Counts nearly answer these walks too, so what it adds is not worth its time.
+    assert trained(walks()).source(SequenceNetwork) is None
+    monkeypatch.setattr(SequenceNetwork, "least_gain", 0)
     model = trained(walks())
     for recent, following in (([42, 43, 44], 45), ([38, 41, 44], 47)):
         taste = Taste(recent=np.array(recent)).with_items(np.zeros(0, int), np.zeros(0))

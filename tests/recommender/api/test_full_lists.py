@@ -60,6 +60,7 @@ def random_item(rng, item_id):
         "categories": [rng.choice("abc")],
         "group_id": rng.choice(["", "", f"g{rng.randrange(20)}"]),
         "price": rng.randrange(10),
+        "embedding": rng.choice([[], [], [1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1]]),
     }
 
 
@@ -164,6 +165,7 @@ def test_every_reason_holds_in_the_data(api, train, has_times):
     product_of = {name: item["group_id"] or name for name, item in items.items()}
     for name, item in items.items():
         variants[product_of[name]] |= {*item["description"].split(), *item["categories"]}
+        variants[product_of[name]] |= {tuple(item["embedding"])} - {()}
     for row in rows:
         users[product_of[row["item_id"]]].add(row["user_id"])
         baskets[product_of[row["item_id"]]].add(row["order_id"])
@@ -184,6 +186,8 @@ def test_every_reason_holds_in_the_data(api, train, has_times):
                 assert cause != shown
                 if source in shared_by:
                     assert shared_by[source][shown] & shared_by[source][cause]
+                elif source == "onward":
+                    assert any(its & users[shown] and its & users[cause] for its in users.values())
                 elif source == "cluster":
                     assert users[shown] & users[cause] or variants[shown] & variants[cause]
             elif source in ("popular", "collaborative"):

@@ -260,13 +260,21 @@ def test_the_first_releases_rows_and_group_ids_migrate(api):
     migrate("0001_initial")
     try:
         with connection.cursor() as cursor:
-            for item, group in ("a", '"shirt"'), ("b", "7"), ("c", "[1]"):
+            for item, group, embedding in (
+                ("a", '"shirt"', "[0.25, -1]"),
+                ("b", "7", "[1, [2]]"),
+                ("c", "[1]", '"yes"'),
+            ):
                 update = "UPDATE recommender_item SET attributes = %s WHERE external_id = %s"
-                cursor.execute(update, [f'{{"group_id": {group}}}', item])
+                cursor.execute(update, [f'{{"group_id": {group}, "embedding": {embedding}}}', item])
     finally:
         migrate()
     assert api.post("feedback", rows) == {"received": 3, "created": 0, "updated": 0}
     assert api.post("feedback", [row(), row("b", answer_id=answer)])["created"] == 0
-    found = Item.objects.order_by("external_id").values_list("group_id", "attributes")
-    assert list(found[:3]) == [("shirt", {}), ("7", {}), ("", {"former_group_id": [1]})]
+    found = Item.objects.order_by("external_id").values_list("group_id", "embedding", "attributes")
+    assert list(found[:3]) == [
+        ("shirt", [0.25, -1], {}),
+        ("7", [], {"former_embedding": [1, [2]]}),
+        ("", [], {"former_group_id": [1], "former_embedding": "yes"}),
+    ]
     assert api.ids(attribute="group_id=shirt") == ["a"]

@@ -25,9 +25,8 @@ def test_the_example_is_trained_stored_shared_and_served(api, train, monkeypatch
         api.post("feedback", likes(f"u{user}", "opener", timestamp=1e9))
         api.post("feedback", likes(f"u{user}", "a", "b", timestamp=1e9 + 60))
     assert "first choice" in train().result["sources"]
-    assert (
-        "first choice" in ModelVersion.objects.get().summary["what_each_source_adds_for_newcomers"]
-    )
+    gains = ModelVersion.objects.get().summary["worth"]["newcomers"]
+    assert "first choice" in [gain["source"] for gain in gains]
 
     monkeypatch.setattr(upkeep, "_shared_folder", tmp_path)
     upkeep.current(placed=True)

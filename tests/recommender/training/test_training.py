@@ -14,8 +14,9 @@ from ppsr.ranking import storage
 from ppsr.ranking.config import TrainingConfig
 from ppsr.ranking.sources.collaborative import Collaborative
 from recommender import stored_models
-from recommender.exchange import social_lists
-from recommender.models import Exchange, Item, ModelVersion, Schedule, User
+from recommender.exchange import freezing, social_lists
+from recommender.models import Exchange, Feedback, Item, ModelVersion, Schedule, User
+from recommender.selectors import read_opinions
 from recommender.training import schedule
 from recommender.training.job import make_live
 from tests import shop
@@ -25,6 +26,10 @@ from tests.tastes import service
 
 def live():
     return ModelVersion.objects.get(is_live=True)
+
+
+def worth(whom):
+    return {gain["source"]: gain for gain in live().summary["worth"][whom]}
 
 
 def recommended(api, **query):
@@ -209,17 +214,63 @@ def test_stored_social_lists_weigh_the_social_source(api, genres, train):
     found = live().summary["validation"]["0 likes"]
     assert (found["questions"], found["ndcg"]) == (80, pytest.approx(1, abs=0.01))
     # Lists like these, which have seen the answers, must not be shown as the source's worth.
-    assert "social" not in live().summary["what_each_source_adds_for_others"]
+    assert "social" not in worth("others")
+
+
+def give_social_list(name, items):
+    user, _ = User.objects.update_or_create(external_id=name, defaults={"social_id": name})
+    pks = [Item.objects.get(external_id=f"i{item}").pk for item in items]
+    expiry = Now() + timedelta(days=1)
+    Exchange.objects.create(user=user, social_id=name, items=pks, expires_at=expiry)
+
+
+@pytest.mark.parametrize("has_entered_a_row", [False, True])
+def test_the_social_source_is_judged_by_likes_that_nothing_has_seen(
+    api, genres, train, admin_client, has_entered_a_row
+):
+    User.objects.update(social_id=F("external_id"))
+    train()
+    for user in range(100, 120):
+        give_social_list(f"u{user}", [user - 40, user - 30])
+    post_likes(api, [(user, user - 40) for user in range(100, 120)])
+    if has_entered_a_row:
+        social_ids = dict(User.objects.values_list("pk", "social_id"))
+        freezing.freeze(read_opinions(Feedback.objects.all()), social_ids)
+    give_social_list("u0", [97])
+    post_likes(api, [(0, 97)])
+    train(force=True)
+    assert worth("others")["social"]["users"] == 1
+    if has_entered_a_row:
+        assert "social" not in worth("newcomers")
+    else:
+        gain = worth("newcomers")["social"]
+        assert (gain["users"], gain["verdict"]) == (20, "helps")
+        assert gain["with_it"] > 0.8 > 0.2 > gain["without_it"]
+    page = admin_client.get(f"/admin/recommender/modelversion/{live().pk}/change/")
+    assert "What each source adds for users with no stored feedback" in page.text
+
+
+def test_the_social_source_gets_no_credit_for_a_new_bestseller_or_a_like_sent_again(
+    api, genres, train
+):
+    old_like = {"user_id": "u0", "item_id": "i97", "timestamp": "2024-05-31T18:30:00Z"}
+    api.post("feedback", [old_like])
+    User.objects.update(social_id=F("external_id"))
+    train()
+    Feedback.objects.filter(timestamp__year=2024).delete()
+    api.post("feedback", [old_like])
+    for user in (0, *range(100, 120)):
+        give_social_list(f"u{user}", [97])
+    post_likes(api, [(user, 97) for user in range(100, 220)])
+    train(force=True)
+    assert "social" not in worth("others")
+    assert worth("newcomers")["social"]["without_it"] == 1
 
 
 def test_a_list_without_the_social_source_is_that_of_a_user_who_has_none(api, genres, train):
     train()
     api.post("scenarios", {"name": "control", "rules": {"without_sources": ["social"]}})
-    api.post("users", [{"user_id": "linked"}])
-    User.objects.filter(external_id="linked").update(social_id="s")
-    listed = list(Item.objects.order_by("-pk").values_list("pk", flat=True)[:3])
-    user, expiry = User.objects.get(social_id="s"), Now() + timedelta(days=1)
-    Exchange.objects.create(user=user, social_id="s", items=listed, expires_at=expiry)
+    give_social_list("linked", [99, 98, 97])
     assert recommended(api, user_id="linked", scenario="control") == recommended(api)
     # No user had a list in the training, and yet popularity goes on after it.
     with_list = api.ids(user_id="linked", n=6)
@@ -237,7 +288,7 @@ def test_a_provider_that_is_away_leaves_the_prior_weights(
     User.objects.update(social_id=F("external_id"))
     monkeypatch.setattr(social_lists, "provider_with_epoch", lambda: True)
     monkeypatch.setattr(social_lists, "run_missing", stall)
-    assert train().result["warning"] == "Away for 80."
+    assert train().result["warning"].startswith("Away for 80. The social source")
     assert ("social", "place.share") not in stored_models.read(live())[0].rankers["0 likes"].weights
 
 
@@ -250,7 +301,7 @@ def test_a_registered_source_is_weighed_and_served(api, genres, train, monkeypat
     api.post("users", [{"user_id": f"u{user}", "genre": user % 4} for user in range(81)])
     train()
     assert stored_models.read(live())[0].rankers["0 likes"].weights["genre", "score.share"][0] > 0
-    assert "genre" not in live().summary["what_each_source_adds_for_newcomers"]
+    assert "genre" not in worth("newcomers")
     assert "Your genre" in {item["reason"] for item in recommended(api, user_id="u80", n=100)}
 
 
