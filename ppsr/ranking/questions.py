@@ -52,6 +52,8 @@ class Question:
     among: Mask | None = None
     # The user asks as a visitor, of whom nothing is known but the taste.
     is_anonymous: bool = False
+    # A known user asks as a newcomer. Their groups know their likes, so they get no social list.
+    is_stand_in: bool = False
 
     def passes(self, items: Positions) -> Mask:
         """Which of these items the list may hold."""
@@ -69,7 +71,7 @@ class Question:
         """With the user's social list and features, out of those of all users."""
         if self.is_anonymous:
             return self
-        listed = items.known_positions(list(social.get(self.user, ())))
+        listed = items.known_positions([] if self.is_stand_in else [*social.get(self.user, ())])
         taste = replace(self.taste, social=listed, features=features.get(self.user, {}))
         return replace(self, taste=taste)
 
@@ -204,7 +206,9 @@ class _Poser:
 
     def ask_as_newcomer(self, start: int, end: int) -> None:
         """What is in a basket, whatever came before it."""
-        self._pose(self.users[start], Taste(), self.actions["item"][start:end])
+        answers, user = np.unique(self.actions["item"][start:end]), int(self.users[start])
+        question = Question(user, Taste(), answers, len(answers), answers[:0], is_stand_in=True)
+        self.posed.append(question)
 
     def _start_of_visit(self, basket: int) -> int:
         """The looks that lead up to an order would give it away, and are no part of its past."""

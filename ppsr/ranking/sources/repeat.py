@@ -77,7 +77,7 @@ class Repeat(Source):
         if len(actions):
             uses = actions["uses"] * 0.5 ** (times.ages_in_days(actions, self.now) / 120)
             had = np.bincount(taste.items.searchsorted(actions["item"]), uses, len(taste.items))
-            merits.append(np.log1p(had))
+            merits.insert(0, np.log1p(had))
 
         def signals(items: Positions) -> Floats:
             found = np.zeros((len(self.priors("")), len(taste.items)), np.float32)
