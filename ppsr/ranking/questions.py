@@ -62,6 +62,9 @@ class Question:
             passing &= self.barred[self.barred[:-1].searchsorted(items)] != items
         return passing
 
+    def without_social_list(self) -> Self:
+        return replace(self, taste=replace(self.taste, social=self.taste.social[:0]))
+
     def with_user_data(
         self,
         items: Vocabulary,

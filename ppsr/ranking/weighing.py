@@ -1,7 +1,7 @@
 """Puts the questions of one kind through the pipeline, to fit a ranker and judge the sources."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -101,7 +101,7 @@ class Evidence:
         ranker = learning.fit_ranker(
             sample, [self.signals[n] for n in kept.tolist()], weights, seed
         )
-        return replace(ranker, without=tuple(without))
+        return ranker.leaving_out(without)
 
     def shows_use_of(self, source: type[Source]) -> bool:
         """By a likelihood-ratio test, which a useless source passes about one time in a hundred."""

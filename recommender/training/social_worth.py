@@ -5,7 +5,6 @@ tastes and in the decoder. Later likes are in none of those, nor in the live mod
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 from django.db.models import Max, Q
@@ -53,8 +52,7 @@ def judge(data: TrainingData, products: Products) -> Worth:
     model = model.with_votes(data.without(list(social)).popularity(), items)
     earlier = read_events(Feedback.objects.filter(~is_new, user__in=list(social)))
     for question in _questions(data, products, items, social, earlier):
-        unlinked = replace(question.taste, social=question.taste.social[:0])
-        marks = [_mark(model, each) for each in (question, replace(question, taste=unlinked))]
+        marks = [_mark(model, each) for each in (question, question.without_social_list())]
         kind = Context(question.taste, model.has_times).kind
         worth.add(SOCIAL, kind, [question], *np.array(marks)[:, None])
     return worth

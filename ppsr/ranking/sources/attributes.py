@@ -127,7 +127,8 @@ class Attributes(Source):
 
         def signals(items: Positions) -> Floats:
             shared = np.sqrt(shares @ self._likeness(own, items))
-            common = np.append(self.commonness, 0)[self.values.positions(self.codes[:, items])]
+            places = self.values.positions(self.codes[:, items])
+            common = self.commonness[places] * (places >= 0)
             return np.concatenate([*shared, common * shared[: len(common), _SPANS.index("latest")]])
 
         return Advice(signals, [Sparse(found.items, base.scaled(found.values[0]))])

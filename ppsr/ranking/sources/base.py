@@ -53,7 +53,7 @@ class Source:
     reason_with_cause: ClassVar[str] = "Suggested by your interest in “{}”"
     # What the log-likelihood must gain for one of its weights to move by √2 from the prior.
     firmness: ClassVar[float] = 2.0
-    # Whether it is kept only for the kinds of question on which it clearly helps.
+    # Whether it is kept only if it clearly helps with some kind of question.
     is_optional: ClassVar[bool] = False
     # If it is: what it must add to each question's log-likelihood, to be worth a request's time.
     least_gain: ClassVar[float] = 0.0

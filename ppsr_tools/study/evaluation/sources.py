@@ -55,7 +55,7 @@ def outside_worth(
         kinds = [Context(each.taste, model.has_times).kind for each in asked]
         for kind in dict.fromkeys(kinds):
             posed = [each for each, its in zip(asked, kinds, strict=True) if its == kind]
-            plain = posed if keep_lists else [*map(_unlinked, posed)]
+            plain = posed if keep_lists else [each.without_social_list() for each in posed]
             worth.add(
                 name, kind, posed, marks_of(served(model, further), posed), marks_of(without, plain)
             )
@@ -66,10 +66,6 @@ def outside_worth(
     if further:
         judge(" and ".join(further), questions, {}, keep_lists=True)
     return worth
-
-
-def _unlinked(question: Question) -> Question:
-    return replace(question, taste=replace(question.taste, social=question.answers[:0]))
 
 
 def sources_section(of_training: Worth, of_outside: Worth, *, has_blind_lists: bool) -> Section:
