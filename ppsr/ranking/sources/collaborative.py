@@ -109,6 +109,10 @@ class Collaborative(Source):
 
         return Advice(signals, [Sparse(proposed.pks, np.maximum(scores, 0) / best)])
 
+    def alone(self, context: Context) -> Sparse:
+        """With no other source to propose the rarer items, it proposes them all."""
+        return super().alone(replace(context, has_times=False))
+
     def causes(self, context: Context, items: Positions) -> Positions:
         """Only an item that some user liked together with it."""
         taste = context.taste

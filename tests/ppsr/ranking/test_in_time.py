@@ -11,6 +11,7 @@ from ppsr.ranking.context import Context
 from ppsr.ranking.data import TrainingData
 from ppsr.ranking.pipeline import Blend
 from ppsr.ranking.questions import pose_in_time, with_times
+from ppsr.ranking.sources import collaborative
 from ppsr.ranking.sources.popular import Popular
 from ppsr.ranking.times import DAY
 from ppsr.ranking.training import Validation
@@ -90,6 +91,12 @@ def test_features_steer_a_newcomer_though_few_newcomers_were_there_to_ask():
     for country in range(4):
         picks = listed(model, Taste(features={"country": f"c{country}"}), 5)
         assert {item // 10 for item in items_of(picks)} == {country}
+
+
+def test_collaborative_alone_is_not_limited_to_what_it_proposes_in_a_blend(model, monkeypatch):
+    monkeypatch.setattr(collaborative, "MOST_PROPOSED_IN_TIME", 2)
+    model = replace(model, sources=[replace(model.source(collaborative.Collaborative))])
+    assert len(listed(model, taste_of(recent=[40]), 5, only="collaborative")) == 5
 
 
 def test_a_social_list_counts_though_no_validation_user_had_one(model):
