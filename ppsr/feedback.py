@@ -117,9 +117,13 @@ def verdicts(events: Records, config: FeedbackConfig) -> Integers:
     A like, a high rating and a declared type as heavy as a like are for the item. Whatever has a
     negative weight is against it. A purchase is no verdict, so it does not outweigh a dislike.
     """
+    return _verdicts(events, _weights(events, config), config)
+
+
+def _verdicts(events: Records, weights: Floats, config: FeedbackConfig) -> Integers:
     is_like = (events["type"] == LIKE) | (events["weight"] >= LIKE_FROM_WEIGHT)
     is_for = (is_like & (events["value"] > 0)) | _is_high_rating(events, config)
-    return np.where(_weights(events, config) < 0, -1, is_for)
+    return np.where(weights < 0, -1, is_for)
 
 
 def objections(events: Records, held: Opinions, config: FeedbackConfig) -> Records:
@@ -162,8 +166,8 @@ def interpret(events: Records, config: FeedbackConfig) -> tuple[Opinions, Record
     is_first[1:] = (user[1:] != user[:-1]) | (item[1:] != item[:-1])
     (first,), pair = is_first.nonzero(), is_first.cumsum() - 1
 
-    kept = _share_kept(events)
-    strength, says = _weights(events, config) * kept, verdicts(events, config)
+    kept, weights = _share_kept(events), _weights(events, config)
+    strength, says = weights * kept, _verdicts(events, weights, config)
     is_use = (kind == PURCHASE) | (kind == PLAY)
     is_liking = (says > 0) | (is_use & (value > 0) & (kept > 0))
     liking = is_liking * np.where(kind == RATING, np.minimum(value / config.rating_scale, 1), 1)

@@ -9,10 +9,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ppsr.arrays import Floats, Integers, Mask, Positions, StoredArrays
-from ppsr.clustering.matrices import entry_rows, keep_entries, put_rows
+from ppsr.clustering.matrices import entry_rows, keep_entries, put_rows, strongest_first
 
 # Items, which may repeat, and a value for each.
 Terms = tuple[Positions, Floats]
+# Thousands of items may link to a bestseller. To bound a request's cost, the items of a history
+# share so many links between them, though each may have the second number.
+LINKS_FOLLOWED, FEWEST_LINKS_EACH = 1500, 40
 
 
 @dataclass(slots=True)
@@ -56,7 +59,7 @@ def distinct(items: Integers) -> Positions:
     if len(items) > 1000 and (size := int(items.max()) + 1) < 5 * len(items):
         # In a small catalogue it is quicker to mark them than to sort them.
         is_there = np.zeros(size, bool)
-        is_there.put(items, True)
+        is_there[items.astype(np.intp)] = True
         return is_there.nonzero()[0]
     ordered = np.sort(items)
     is_first = np.empty(len(ordered), bool)
@@ -84,7 +87,7 @@ class Links:
     Copies share the large trained tables, so placing an item does not rewrite them.
 
     Attributes:
-        trained: The similarities found in training.
+        trained: The similarities found in training. A long row has its strongest first.
         audience: The part of them that comes from a shared audience. It outlives an edit.
         placed: For each item, whether it was added or edited since, which voids its trained links.
         added: The links of those items.
@@ -99,7 +102,13 @@ class Links:
     def fitted(cls, chosen: csr_array, audience: csr_array) -> Self:
         """Link each item both ways to the neighbours in its row of `chosen`."""
         nothing = csr_array(chosen.shape, dtype=np.float32)
-        return cls(both_ways(chosen), both_ways(audience), np.zeros(chosen.shape[0], bool), nothing)
+        return cls.of(chosen, audience, np.zeros(chosen.shape[0], bool), nothing)
+
+    @classmethod
+    def of(cls, trained: csr_array, audience: csr_array, placed: Mask, added: csr_array) -> Self:
+        """From tables that may have a link in one direction only."""
+        trained = strongest_first(both_ways(trained), FEWEST_LINKS_EACH)
+        return cls(trained, both_ways(audience), placed, both_ways(added))
 
     def affinity(self, *groups: Terms) -> Sparse:
         """For each group of weighted items: its other neighbours' summed similarities to it."""
@@ -111,25 +120,28 @@ class Links:
         return found
 
     def _terms(self, items: Positions, weights: Floats) -> Terms:
-        if not weights.any():
+        count = int(np.count_nonzero(weights))
+        if not count:
             return NOTHING.items, NOTHING.values[None]
-        if not len(self._placed_items):
-            return terms_of(self.trained, items, weights[None])
-        near, values = terms_of(self.trained, items, weights * ~self.placed[items])
+        most = max(LINKS_FOLLOWED // count, FEWEST_LINKS_EACH)
+        if not self.has_placed:
+            near, values = terms_of(self.trained, items, weights, most)
+            return near, values[None]
+        near, values = terms_of(self.trained, items, weights * ~self.placed[items], most)
         added, of_added = terms_of(self.added, items, weights)
         return np.append(near, added), np.append(values * ~self.placed.take(near), of_added)[None]
 
     def among(self, items: Positions, others: Positions) -> Floats:
         """Items × others: their similarity, from 0 to 1, where they are neighbours."""
         trained = entries_among(self.trained, items, others)
-        if not len(self._placed_items):
+        if not self.has_placed:
             return trained
         trained *= ~(self.placed[items, None] | self.placed[others])
         return trained + entries_among(self.added, items, others)
 
     @cached_property
-    def _placed_items(self) -> Positions:
-        return np.flatnonzero(self.placed)
+    def has_placed(self) -> bool:
+        return bool(self.placed.any())
 
     def with_rows(self, items: Positions, rows: csr_array, size: int) -> Self:
         """A copy, for `size` items, in which those items have just the links in `rows`."""
@@ -152,36 +164,50 @@ def sum_rows(table: csr_array, rows: Positions, weights: Floats) -> Sparse:
     return Sparse.summed_apart([terms_of(table, rows, weights)])
 
 
-def terms_of(table: csr_array, rows: Integers, weights: Floats) -> Terms:
-    """The entries of those rows, each times its row's weights. A row that it lacks is empty."""
-    has_weight = weights != 0 if weights.ndim == 1 else weights.any(axis=0)
-    (used,) = ((rows < table.shape[0]) & has_weight).nonzero()
-    entries, sizes = entries_of(table.indptr, rows.take(used))
-    values = weights.take(used, axis=-1).repeat(sizes, axis=-1) * table.data.take(entries)
-    return table.indices.take(entries), values
+def terms_of(table: csr_array, rows: Integers, weights: Floats, most: int | None = None) -> Terms:
+    """The entries of those rows, each times its row's weights. A row that it lacks is empty.
+
+    `weights` has one for each row, or sums × rows. `most` keeps only the start of a longer row.
+    """
+    firsts, sizes = _extents(table.indptr, rows)
+    sizes *= weights != 0 if weights.ndim == 1 else np.logical_or.reduce(weights)
+    if most:
+        np.minimum(sizes, most, out=sizes)
+    entries = _ranges(firsts, sizes)
+    return table.indices.take(entries), weights.repeat(sizes, axis=-1) * table.data.take(entries)
 
 
 def entries_among(table: csr_array, rows: Positions, columns: Positions) -> Floats:
     """Rows × columns of the table, where the columns are distinct. A row that it lacks is empty."""
     among = np.zeros((len(rows), len(columns)), np.float32)
-    if len(columns):
-        (known,) = (rows < table.shape[0]).nonzero()
-        entries, sizes = entries_of(table.indptr, rows[known])
-        stored, order = table.indices.take(entries), columns.argsort()
-        places = order.take(columns[order][:-1].searchsorted(stored))
-        (found,) = (columns.take(places) == stored).nonzero()
-        among[known.repeat(sizes)[found], places[found]] = table.data[entries[found]]
+    owners, entries = entries_of(table, rows)
+    stored, order = table.indices.take(entries), columns.argsort()
+    is_wanted = np.zeros(table.shape[1], bool)
+    is_wanted[columns[columns < table.shape[1]]] = True
+    (found,) = is_wanted.take(stored).nonzero()
+    places = order[columns.searchsorted(stored[found], sorter=order)]
+    among[owners[found], places] = table.data[entries[found]]
     return among
 
 
-def entries_of(starts: Integers, rows: Integers) -> tuple[Positions, Integers]:
-    """Given where each row starts: where those rows' entries are stored, and how many each has."""
-    # By hand, because scipy takes longer to check a request's few rows than to sum them.
-    ends = starts[1:].take(rows)
-    sizes = ends - starts.take(rows)
-    entries = (ends - sizes.cumsum()).repeat(sizes)
-    entries += np.arange(len(entries))
-    return entries, sizes
+def entries_of(table: csr_array, rows: Integers) -> tuple[Positions, Positions]:
+    """For each entry of those rows: an index into `rows`, and where the table stores it."""
+    firsts, sizes = _extents(table.indptr, rows)
+    return np.arange(len(rows)).repeat(sizes), _ranges(firsts, sizes)
+
+
+# These two are by hand, because scipy takes longer to check a request's few rows than to sum them.
+def _extents(starts: Integers, rows: Integers) -> tuple[Integers, Positions]:
+    """Where each row's entries begin, and how many they are. A row past the end has none."""
+    firsts = starts.take(rows, mode="clip")
+    return firsts, np.subtract(starts.take(rows + 1, mode="clip"), firsts, dtype=np.intp)
+
+
+def _ranges(firsts: Integers, sizes: Positions) -> Positions:
+    """So many numbers from each of the firsts on, joined."""
+    numbers = (firsts + sizes - np.add.accumulate(sizes)).repeat(sizes)
+    numbers += np.arange(len(numbers))
+    return np.asarray(numbers)
 
 
 def pack_table(name: str, matrix: csr_array) -> StoredArrays:

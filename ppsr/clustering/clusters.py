@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.sparse import coo_array, csr_array, triu
+from scipy.sparse import csr_array, triu
 
 from ppsr.arrays import Floats, Integers, Mask, Positions, StoredArrays, pack_json, unpack_json
 from ppsr.clustering.anchors import Anchors
@@ -31,7 +31,6 @@ from ppsr.clustering.views import (
 from ppsr.item_models import (
     Links,
     Sparse,
-    both_ways,
     entries_of,
     pack_table,
     terms_of,
@@ -171,21 +170,25 @@ class Clusters:
         return np.asarray(self._placement.likes_of(items) == 0)
 
     def likeness(self, items: Positions, others: Positions) -> Floats:
-        """Views × others × items: the cosine of their content, whether or not they are linked."""
+        """Others × views × items: the cosine of their content, whether or not they are linked."""
+        lengths = self._lengths(np.concatenate([items, others]))
         rows, terms, values = self._profile_entries(items)
         # Only the terms of these items matter. Each gets a column, and all others get the first.
         columns = np.zeros(self._placement.profiles.shape[1], np.int32)
         columns[terms] = np.arange(1, len(terms) + 1)
         own, views = np.zeros((len(terms) + 1, len(items)), np.float32), len(self.views)
-        own[columns[terms], rows] = values / self._lengths(items)[rows]
+        own[columns[terms], rows] = values / lengths[: len(items)].take(rows)
 
         rows, terms, values = self._profile_entries(others)
         places = columns.take(terms)
-        (shared,) = places.nonzero()
-        rows, shape = rows[shared], (views * len(others), len(own))
-        cells = self._placement.view_of_term[terms[shared]] * len(others) + rows, places[shared]
-        theirs = coo_array((values[shared] / self._lengths(others)[rows], cells), shape)
-        return np.asarray(theirs @ own).reshape(views, len(others), len(items))
+        (shared,) = (places > 0).nonzero()
+        rows = rows.take(shared)
+        values = values.take(shared) / lengths[len(items) :].take(rows)
+        # A row for each view of each of the others. The entries come in that order.
+        cells = rows * views + self._placement.view_of_term.take(terms.take(shared))
+        starts = cells.searchsorted(np.arange(len(others) * views + 1)).astype(np.int32)
+        theirs = csr_array((values, places.take(shared), starts), (len(starts) - 1, len(own)))
+        return np.asarray(theirs @ own).reshape(len(others), views, len(items))
 
     def resembling(self, item: Positions) -> Sparse:
         """The trained items that have the most telling of one item's words or anchors."""
@@ -201,19 +204,23 @@ class Clusters:
         return length_of_views(self._placement.likes_of(items), len(self.views))
 
     def _profile_entries(self, items: Positions) -> tuple[Positions, Integers, Floats]:
-        """For each term of the items' profiles: an index into `items`, the term and its weight."""
+        """For each term of the items' profiles: an index into `items`, the term and its weight.
 
-        def read(profiles: csr_array, rows: Positions) -> tuple[Positions, Integers, Floats]:
-            entries, sizes = entries_of(profiles.indptr, items[rows])
-            return rows.repeat(sizes), profiles.indices.take(entries), profiles.data.take(entries)
-
-        is_placed = self.links.placed[items]
-        trained = read(self._placement.profiles, np.flatnonzero(~is_placed))
-        if not is_placed.any():
-            return trained
-        placed = read(self._placed_profiles, np.flatnonzero(is_placed))
-        rows, terms = np.append(trained[0], placed[0]), np.append(trained[1], placed[1])
-        return rows, terms, np.append(trained[2], placed[2])
+        They come item by item, and each item's come view by view.
+        """
+        trained, placed = self._placement.profiles, self._placed_profiles
+        rows, entries = entries_of(trained, items)
+        terms, values = trained.indices.take(entries), trained.data.take(entries)
+        if not self.links.has_placed:
+            return rows, terms, values
+        # An edited item's trained profile is void.
+        kept = ~self.links.placed[items][rows]
+        later_rows, later = entries_of(placed, items)
+        rows = np.append(rows[kept], later_rows)
+        terms = np.append(terms[kept], placed.indices[later])
+        values = np.append(values[kept], placed.data[later])
+        order = (rows * trained.shape[1] + terms).argsort(kind="stable")
+        return rows[order], terms[order], values[order]
 
     def with_items(self, positions: Positions, contents: Sequence[ItemContent]) -> Self:
         """A copy with new and edited items placed in a cluster and linked to their neighbours.
@@ -284,8 +291,8 @@ class Clusters:
             name: Terms(terms, arrays[f"idf_{number}"])
             for number, (name, terms) in enumerate(unpack_json(arrays["terms"]).items())
         }
-        tables = {name: both_ways(unpack_table(name, arrays)) for name in LINK_TABLES}
-        links = Links(placed=arrays["placed"], **tables)
+        tables = {name: unpack_table(name, arrays) for name in LINK_TABLES}
+        links = Links.of(placed=arrays["placed"], **tables)
         placement = Placement(
             terms_by_view,
             Anchors(arrays["centre"], arrays["anchors"]) if "anchors" in arrays else None,

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from ppsr.arrays import Positions
-from ppsr.ranking.learning import GAINS, ndcg
+from ppsr.ranking.learning import GAINS
 from ppsr.ranking.model import Model
 from ppsr.ranking.scores import first_of_each, first_passing
 from ppsr.ranking.weighing import Asked
@@ -31,8 +31,7 @@ def baseline_marks(asked: Sequence[Asked]) -> dict[str, float | None]:
             own = first_passing(own, question.passes, len(GAINS))
             lists["own_history"] = first_of_each(np.append(own, lists["bestsellers"]))
         for name, listed in lists.items():
-            hits = (listed[: len(GAINS), None] == question.answers).any(axis=1)
-            marks[name].append(ndcg(hits, question.wanted))
+            marks[name].append(question.mark(listed))
     return {
         name: round(float(np.mean(each)), 4) if len(each) == len(asked) else None
         for name, each in marks.items()

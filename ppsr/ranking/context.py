@@ -1,7 +1,7 @@
 """What a request asks, in the form that every source reads."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -40,12 +40,12 @@ class Leads(NamedTuple):
 
     def over(self, *spans: str) -> "Leads":
         """With only these of the SPANS."""
-        return Leads(self.items, self.weights.take([SPANS.index(span) for span in spans], axis=0))
+        return Leads(self.items, self.weights.take(_rows_of(spans), axis=0))
 
-    def shares(self, *spans: str) -> Floats:
-        """The weights of these SPANS, each scaled to add up to 1."""
-        weights = self.over(*spans).weights
-        return np.asarray(weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-30))
+
+@cache
+def _rows_of(spans: tuple[str, ...]) -> Positions:
+    return np.array([SPANS.index(span) for span in spans])
 
 
 @dataclass(frozen=True)
@@ -110,6 +110,15 @@ class Context:
         latest = back < (len(taste.recent) if self.kind == CART else VISIT_STEPS)
         spans = back == 0, latest * FAST_DECAY**back, SLOW_DECAY**back, back < len(taste.recent)
         return Leads(items, np.array(spans, np.float32))
+
+    def shares(self, *spans: str) -> Floats:
+        """The leads' weights over these SPANS, each scaled to add up to 1."""
+        return self._shares.take(_rows_of(spans), axis=0)
+
+    @cached_property
+    def _shares(self) -> Floats:
+        weights = self.leads.weights
+        return np.asarray(weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-30))
 
     @cached_property
     def facts(self) -> Floats:

@@ -1,6 +1,6 @@
 """The one learner: a softmax regression over each question's candidates, and a hidden layer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -19,11 +19,6 @@ FEWEST_FOR_HIDDEN, HIDDEN_LEADERS = 400, 100
 QUESTIONS_PER_STEP, PASSES = 32, 10
 LEARNING_RATE, DECAY = 0.004, 0.1
 GAINS = 1 / np.log2(np.arange(10) + 2)
-
-
-def ndcg(hits: Mask, wanted: int) -> float:
-    """NDCG at 10 of a list that has hits at these places, out of so many wanted items."""
-    return float(hits[:10] @ GAINS[: len(hits)] / GAINS[:wanted].sum())
 
 
 class Sample(NamedTuple):
@@ -93,10 +88,6 @@ def _chances(scores: Floats) -> Floats:
     return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
 
-def _loss(chances: Floats, targets: Floats) -> float:
-    return -float(np.vdot(targets, np.log(chances + 1e-30)))
-
-
 def among_leaders(sample: Sample, weights: Floats, costs: Floats) -> Floats:
     """The weights, corrected for the candidates that they put first."""
     return regress(sample.leaders(weights), weights, costs)
@@ -110,9 +101,32 @@ def calibrated(sample: Sample, prior: Floats) -> Floats:
     return prior * max(regress(as_one, np.ones(1), np.ones(1)).item(), LEAST_SURENESS)
 
 
-def misfit(sample: Sample, weights: Floats) -> float:
-    """How unlikely the answers are, as the negative of a log-likelihood."""
-    return _loss(_chances(sample.scores(weights)), sample.targets)
+def cost_of_leaving_out(
+    sample: Sample, weights: Floats, prior: Floats, costs: Floats
+) -> Callable[[Mask], float]:
+    """For any of the signals: how far the log-likelihood falls if the others must do without them.
+
+    The weights are those that `regress` gave. It takes the likelihood for a parabola around them,
+    as Wald's test does, which is close where the fall is small enough to be in doubt.
+    """
+    slope, curvature = _derivatives(sample, _chances(sample.scores(weights)))
+
+    def fall(is_left_out: Mask) -> float:
+        step, kept = -weights * is_left_out, ~is_left_out
+        pull = slope + curvature @ step + costs * (weights - prior)
+        step[kept] = -np.linalg.solve((curvature + np.diag(costs))[kept][:, kept], pull[kept])
+        return float(slope @ step + step @ curvature @ step / 2)
+
+    return fall
+
+
+def _derivatives(sample: Sample, chances: Floats) -> tuple[Floats, Floats]:
+    """The first and the second of the loss, by the weights that gave those chances."""
+    signals, targets = sample.signals, sample.targets
+    flat, worth = signals.reshape(-1, signals.shape[2]), targets.sum(axis=1, keepdims=True)
+    means = (chances[:, None] @ signals)[:, 0] * np.sqrt(worth)
+    spread = np.sqrt(chances * worth).reshape(-1, 1) * flat
+    return (chances * worth - targets).ravel() @ flat, spread.T @ spread - means.T @ means
 
 
 def regress(sample: Sample, prior: Floats, costs: Floats, guess: Floats | None = None) -> Floats:
@@ -123,20 +137,18 @@ def regress(sample: Sample, prior: Floats, costs: Floats, guess: Floats | None =
     """
     if not len(sample.wanted):
         return prior
-    signals, targets = sample.signals, sample.targets
-    flat, worth = signals.reshape(-1, len(prior)), targets.sum(axis=1, keepdims=True)
+    targets = sample.targets
 
     def loss_and_chances(weights: Floats) -> tuple[float, Floats]:
         chances = _chances(sample.scores(weights))
-        return _loss(chances, targets) + float(costs @ (weights - prior) ** 2) / 2, chances
+        misfit = -float(np.vdot(targets, np.log(chances + 1e-30)))
+        return misfit + float(costs @ (weights - prior) ** 2) / 2, chances
 
     weights = prior if guess is None else guess
     loss, chances = loss_and_chances(weights)
     for _ in range(30):
-        slope = (chances * worth - targets).ravel() @ flat + costs * (weights - prior)
-        means = (chances[:, None] @ signals)[:, 0] * np.sqrt(worth)
-        spread = np.sqrt(chances * worth).reshape(-1, 1) * flat
-        step = np.linalg.solve(spread.T @ spread - means.T @ means + np.diag(costs), slope)
+        slope, curvature = _derivatives(sample, chances)
+        step = np.linalg.solve(curvature + np.diag(costs), slope + costs * (weights - prior))
         while (tried := loss_and_chances(weights - step))[0] > loss and np.abs(step).max() > 1e-4:
             step /= 2
         gain, weights, (loss, chances) = loss - tried[0], weights - step, tried

@@ -80,7 +80,7 @@ class Model:
         """The one of that class, if the model has it."""
         return next((source for source in self.sources if isinstance(source, kind)), None)
 
-    @property
+    @cached_property
     def popular(self) -> Popular:
         found = self.source(Popular)
         assert found

@@ -17,6 +17,7 @@ from ppsr.feedback import Opinions, Taste
 from ppsr.ranking import fairness, times
 from ppsr.ranking.context import LENGTHS, VISIT_STEPS
 from ppsr.ranking.data import TrainingData
+from ppsr.ranking.learning import GAINS
 from ppsr.vocabulary import Vocabulary
 
 FOLDS = 4
@@ -36,7 +37,7 @@ FEWEST_NEWCOMERS = 200
 # So many of the questions about a step let the list hold items that the user has seen.
 SEEN_SHARE = 0.7
 # So many of the steps are also asked of a visitor. It is half that if users make no real visits.
-VISITOR_SHARE = 0.5
+VISITOR_SHARE = 0.35
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,11 @@ class Question:
         if len(self.barred):
             passing &= self.barred[self.barred[:-1].searchsorted(items)] != items
         return passing
+
+    def mark(self, listed: Positions) -> float:
+        """The list's NDCG at 10."""
+        hits = (listed[: len(GAINS), None] == self.answers).any(axis=1)
+        return float(hits @ GAINS[: len(hits)] / GAINS[: self.wanted].sum())
 
     def without_social_list(self) -> Self:
         return replace(self, taste=replace(self.taste, social=self.taste.social[:0]))

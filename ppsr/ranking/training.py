@@ -16,7 +16,6 @@ from ppsr.ranking.baselines import baseline_marks
 from ppsr.ranking.config import TrainingConfig
 from ppsr.ranking.context import STAND_INS, TIMED_KINDS, UNTIMED_KINDS, Context
 from ppsr.ranking.data import TrainingData
-from ppsr.ranking.learning import FEWEST_FOR_HIDDEN
 from ppsr.ranking.model import SOURCES, Model
 from ppsr.ranking.questions import HeldOut, split_into_folds
 from ppsr.ranking.ranker import Ranker
@@ -69,8 +68,14 @@ class Weighed(NamedTuple):
     rankers: dict[str, Ranker]
     marks: dict[str, dict[str, float | None]]
     worth: Worth
-    # The optional sources that clearly help with some kind of question.
+    # The sources that help with some kind of question.
     useful: set[str]
+
+    @property
+    def left_out(self) -> set[str]:
+        """The sources that no list consults. Some stay in the model, to be asked alone."""
+        optional = {name for name, source in SOURCES.items() if source.is_optional}
+        return optional.union(*(each.without for each in self.rankers.values())) - self.useful
 
 
 @dataclass(frozen=True)
@@ -127,8 +132,8 @@ class Validation:
             # The matrices are small, so a second thread would only spin.
             with threadpool_limits(1, "blas"):
                 self._weigh_kind(kind, asked, further, weighed)
-        useless = {name for name in SOURCES if SOURCES[name].is_optional} - weighed.useful
-        rankers = {kind: ranker.leaving_out(useless) for kind, ranker in weighed.rankers.items()}
+        left_out = weighed.left_out
+        rankers = {kind: ranker.leaving_out(left_out) for kind, ranker in weighed.rankers.items()}
         return weighed._replace(rankers=rankers)
 
     def _weigh_kind(
@@ -141,15 +146,10 @@ class Validation:
         marks, *without_each = evidence.marks(evidence.sources)
         for source, without_it in zip(evidence.sources, without_each, strict=True):
             weighed.worth.add(source, kind, posed, marks, without_it)
-        dropped = []
-        for name in evidence.sources:
-            if name not in SOURCES or not SOURCES[name].is_optional:
-                continue
-            if evidence.shows_use_of(SOURCES[name]):
-                weighed.useful.add(name)
-            # A few questions cannot show much, so a cheap source is then judged by the other kinds.
-            elif SOURCES[name].least_gain or len(evidence.sample.wanted) >= FEWEST_FOR_HIDDEN:
-                dropped.append(name)
+        weak = evidence.of_little_use(SOURCES)
+        weighed.useful.update(set(evidence.sources) - set(weak))
+        # A few questions cannot show much, so a cheap source is then judged by the other kinds.
+        dropped = [name for name in weak if evidence.is_ample or SOURCES[name].least_gain]
         weighed.rankers[kind] = evidence.ranker(self.seed, without=dropped)
         weighed.marks[kind] = {"questions": len(posed), "ndcg": round(float(marks.mean()), 4)}
         weighed.marks[kind] |= baseline_marks(asked)

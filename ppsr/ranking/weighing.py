@@ -1,6 +1,6 @@
 """Puts the questions of one kind through the pipeline, to fit a ranker and judge the sources."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -25,7 +25,8 @@ RANDOM_ITEMS = 16
 ROOM = CANDIDATES + 2 * RANDOM_ITEMS
 # More questions than have so many answers among their candidates teach little more. Beside the
 # training of a network they cost little too, and the second number applies.
-ENOUGH_ANSWERED, ENOUGH_BESIDE_A_NETWORK = 2500, 5000
+ENOUGH_ANSWERED, ENOUGH_BESIDE_A_NETWORK = 2000, 5000
+AMPLE_QUESTIONS = 400
 # A firmness under which a weight does not move.
 _FIXED = 1e9
 
@@ -103,12 +104,48 @@ class Evidence:
         )
         return ranker.leaving_out(without)
 
-    def shows_use_of(self, source: type[Source]) -> bool:
-        """By a likelihood-ratio test, which a useless source passes about one time in a hundred."""
-        without_it = learning.misfit(self.sample, self._regressed_without(source.name))
-        gain = without_it - learning.misfit(self.sample, self._regressed)
-        by_chance = 2.5 + np.count_nonzero(self._columns_of(source.name))
-        return bool(gain > max(by_chance, source.least_gain * len(self.sample.wanted)))
+    @property
+    def is_ample(self) -> bool:
+        """Whether there are so many questions that a source's lack of use says something."""
+        return len(self.sample.wanted) >= AMPLE_QUESTIONS
+
+    def of_little_use(self, sources: Mapping[str, type[Source]]) -> list[str]:
+        """Those of the sources that add too little to the others.
+
+        They go one at a time, the weakest first, since two may each make the other look useless.
+        """
+        bars = {}
+        for name, source in sources.items():
+            may_go = source.is_optional or (source.least_gain and self.is_ample)
+            if may_go and name in self.sources:
+                bars[name] = self._bar(source)
+        if not bars:
+            return []
+        fall = learning.cost_of_leaving_out(
+            self.sample, self._regressed, self._calibrated, self.firmness
+        )
+        gone: list[str] = []
+        while bars:
+            so_far = fall(self._columns_of(*gone))
+            margins = {
+                name: fall(self._columns_of(*gone, name)) - so_far - bar
+                for name, bar in bars.items()
+            }
+            weakest = min(margins, key=margins.__getitem__)
+            if margins[weakest] > 0:
+                break
+            gone.append(weakest)
+            del bars[weakest]
+        return gone
+
+    def _bar(self, source: type[Source]) -> float:
+        """What it must add to the log-likelihood. By chance alone, each signal adds about ½."""
+        signals = np.count_nonzero(self._columns_of(source.name))
+        for_its_time = source.least_gain * len(self.sample.wanted)
+        if source.is_optional:
+            # A useless source gets this far about one time in a hundred.
+            return float(max(2.5 + signals, for_its_time))
+        return float(signals / 2 + for_its_time)
 
     @cached_property
     def _calibrated(self) -> Floats:

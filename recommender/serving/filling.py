@@ -72,18 +72,24 @@ class PageInProgress:
             if not self._room:
                 self._has_overflowed = True
                 break
-            own = [codes.item(item) for codes, _ in self._caps]
-            limits = zip(own, self._counts, self._caps, strict=True)
-            if any(code and count[code] >= most for code, count, (_, most) in limits):
+            if self._caps and not self._count(item):
                 self._capped.add(group or -1 - item)
                 continue
-            for code, count in zip(own, self._counts, strict=True):
-                count[code] += 1
             self._shown_groups.add(group)
             self._capped.discard(group)
             self._room -= 1
             taken.append(index)
         return np.array(taken, np.intp)
+
+    def _count(self, item: int) -> bool:
+        """Counts it under each cap and returns True, unless one of them is full."""
+        own = [codes.item(item) for codes, _ in self._caps]
+        limits = zip(own, self._counts, self._caps, strict=True)
+        if any(code and count[code] >= most for code, count, (_, most) in limits):
+            return False
+        for code, count in zip(own, self._counts, strict=True):
+            count[code] += 1
+        return True
 
     def add(self, pick: Pick) -> None:
         """One that was taken. A later ranking has another scale, so no score exceeds an earlier."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from ppsr.arrays import Positions
 from ppsr.feedback import Taste
+from ppsr.item_models import distinct
 from ppsr.ranking.model import SOURCES
 from ppsr.ranking.pipeline import FALLBACK
 from ppsr.ranking.sources.base import Source
@@ -62,8 +63,8 @@ def _of_source(
         return [Reason(text)] * len(items)
     products = live.products
     # Several variants of one product may be in a `rerank`.
-    distinct, places = np.unique(products.of_item[items], return_inverse=True)
-    causes = fitted.causes(scored.context, distinct)[places]
+    listed = distinct(products.of_item[items])
+    causes = fitted.causes(scored.context, listed)[listed.searchsorted(products.of_item[items])]
     # The reason names the variant that the user knows.
     own = taste.items if products.are_items else taste.items[products.own_variants(taste)]
     named = own[products.of_item[own].searchsorted(causes)].tolist()

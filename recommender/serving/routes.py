@@ -67,7 +67,7 @@ def similar(live: LiveModel, request: ListRequest, taste: Taste) -> Scored:
             newest_first = live.model.every_item[::-1]
             others = first_passing(newest_first, passes, MOST_COMPARED)[::-1]
             by_view = clusters.likeness(products, others)
-            alike = Sparse(others, by_view.sum(axis=(0, 2)) / max(len(clusters.views), 1))
+            alike = Sparse(others, by_view.sum(axis=(1, 2)) / max(len(clusters.views), 1))
         return Scored(Listing.of(CLUSTER, alike), fallback)
 
     return Scored(Listing.of(CLUSTER, _neighbours(live, products)), by_content, subjects=subjects)

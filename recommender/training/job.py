@@ -91,7 +91,8 @@ def train(lease: Lease, clusters: int | None = None, force: bool = False) -> Non
         "users": len(np.unique(data.opinions.users)),
         "clusters": model.clusters.count,
     }
-    kept_sources = [source.name for source in model.sources] + list(further)
+    kept_sources = [each.name for each in model.sources if each.name not in weighed.left_out]
+    kept_sources += further
     summary = {
         **sizes,
         "sources": ", ".join(kept_sources),

@@ -12,7 +12,7 @@ from django.db.models import Max, Q
 from ppsr.arrays import Records
 from ppsr.ranking.context import Context
 from ppsr.ranking.data import TrainingData
-from ppsr.ranking.learning import GAINS, ndcg
+from ppsr.ranking.learning import GAINS
 from ppsr.ranking.model import Model
 from ppsr.ranking.pipeline import Blend
 from ppsr.ranking.products import Products
@@ -83,4 +83,4 @@ def _questions(
 
 def _mark(model: Model, question: Question) -> float:
     blend = Blend(model, Context(question.taste, model.has_times))
-    return ndcg(np.isin(blend.best(question.passes, len(GAINS)), question.answers), question.wanted)
+    return question.mark(blend.best(question.passes, len(GAINS)))

@@ -117,7 +117,7 @@ class Attributes(Source):
         return shared | {f"{name}, if it is common": 0.0 for name in self.names}
 
     def advise(self, context: Context) -> Advice | None:
-        own, shares = context.leads.items, context.leads.shares(*_SPANS)
+        own, shares = context.leads.items, context.shares(*_SPANS)
         if not len(own):
             return None
         rows = self.values.positions(self.codes[:, own])

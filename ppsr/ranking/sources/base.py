@@ -19,6 +19,11 @@ from ppsr.vocabulary import Vocabulary
 Priors = dict[str, float]
 
 
+# The `least_gain` of a source that takes a twentieth of a request's time or so. With it, the items
+# that users went on to want are half a percent likelier.
+SMALL_GAIN = 0.005
+
+
 class Advice(NamedTuple):
     """What one source says to one person."""
 
@@ -55,7 +60,8 @@ class Source:
     firmness: ClassVar[float] = 2.0
     # Whether it is kept only if it clearly helps with some kind of question.
     is_optional: ClassVar[bool] = False
-    # If it is: what it must add to each question's log-likelihood, to be worth a request's time.
+    # What it must add to each question's log-likelihood, to be worth a request's time. It is not
+    # consulted for a kind of question with which it adds less, but can still be asked alone.
     least_gain: ClassVar[float] = 0.0
 
     @classmethod

@@ -11,7 +11,7 @@ from ppsr.clustering.clusters import Clusters
 from ppsr.clustering.fitting import fit_clusters
 from ppsr.clustering.views import ItemContent
 from ppsr.item_models import Sparse, Terms
-from ppsr.ranking.context import CART, NEXT_STEP, SESSION, TIMED_KINDS, Context, Leads, by_length
+from ppsr.ranking.context import CART, NEXT_STEP, SESSION, TIMED_KINDS, Context, by_length
 from ppsr.ranking.data import TrainingData
 from ppsr.ranking.scores import top
 from ppsr.ranking.sources import base
@@ -65,7 +65,7 @@ class Cluster(Source):
         taste, leads = context.taste, context.leads
         if not len(taste.items):
             return None
-        latest, long = leads.shares("latest", "long")
+        latest, long = context.shares("latest", "long")
         of_unliked = (latest if context.has_times else long) * self.clusters.is_unliked(leads.items)
         # A row for each of the signals history, latest, against and near an unliked item.
         near = self.neighbours(
@@ -74,7 +74,7 @@ class Cluster(Source):
             (taste.items, np.maximum(-taste.strengths, 0)),
             (leads.items, of_unliked),
         )
-        (near_latest,) = near.values[1].nonzero()
+        (near_latest,) = (near.values[1] > 0).nonzero()
         proposed = [
             Sparse(near.items, near.values[0]),
             Sparse(near.items[near_latest], near.values[1, near_latest]),
@@ -91,18 +91,23 @@ class Cluster(Source):
             found[3] *= of_unliked.sum()
             scores = np.maximum(found[:2], 0)
             by_links = base.in_forms(scores, scores / bests)
-            return np.concatenate([by_links, found[2:], *self._by_view(leads, items)])
+            return np.concatenate([by_links, found[2:], self._by_view(context, items)])
 
         return Advice(signals, proposed)
 
-    def _by_view(self, leads: Leads, items: Positions) -> Floats:
-        """_SUMMARIES × views × items."""
-        alike = self.clusters.likeness(leads.items, items)
+    def _by_view(self, context: Context, items: Positions) -> Floats:
+        """Signals × items: each of the _SUMMARIES of each view."""
+        leads = context.leads
+        # Leads × views × items. Sums over the first axis are the quick ones.
+        alike = np.ascontiguousarray(self.clusters.likeness(leads.items, items).T)
         # An item would be most like itself, which is for the source `repeat` to say.
-        alike[:, (items[:, None] == leads.items).any(axis=1)] = 0
-        means, squares = alike @ leads.shares(*_SPANS).T, alike**2 @ leads.shares("last", "long").T
-        nearest = (alike * leads.over("long").weights).max(axis=2, keepdims=True, initial=0)
-        return np.concatenate([means, squares, nearest], axis=2).transpose(2, 0, 1)
+        alike *= ~(leads.items[:, None] == items).any(axis=0)
+        alike = alike.reshape(len(leads.items), len(self.clusters.views) * len(items))
+        means = context.shares(*_SPANS) @ alike
+        squares = context.shares("last", "long") @ alike**2
+        nearest = (alike * leads.over("long").weights.T).max(axis=0, keepdims=True, initial=0)
+        summaries = np.concatenate([means, squares, nearest])
+        return summaries.reshape(len(_SUMMARIES) * len(self.clusters.views), len(items))
 
     def neighbours(self, *groups: Terms) -> Sparse:
         """For each group of weighted items, how near their other neighbours are, from -1 to 1."""
@@ -115,7 +120,7 @@ class Cluster(Source):
         links = self.clusters.links.among(items, taste.items).T * taste.strengths[:, None]
         causes = base.strongest_causes(links, taste.items)
         if (causes < 0).any():
-            alike = self.clusters.likeness(leads.items, items).sum(axis=0).T
+            alike = self.clusters.likeness(leads.items, items).sum(axis=1).T
             alike *= leads.over("long").weights.T
             alike[leads.items[:, None] == items] = 0
             causes = np.where(causes < 0, base.strongest_causes(alike, leads.items), causes)

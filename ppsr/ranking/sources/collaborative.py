@@ -23,7 +23,7 @@ from ppsr.vocabulary import Vocabulary
 
 COLLABORATIVE = "collaborative"
 DIMENSIONS = 64
-ITERATIONS = 10
+ITERATIONS, FURTHER_ITERATIONS = 10, 4
 REGULARISATION = 45.0
 # This bounds a request's cost. Rarer items are reached through other sources.
 MOST_ITEMS = 25_000
@@ -51,6 +51,7 @@ class Collaborative(Source):
     name = COLLABORATIVE
     reason = "Liked by people whose taste is like yours"
     reason_with_cause = "Liked by people who liked “{}”"
+    least_gain = base.SMALL_GAIN
 
     items: Vocabulary
     vectors: Floats
@@ -59,6 +60,18 @@ class Collaborative(Source):
 
     @classmethod
     def fit(cls, data: TrainingData, fitting: Fitting) -> Self | None:
+        # With times it is one of many sources, and a validation needs it less exact.
+        is_rough = data.has_times and not fitting.will_serve
+        return cls._fitted(data, fitting, ITERATIONS // 2 if is_rough else ITERATIONS)
+
+    def refit(self, data: TrainingData, fitting: Fitting) -> Self | None:
+        """It goes on from what it has learnt."""
+        return self._fitted(data, fitting, FURTHER_ITERATIONS, start=self)
+
+    @classmethod
+    def _fitted(
+        cls, data: TrainingData, fitting: Fitting, iterations: int, start: Self | None = None
+    ) -> Self | None:
         # Imported here, so that only the workers that train pay for it.
         from implicit.cpu.als import AlternatingLeastSquares
 
@@ -73,13 +86,14 @@ class Collaborative(Source):
         confidences.data = np.sign(confidences.data) + EXTRA_CONFIDENCE * confidences.data
         # At full strength it would shrink the factors of a small service to nothing.
         regularisation = min(REGULARISATION, float(np.sqrt(audience[items.pks].sum())) / 2)
-        # As one of many sources in a validation, it need not be so exact.
-        iterations = ITERATIONS // 2 if data.has_times and not fitting.will_serve else ITERATIONS
         # The library runs its own threads, and asks that BLAS does not.
         with threadpool_limits(1, "blas"):
             als = AlternatingLeastSquares(
                 DIMENSIONS, regularisation, iterations=iterations, random_state=fitting.seed
             )
+            if start:
+                rows = start.items.positions(items.pks)
+                als.item_factors = start.vectors[rows] * (rows >= 0)[:, None]
             als.fit(confidences, show_progress=False)
         fitted = cls(items, als.item_factors, regularisation)
         return (

@@ -32,6 +32,7 @@ class Next(TableSource):
     name = NEXT
     reason = "Chosen before or after items that you were interested in"
     reason_with_cause = "Chosen before or after “{}”"
+    least_gain = base.SMALL_GAIN
     spans = {"after": ("latest", "recent", "last"), "before": ("latest",), "around": ("long",)}
 
     @classmethod

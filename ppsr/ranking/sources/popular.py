@@ -1,5 +1,6 @@
 """The items with the most votes, of all time and of late."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -83,21 +84,24 @@ class Popular(Source):
         return priors
 
     def advise(self, context: Context) -> Advice:
-        return Advice(lambda items: self._signals(context, self._counts[items].T))
+        return Advice(lambda items: self._signals(context, self._counts.take(items, axis=0).T))
 
     def typical_signals(self, context: Context) -> Floats:
         """Those of an item that users typically choose. Only more than that is a reason."""
         return self._signals(context, self._typical[:, None])[:, 0]
 
     def _signals(self, context: Context, counts: Floats) -> Floats:
-        share, logs = counts[:1] / self._most, np.log1p(10 * counts)
-        last = np.log1p(10 * self._counts[context.sequence[-1:], 0].sum())
-        overall = share, share, np.sqrt(share), logs[:1], share == 0, np.full_like(share, last)
-        signals = np.concatenate([*overall, logs[1:]])
-        signals[0 if len(context.taste.social) else 1] = 0
-        if context.has_times:
-            # The logs say it all, and more signals would only fit a few weeks' chance.
-            signals[:3] = 0
+        signals = np.zeros((len(_OF_VOTES) + len(self.faded), counts.shape[1]), np.float32)
+        alone, beside_social, root, log, none, of_last = signals[: len(_OF_VOTES)]
+        logs = np.log1p(10 * counts)
+        log[:], none[:], signals[len(_OF_VOTES) :] = logs[0], counts[0] == 0, logs[1:]
+        if len(context.sequence):
+            of_last[:] = math.log1p(10 * self._counts.item(context.sequence[-1], 0))
+        # With times the logs say it all, and more signals would only fit a few weeks' chance.
+        if not context.has_times:
+            share = beside_social if len(context.taste.social) else alone
+            share[:] = counts[0] / self._most
+            root[:] = np.sqrt(share)
         return signals
 
     @cached_property

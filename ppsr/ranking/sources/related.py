@@ -32,6 +32,7 @@ class Related(TableSource):
     name = RELATED
     reason = "Chosen by people who chose the same items as you"
     reason_with_cause = "Chosen by people who chose “{}”"
+    least_gain = base.SMALL_GAIN
     spans = {"ease": ("interest",), "users": ("long",)}
 
     now: float = 0.0
@@ -87,8 +88,10 @@ def _fit_ease(actions: Records, users: Integers, size: int) -> csr_array:
     # EASE also links items that nobody chose both of, and the reason would not be true of those.
     share_a_user = gram > 0
     gram.flat[:: len(head) + 1] += EASE_RIDGE
-    ease = inv(gram, overwrite_a=True, check_finite=False)
+    # The transpose is the same matrix, in the layout that LAPACK can work on in place.
+    ease = inv(gram.T, overwrite_a=True, check_finite=False, assume_a="pos")
+    ease = np.ascontiguousarray(ease.T)
     ease *= share_a_user / -ease.diagonal()
     kept = min(MOST_PER_ITEM, len(head))
-    rows, columns = np.nonzero((ease > 0) & (ease >= np.partition(ease, -kept)[:, [-kept]]))
+    rows, columns = np.nonzero(ease >= np.partition(ease, -kept)[:, [-kept]].clip(min=1e-30))
     return csr_array((ease[rows, columns], (head[rows], head[columns])), shape=(size, size))

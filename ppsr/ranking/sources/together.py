@@ -19,6 +19,8 @@ class Together(TableSource):
     name = TOGETHER
     reason = "Chosen together with items that you were interested in"
     reason_with_cause = "Chosen together with “{}”"
+    # With its one table, it takes half as long as the others.
+    least_gain = base.SMALL_GAIN / 2
     spans = {"baskets": ("recent", "long")}
 
     @classmethod

@@ -7,7 +7,7 @@ import numpy as np
 
 from ppsr.arrays import Floats
 from ppsr.ranking.context import Context
-from ppsr.ranking.learning import GAINS, ndcg
+from ppsr.ranking.learning import GAINS
 from ppsr.ranking.model import SOURCES, Model
 from ppsr.ranking.questions import Question
 from ppsr.ranking.sources.further import Further
@@ -30,8 +30,7 @@ UNJUDGED_TEXT = (
 
 def marks_of(method: Method, questions: Sequence[Question]) -> Floats:
     """Each question's NDCG at 10."""
-    lists = ((method(each, len(GAINS)), each) for each in questions)
-    return np.array([ndcg(np.isin(listed, each.answers), each.wanted) for listed, each in lists])
+    return np.array([each.mark(method(each, len(GAINS))) for each in questions])
 
 
 def outside_worth(
