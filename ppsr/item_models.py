@@ -180,7 +180,7 @@ def terms_of(table: csr_array, rows: Integers, weights: Floats, most: int | None
 def entries_among(table: csr_array, rows: Positions, columns: Positions) -> Floats:
     """Rows × columns of the table, where the columns are distinct. A row that it lacks is empty."""
     among = np.zeros((len(rows), len(columns)), np.float32)
-    owners, entries = entries_of(table, rows)
+    owners, entries = entries_of(table.indptr, rows)
     stored, order = table.indices.take(entries), columns.argsort()
     is_wanted = np.zeros(table.shape[1], bool)
     is_wanted[columns[columns < table.shape[1]]] = True
@@ -190,9 +190,9 @@ def entries_among(table: csr_array, rows: Positions, columns: Positions) -> Floa
     return among
 
 
-def entries_of(table: csr_array, rows: Integers) -> tuple[Positions, Positions]:
-    """For each entry of those rows: an index into `rows`, and where the table stores it."""
-    firsts, sizes = _extents(table.indptr, rows)
+def entries_of(starts: Integers, rows: Integers) -> tuple[Positions, Positions]:
+    """Given where each row starts, for each entry of those: an index into `rows`, and its place."""
+    firsts, sizes = _extents(starts, rows)
     return np.arange(len(rows)).repeat(sizes), _ranges(firsts, sizes)
 
 

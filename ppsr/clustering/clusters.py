@@ -209,13 +209,13 @@ class Clusters:
         They come item by item, and each item's come view by view.
         """
         trained, placed = self._placement.profiles, self._placed_profiles
-        rows, entries = entries_of(trained, items)
+        rows, entries = entries_of(trained.indptr, items)
         terms, values = trained.indices.take(entries), trained.data.take(entries)
         if not self.links.has_placed:
             return rows, terms, values
         # An edited item's trained profile is void.
         kept = ~self.links.placed[items][rows]
-        later_rows, later = entries_of(placed, items)
+        later_rows, later = entries_of(placed.indptr, items)
         rows = np.append(rows[kept], later_rows)
         terms = np.append(terms[kept], placed.indices[later])
         values = np.append(values[kept], placed.data[later])

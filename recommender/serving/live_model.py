@@ -128,8 +128,7 @@ class LiveModel:
         order, starts = self.variants
 
         def any_passes(products: Positions) -> Mask:
-            entries, sizes = entries_of(starts, products)
-            owners = np.arange(len(products)).repeat(sizes)
+            owners, entries = entries_of(starts, products)
             return np.bincount(owners, passes(order.take(entries)), len(products)) > 0
 
         return any_passes
@@ -139,7 +138,8 @@ class LiveModel:
         if self.variants is None:
             return products
         order, starts = self.variants
-        items = order.take(entries_of(starts, products)[0])
+        _, entries = entries_of(starts, products)
+        items = order.take(entries)
         return items[passes(items)]
 
     def with_votes(self, votes: Popularity) -> Self:

@@ -10,6 +10,7 @@ from ppsr.clustering.clusters import Clusters
 from ppsr.clustering.fitting import fit_clusters
 from ppsr.clustering.matrices import unit_rows
 from ppsr.clustering.views import ClusteringConfig, ItemContent
+from ppsr.item_models import FEWEST_LINKS_EACH, LINKS_FOLLOWED, Links
 from tests.tastes import GENRES, content, service
 
 DATA = service()
@@ -79,6 +80,26 @@ def test_similarities_agree_with_affinity(clusters):
     for item in (1, 5, SIZE):
         (values,) = placed.links.among(np.array([item]), np.arange(SIZE + 1))
         assert values == pytest.approx(row(placed, item))
+
+
+def test_a_long_history_follows_the_strongest_links_of_a_bestseller_also_after_storing(clusters):
+    others = np.arange(1, SIZE)
+    strengths = np.random.default_rng(0).permutation(others) / SIZE
+    star = csr_array((strengths, (np.zeros_like(others), others)), (SIZE, SIZE), dtype=np.float32)
+    starred = replace(clusters, links=Links.fitted(star, star))
+    assert np.count_nonzero(row(starred, 0)) == SIZE - 1 > FEWEST_LINKS_EACH
+
+    for links in (starred.links, Clusters.from_arrays(starred.to_arrays()).links):
+        near = links.affinity((np.zeros(LINKS_FOLLOWED, int), np.ones(LINKS_FOLLOWED)))
+        assert set(near.items) == set(others[strengths.argsort()[-FEWEST_LINKS_EACH:]])
+
+
+def test_new_and_edited_items_are_as_alike_as_trained_ones_with_the_same_content(clusters):
+    placed = clusters.with_items(np.array([5, SIZE]), [DATA.contents[1], DATA.contents[2]])
+    expected = clusters.likeness(np.array([1, 9]), np.array([2, 7, 1, 6]))
+    found = placed.likeness(np.array([5, 9]), np.array([SIZE, 7, 5, 6]))
+    assert found == pytest.approx(expected, abs=1e-5)
+    assert expected[2, :, 0] == pytest.approx(1)
 
 
 def test_a_round_trip_through_arrays_changes_nothing(clusters):

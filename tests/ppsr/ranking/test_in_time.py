@@ -99,6 +99,17 @@ def test_collaborative_alone_is_not_limited_to_what_it_proposes_in_a_blend(model
     assert len(listed(model, taste_of(recent=[40]), 5, only="collaborative")) == 5
 
 
+def test_a_source_that_adds_too_little_is_left_out_of_the_blend_and_can_be_asked_alone(monkeypatch):
+    monkeypatch.setattr("ppsr.ranking.weighing.AMPLE_QUESTIONS", 10)
+    monkeypatch.setattr(collaborative.Collaborative, "least_gain", 10)
+    validation = Validation.fit(DATA, seed=0)
+    weighed = validation.weigh({})
+    assert "collaborative" in weighed.left_out
+    model = validation.final_model(weighed.rankers, QUICK)
+    assert "collaborative" not in Blend(model, Context(taste_of(3), has_times=True)).advice
+    assert len(listed(model, taste_of(3), 5, only="collaborative")) == 5
+
+
 def test_a_social_list_counts_though_no_validation_user_had_one(model):
     picks = listed(model, taste_of(social=np.array([50, 52])), 3)
     assert {(50, "social"), (52, "social")} <= {(pick.item, pick.source) for pick in picks}
