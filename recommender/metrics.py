@@ -9,7 +9,8 @@ from prometheus_client.core import GaugeMetricFamily as Gauge
 
 from ppsr_party.console import funnel
 from recommender.exchange import budget, readiness
-from recommender.models import Exchange, ModelVersion, Provider
+from recommender.exchange.models import Exchange, Provider
+from recommender.models import ModelVersion
 
 
 def collect() -> Iterator[Gauge]:

@@ -18,7 +18,8 @@ from ppsr.ranking.fairness import comments_by_item
 from ppsr.ranking.products import Products
 from ppsr.vocabulary import Vocabulary
 from ppsr_party.records import queries, revisions
-from recommender.models import Exchange, Feedback, Item
+from recommender.exchange.models import Exchange
+from recommender.models import Feedback, Item
 
 # One row as the bytes of PACKED_FIELDS. Reading them makes no Python object for each row. A
 # declared type's code is the one that `feedback_types.codes` gives.

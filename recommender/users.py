@@ -14,7 +14,8 @@ from ppsr_party.records.tables import BadField
 from recommender.connections import attempts
 from recommender.exchange import social_lists
 from recommender.exchange.links import end_links, hand_over
-from recommender.models import Erasure, Exchange, Fact, Item, Member, User
+from recommender.exchange.models import Exchange, Member
+from recommender.models import Erasure, Fact, Item, User
 from recommender.scenarios import assignments
 from recommender.serving.exports import served_to
 from recommender.tables import FACTS, PEOPLE, TABLES, USERS

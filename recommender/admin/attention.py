@@ -17,7 +17,8 @@ from recommender.admin.exchanges import Renew
 from recommender.admin.pairing import ChangeLimits, Pair, Pairing
 from recommender.admin.training import Train, Unpin
 from recommender.exchange import budget, epochs, groups, pairing, readiness
-from recommender.models import Epoch, Feedback, ModelVersion, Provider, Schedule, User
+from recommender.exchange.models import Epoch, Provider
+from recommender.models import Feedback, ModelVersion, Schedule, User
 from recommender.tables import CATALOGUE, PEOPLE
 from recommender.training import schedule
 from workers.models import Job, Queue

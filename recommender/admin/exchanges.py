@@ -16,7 +16,7 @@ from ppsr_party.console.pages import Operation
 from ppsr_party.privacy.admin import log_link, rotation
 from ppsr_party.privacy.refusals import in_words
 from recommender.exchange import epochs, groups, lifetimes
-from recommender.models import Epoch, Exchange, Provider
+from recommender.exchange.models import Epoch, Exchange, Provider
 
 
 @admin.register(Exchange)

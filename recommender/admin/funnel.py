@@ -4,7 +4,7 @@ from ppsr_party.console import dashboard, display, funnel
 from ppsr_party.console.display import Card
 from ppsr_party.console.lists import count_rows
 from recommender.exchange import groups, readiness
-from recommender.models import Provider
+from recommender.exchange.models import Provider
 
 TITLE = f"Connecting in the last {funnel.DAYS} days"
 

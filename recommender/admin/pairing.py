@@ -17,7 +17,7 @@ from ppsr_party.console.pages import ChangeSettings, Operation
 from ppsr_party.privacy import audit_log
 from recommender.admin.exchanges import progress_of
 from recommender.exchange import budget, groups, lifetimes, pairing
-from recommender.models import EndedLink, Epoch, Exchange, Provider
+from recommender.exchange.models import EndedLink, Epoch, Exchange, Provider
 
 UNPAIRED = "Not paired. Lists are made from this recommender's own data alone."
 LISTS = {

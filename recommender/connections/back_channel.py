@@ -9,7 +9,7 @@ from ppsr_party import threads
 from ppsr_party.api.problems import Problem
 from ppsr_party.calls import Refused, Unavailable
 from recommender.exchange.client import Busy, ProviderClient
-from recommender.models import Provider
+from recommender.exchange.models import Provider
 
 # For all the calls of one request.
 DEADLINE_SECONDS = 5

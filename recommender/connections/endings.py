@@ -10,7 +10,7 @@ from ppsr_party.calls import Refused
 from recommender.connections.models import UnsettledRedemption
 from recommender.exchange import links
 from recommender.exchange.client import ProviderClient, calling
-from recommender.models import EndedLink
+from recommender.exchange.models import EndedLink
 from workers import jobs
 from workers.jobs import JobFailed, Lease, RetryLater
 from workers.models import Queue

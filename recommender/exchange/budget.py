@@ -3,7 +3,7 @@
 from django.utils import timezone
 
 from ppsr_party.calls import Refused
-from recommender.models import Provider
+from recommender.exchange.models import Provider
 
 
 def spent_today(provider: Provider) -> float:

@@ -20,7 +20,8 @@ from ppsr_party.privacy.audit_log import Conversation, log_message
 from ppsr_party.privacy.people import SOCIAL_ID_DIGEST
 from ppsr_party.records import revisions
 from recommender.exchange import epochs, lifetimes, links, readiness, social_lists
-from recommender.models import Epoch, Exchange, Member, Provider, User
+from recommender.exchange.models import Epoch, Exchange, Member, Provider
+from recommender.models import User
 from recommender.tables import PEOPLE
 from workers.jobs import JobFailed, RetryLater
 

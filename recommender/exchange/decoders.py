@@ -13,7 +13,8 @@ from ppsr.exchange.shares import Grouped, GroupShares
 from ppsr.exchange.sketches import noise_deviation
 from ppsr.exchange.terms import SKETCH_LENGTH, Method
 from ppsr_party.records import revisions
-from recommender.models import Epoch, Exchange, StoredDecoder, User
+from recommender.exchange.models import Epoch, Exchange, StoredDecoder
+from recommender.models import User
 from workers.jobs import RetryLater
 
 _MEMBER = np.dtype([("user", np.int64), ("row", np.int64, SKETCH_LENGTH)])

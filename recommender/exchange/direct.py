@@ -15,7 +15,7 @@ from ppsr.exchange.blinding import DUMMY, Blinding, BlindingConfig
 from ppsr.exchange.recommender_side import best_first, blind, sum_degrees
 from recommender.exchange import budget, first_lists, social_lists
 from recommender.exchange.client import ProviderClient
-from recommender.models import Epoch, Exchange, Member
+from recommender.exchange.models import Epoch, Exchange, Member
 from workers.jobs import JobFailed, Lease, RetryLater
 
 

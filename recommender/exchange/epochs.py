@@ -9,7 +9,8 @@ from django.db.models import Exists, F, OuterRef, QuerySet
 from django.utils import timezone
 
 from ppsr_party.records import queries
-from recommender.models import Epoch, Member, Provider, User
+from recommender.exchange.models import Epoch, Member, Provider
+from recommender.models import User
 from workers import jobs
 from workers.models import Job, Priority, Queue
 

@@ -21,8 +21,8 @@ from ppsr_party.privacy import keyring
 from ppsr_party.privacy.models import Key
 from ppsr_party.records import revisions
 from recommender.exchange import decoders, epochs, groups
-from recommender.exchange.models import TasteGroup
-from recommender.models import Epoch, Exchange, Feedback, Member, User
+from recommender.exchange.models import Epoch, Exchange, Member, TasteGroup
+from recommender.models import Feedback, User
 from recommender.selectors import read_opinions
 from workers.jobs import Lease
 

@@ -9,7 +9,7 @@ from datetime import timedelta
 from django.db.models import F, Q, QuerySet
 from django.db.models.functions import Now
 
-from recommender.models import Exchange, Provider
+from recommender.exchange.models import Exchange, Provider
 
 GRACE = timedelta(days=1)
 # The provider's code for a credential that it has revoked, or does not know.

@@ -10,8 +10,8 @@ from ppsr.exchange import messages
 from ppsr_party.privacy import removals
 from ppsr_party.privacy.people import SOCIAL_ID_DIGEST
 from recommender.exchange import epochs
-from recommender.exchange.models import AwaitedList
-from recommender.models import EndedLink, Exchange, Member, User
+from recommender.exchange.models import AwaitedList, EndedLink, Exchange, Member
+from recommender.models import User
 
 # How long an ended link waits for a provider to be told.
 LONGEST_WAIT = timedelta(days=366)

@@ -17,7 +17,7 @@ from ppsr_party.calls import Refused, Unavailable
 from ppsr_party.privacy import audit_log
 from recommender.exchange import client, epochs, lifetimes
 from recommender.exchange.client import SECRET_LABEL, Busy, ProviderClient
-from recommender.models import Exchange, Provider
+from recommender.exchange.models import Exchange, Provider
 
 _CREDENTIAL = re.compile(r"([\w-]{1,100}):([0-9a-f]{64})", re.ASCII)
 

@@ -18,7 +18,7 @@ from ppsr_party.calls import Refused
 from ppsr_party.privacy import audit_log, keyring
 from recommender.exchange import decoders, direct, epochs, first_lists, social_lists
 from recommender.exchange.client import ProviderClient, calling, refusal_from
-from recommender.models import Epoch, Exchange
+from recommender.exchange.models import Epoch, Exchange
 from workers.jobs import JobFailed, Lease, RetryLater
 
 # The provider has lost its place, as after an outage or a restore. In the direct method, starting

@@ -15,8 +15,8 @@ from ppsr.exchange.messages import LARGEST_PANEL, Offer
 from ppsr.exchange.terms import Method
 from ppsr_party.calls import Refused
 from recommender.exchange import epochs, groups
-from recommender.exchange.models import AwaitedList
-from recommender.models import Epoch, Feedback, Provider, User
+from recommender.exchange.models import AwaitedList, Epoch, Provider
+from recommender.models import Feedback, User
 from workers.models import Job, Queue
 
 # Asks the provider whether it would refuse an offer, or any exchange on an epoch.

@@ -14,7 +14,8 @@ from django.utils import timezone
 from ppsr.exchange.messages import MOST_TARGETS
 from ppsr.exchange.terms import Method
 from recommender.exchange import epochs, lifetimes
-from recommender.models import Epoch, Exchange, Provider, User
+from recommender.exchange.models import Epoch, Exchange, Provider
+from recommender.models import User
 from workers import jobs
 from workers.models import Job, Priority, Queue
 

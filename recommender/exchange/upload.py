@@ -16,7 +16,7 @@ from ppsr_party.calls import Refused
 from ppsr_party.privacy import keyring
 from recommender.exchange import epochs, first_lists, social_lists
 from recommender.exchange.client import ProviderClient, calling
-from recommender.models import Epoch
+from recommender.exchange.models import Epoch
 from workers import jobs
 from workers.jobs import JobFailed, Lease
 from workers.models import Priority, Queue

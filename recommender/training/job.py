@@ -26,8 +26,8 @@ from ppsr.vocabulary import Vocabulary
 from ppsr_party.records import queries, revisions
 from recommender import sources, stored_models
 from recommender.exchange import decoders, freezing, social_lists
-from recommender.exchange.models import TasteGroup
-from recommender.models import Epoch, Exchange, Feedback, Item, ModelVersion, User
+from recommender.exchange.models import Epoch, Exchange, TasteGroup
+from recommender.models import Feedback, Item, ModelVersion, User
 from recommender.selectors import read_contents, read_events, read_opinions, stored_social_lists
 from recommender.serving.live_model import GROUP
 from recommender.tables import CATALOGUE, LIVE_MODEL, PEOPLE

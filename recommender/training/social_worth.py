@@ -22,7 +22,8 @@ from ppsr.ranking.storage import UnknownFormat
 from ppsr.ranking.worth import Worth
 from ppsr.vocabulary import Vocabulary
 from recommender import stored_models
-from recommender.models import Epoch, Feedback, ModelVersion
+from recommender.exchange.models import Epoch
+from recommender.models import Feedback, ModelVersion
 from recommender.selectors import read_events, stored_social_lists
 from recommender.serving.visitors import Visitor, tastes
 

@@ -12,7 +12,8 @@ from django.utils import timezone
 from osn_provider import models as provider
 from ppsr_party.console import counts
 from recommender.exchange import client
-from recommender.models import Epoch, ModelVersion
+from recommender.exchange.models import Epoch
+from recommender.models import ModelVersion
 from tests.admin.conftest import Dashboard, page_of, resend
 from tests.admin.forms import Form
 from tests.admin.test_exchange import CREDENTIAL

@@ -6,7 +6,7 @@ from osn_provider import models as provider
 from ppsr_party.api.keys import holder_of
 from ppsr_party.privacy.models import AuditEntry, Key
 from recommender.exchange import client
-from recommender.models import Epoch, Exchange, Provider
+from recommender.exchange.models import Epoch, Exchange, Provider
 from tests.admin.conftest import page_of, resend
 from workers.models import Job
 

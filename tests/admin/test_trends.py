@@ -7,7 +7,8 @@ from django.utils import timezone
 from ppsr_party.console import charts
 from recommender import retention
 from recommender.admin import trends
-from recommender.models import Answer, Exchange, Feedback, Item, User
+from recommender.exchange.models import Exchange
+from recommender.models import Answer, Feedback, Item, User
 from recommender.trends import counting
 from recommender.trends.models import CountingProgress, DailyFigure, DailyReach
 

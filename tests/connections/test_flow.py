@@ -24,7 +24,8 @@ from recommender.connections import attempts as shop_attempts
 from recommender.connections import back_channel, endings
 from recommender.connections.models import ConnectionAttempt, UnsettledRedemption
 from recommender.exchange.client import poll_notices
-from recommender.models import Exchange, Provider, User
+from recommender.exchange.models import Exchange, Provider
+from recommender.models import User
 from tests.backups import run
 from tests.connections.conftest import PROVIDER_URL, RETURN_TO, problem, query_of, wording
 

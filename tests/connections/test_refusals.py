@@ -20,7 +20,8 @@ from ppsr.exchange import messages
 from recommender.connections.models import ConnectionAttempt
 from recommender.exchange import pairing
 from recommender.exchange.client import poll_notices
-from recommender.models import Provider, User
+from recommender.exchange.models import Provider
+from recommender.models import User
 from tests.api import Api
 from tests.connections.conftest import RETURN_TO, add_consent_page, problem, query_of, wording
 from tests.exchange.conftest import provider_request

@@ -19,7 +19,8 @@ from ppsr.exchange.epoch import EpochConfig
 from ppsr_party.records.store import write_records
 from recommender import tables, users
 from recommender.exchange import epochs, pairing
-from recommender.models import Exchange, Item
+from recommender.exchange.models import Exchange
+from recommender.models import Item
 from tests.exchange.reused_proofs import reusing_proofs
 from workers.models import Job
 

@@ -12,7 +12,7 @@ from osn_provider import partners
 from ppsr.exchange import identity, messages
 from ppsr.exchange.paillier import PrivateKey, PublicKey
 from ppsr_party.privacy import keyring
-from recommender.models import Epoch
+from recommender.exchange.models import Epoch
 from tests.api import Api
 
 STEPS = {

@@ -16,7 +16,8 @@ from ppsr_party.privacy.models import AuditEntry
 from recommender import retention
 from recommender.exchange import client
 from recommender.exchange.direct import preferences
-from recommender.models import Epoch, Erasure, Exchange, Feedback, Member, ModelVersion, User
+from recommender.exchange.models import Epoch, Exchange, Member
+from recommender.models import Erasure, Feedback, ModelVersion, User
 from tests.exchange.conftest import provider_request
 
 

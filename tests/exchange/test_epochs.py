@@ -10,7 +10,8 @@ from osn_provider import models as provider
 from ppsr_party.records.store import write_records
 from recommender import tables
 from recommender.exchange import epochs, freezing
-from recommender.models import Epoch, Feedback, User
+from recommender.exchange.models import Epoch
+from recommender.models import Feedback, User
 from recommender.selectors import read_opinions
 from workers import jobs
 from workers.models import Job

@@ -9,7 +9,8 @@ from django.utils import timezone
 from osn_provider import models as provider
 from ppsr_party.privacy.models import AuditEntry
 from recommender.exchange import protocol, social_lists
-from recommender.models import Exchange, Provider, User
+from recommender.exchange.models import Exchange, Provider
+from recommender.models import User
 from workers.models import Job, Priority
 
 

@@ -19,8 +19,8 @@ from ppsr_party.console.models import HourlyCount
 from ppsr_party.records.store import write_records
 from recommender import users
 from recommender.exchange import first_lists, social_lists
-from recommender.exchange.models import AwaitedList
-from recommender.models import Epoch, Exchange, Item, Provider, User
+from recommender.exchange.models import AwaitedList, Epoch, Exchange, Provider
+from recommender.models import Item, User
 from tests.admin.conftest import console, operator  # noqa: F401
 from tests.api import Api
 from tests.clock import let_pass

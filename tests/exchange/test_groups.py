@@ -14,8 +14,8 @@ from ppsr.exchange.sketches import sum_rows
 from ppsr_party.records.store import write_records
 from recommender import tables, users
 from recommender.exchange import client, decoders, epochs, groups
-from recommender.exchange.models import TasteGroup
-from recommender.models import Epoch, Feedback, Item, Member, User
+from recommender.exchange.models import Epoch, Member, TasteGroup
+from recommender.models import Feedback, Item, User
 from tests.exchange.test_sketches import with_sums
 
 

@@ -13,7 +13,7 @@ from ppsr.exchange import commitments, paillier
 from ppsr_party.privacy import keyring
 from ppsr_party.privacy.models import Key
 from recommender.exchange import budget, epochs, pairing
-from recommender.models import Epoch, Exchange, Provider
+from recommender.exchange.models import Epoch, Exchange, Provider
 
 
 def prune_later():

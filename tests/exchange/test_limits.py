@@ -16,7 +16,7 @@ from osn_provider.exchange import intake
 from ppsr.exchange import messages
 from ppsr.exchange.blinding import BlindingConfig
 from ppsr_party.api.problems import Problem
-from recommender.models import Epoch, Provider
+from recommender.exchange.models import Epoch, Provider
 
 
 @pytest.mark.parametrize(

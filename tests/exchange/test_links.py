@@ -18,7 +18,8 @@ from ppsr_party.records import store
 from ppsr_party.records.faults import Faults
 from recommender import tables, users
 from recommender.exchange import client
-from recommender.models import EndedLink, Exchange, Member, User
+from recommender.exchange.models import EndedLink, Exchange, Member
+from recommender.models import User
 from tests.admin.conftest import console, operator, page_of, resend  # noqa: F401
 from tests.backups import run
 

@@ -15,7 +15,8 @@ from ppsr_party.privacy import keyring
 from ppsr_party.privacy.models import Key
 from recommender import retention
 from recommender.exchange import client, epochs, pairing
-from recommender.models import Epoch, Exchange, Provider, Schedule, User
+from recommender.exchange.models import Epoch, Exchange, Provider
+from recommender.models import Schedule, User
 from tests.admin.conftest import Dashboard, console, operator, page_of, resend  # noqa: F401
 from tests.admin.test_exchange import CREDENTIAL
 from tests.clock import beat, let_pass

@@ -12,7 +12,8 @@ from osn_provider import models as provider
 from ppsr_party.records.store import write_records
 from recommender import tables
 from recommender.exchange import client, epochs, groups
-from recommender.models import Epoch, Feedback, User
+from recommender.exchange.models import Epoch
+from recommender.models import Feedback, User
 from tests.admin.conftest import Dashboard, console, operator, page_of, resend  # noqa: F401
 from tests.clock import let_pass
 from workers import jobs

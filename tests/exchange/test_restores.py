@@ -4,8 +4,9 @@ import pytest
 
 from osn_provider import consent, partners
 from osn_provider import models as provider
-from recommender import models as recommender
+from recommender.exchange import models as recommender
 from recommender.exchange.client import poll_notices
+from recommender.models import User
 from tests.backups import run
 from tests.exchange.conftest import FANS
 
@@ -49,7 +50,7 @@ def test_charges_withdrawals_and_erasures_outlive_a_restore_from_before_them(wor
     gone = ["s:new-folk", "s:folk-1"]
     assert not provider.Account.objects.filter(external_id="a:folk-1").exists()
     assert provider.Member.objects.count() == 2 * FANS - 1
-    for model in (provider.Link, recommender.User, recommender.Exchange, recommender.Member):
+    for model in (provider.Link, User, recommender.Exchange, recommender.Member):
         assert not model.objects.filter(social_id__in=gone).exists()
     assert provider.Partner.objects.get(revoked_at=None).name == "shop"
     assert provider.Charge.objects.filter(account_id="a:new-jazz").count() == 2

@@ -13,7 +13,8 @@ from osn_provider import models as provider
 from ppsr_party.privacy.models import Key
 from recommender import users
 from recommender.exchange import epochs
-from recommender.models import Epoch, Exchange, ModelVersion, Schedule, User
+from recommender.exchange.models import Epoch, Exchange
+from recommender.models import ModelVersion, Schedule, User
 from tests.api import Api
 from tests.clock import beat, let_pass
 from tests.shop import likes

@@ -22,7 +22,8 @@ from ppsr_party.records import revisions
 from ppsr_party.records.store import write_records
 from recommender import tables
 from recommender.exchange import decoders, epochs, groups, social_lists, upload
-from recommender.models import Epoch, Exchange, Feedback, Item, Member, Provider, User
+from recommender.exchange.models import Epoch, Exchange, Member, Provider
+from recommender.models import Feedback, Item, User
 from recommender.selectors import read_opinions
 from tests.exchange.test_bad_messages import answering, changed, refusal, route
 from workers.models import Priority

@@ -7,7 +7,7 @@ from django.core.management.base import BaseCommand, CommandError
 
 from ppsr_party.records.progress import follow, progress_bars
 from recommender.exchange import epochs, groups, pairing, social_lists
-from recommender.models import Epoch
+from recommender.exchange.models import Epoch
 
 # How long the upload may stand still before the provider and the workers are looked at.
 PATIENCE_SECONDS = 30

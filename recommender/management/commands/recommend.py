@@ -20,7 +20,8 @@ from ppsr_party.records.kinds import BadValue
 from ppsr_party.records.progress import progress_bars
 from recommender import sources
 from recommender.exchange import social_lists
-from recommender.models import Exchange, User
+from recommender.exchange.models import Exchange
+from recommender.models import User
 from recommender.scenarios.models import Scenario
 from recommender.serving import lists, upkeep
 from recommender.serving.conditions import Condition

@@ -12,7 +12,8 @@ from ppsr.ranking.sources.collaborative import Collaborative
 from ppsr_party.records import queries, revisions, store
 from ppsr_tools.stack.program import comes_true
 from recommender.exchange.epochs import FREEZE_JOB
-from recommender.models import Answer, Exchange, Feedback, Provider, User
+from recommender.exchange.models import Exchange, Provider
+from recommender.models import Answer, Feedback, User
 from recommender.scenarios.models import Assignment
 from recommender.serving import upkeep
 from recommender.tables import CATALOGUE, FEEDBACK, ITEMS, USERS

@@ -15,7 +15,8 @@ from ppsr.ranking.config import TrainingConfig
 from ppsr.ranking.sources.collaborative import Collaborative
 from recommender import stored_models
 from recommender.exchange import freezing, social_lists
-from recommender.models import Exchange, Feedback, Item, ModelVersion, Schedule, User
+from recommender.exchange.models import Exchange
+from recommender.models import Feedback, Item, ModelVersion, Schedule, User
 from recommender.selectors import read_opinions
 from recommender.training import schedule
 from recommender.training.job import make_live
