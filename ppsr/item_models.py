@@ -9,13 +9,15 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ppsr.arrays import Floats, Integers, Mask, Positions, StoredArrays
-from ppsr.clustering.matrices import entry_rows, keep_entries, put_rows, strongest_first
+from ppsr.clustering.matrices import entry_rows, keep_entries, put_rows, row_sizes
 
 # Items, which may repeat, and a value for each.
 Terms = tuple[Positions, Floats]
-# Thousands of items may link to a bestseller. To bound a request's cost, the items of a history
-# share so many links between them, though each may have the second number.
+# Thousands of items may link to a bestseller. To bound a request's cost, each item of a history
+# follows an equal part of so many links, or the second number if that is more.
 LINKS_FOLLOWED, FEWEST_LINKS_EACH = 1500, 40
+# Links to items that nobody likes yet are weak, and all that speaks for them. So many come first.
+LINKS_TO_UNLIKED = 5
 
 
 @dataclass(slots=True)
@@ -87,7 +89,8 @@ class Links:
     Copies share the large trained tables, so placing an item does not rewrite them.
 
     Attributes:
-        trained: The similarities found in training. A long row has its strongest first.
+        trained: The similarities found in training. A long row is in the order in which it is
+            followed, which scipy's `max` and `sum_duplicates` would undo.
         audience: The part of them that comes from a shared audience. It outlives an edit.
         placed: For each item, whether it was added or edited since, which voids its trained links.
         added: The links of those items.
@@ -99,15 +102,22 @@ class Links:
     added: csr_array
 
     @classmethod
-    def fitted(cls, chosen: csr_array, audience: csr_array) -> Self:
+    def fitted(cls, chosen: csr_array, audience: csr_array, likes: Integers) -> Self:
         """Link each item both ways to the neighbours in its row of `chosen`."""
         nothing = csr_array(chosen.shape, dtype=np.float32)
-        return cls.of(chosen, audience, np.zeros(chosen.shape[0], bool), nothing)
+        return cls.of(chosen, audience, np.zeros(chosen.shape[0], bool), nothing, likes)
 
     @classmethod
-    def of(cls, trained: csr_array, audience: csr_array, placed: Mask, added: csr_array) -> Self:
-        """From tables that may have a link in one direction only."""
-        trained = strongest_first(both_ways(trained), FEWEST_LINKS_EACH)
+    def of(
+        cls,
+        trained: csr_array,
+        audience: csr_array,
+        placed: Mask,
+        added: csr_array,
+        likes: Integers,
+    ) -> Self:
+        """From tables that may have a link in one direction only, and each trained item's likes."""
+        trained = _in_order_to_follow(both_ways(trained), likes == 0)
         return cls(trained, both_ways(audience), placed, both_ways(added))
 
     def affinity(self, *groups: Terms) -> Sparse:
@@ -152,6 +162,18 @@ class Links:
         new = both_ways(put_rows(rows, items, (size, size)))
         placed = moved | np.pad(self.placed, (0, size - len(self.placed)))
         return replace(self, placed=placed, added=old + new)
+
+
+def _in_order_to_follow(links: csr_array, is_unliked: Mask) -> csr_array:
+    """A long row gets its best LINKS_TO_UNLIKED first, and then the others from the strongest."""
+    values, columns = links.data.copy(), links.indices.copy()
+    for row in np.flatnonzero(row_sizes(links) > FEWEST_LINKS_EACH):
+        own = slice(*links.indptr[row : row + 2])
+        keys, (unliked,) = -values[own], is_unliked[columns[own]].nonzero()
+        keys[unliked[keys[unliked].argsort(kind="stable")[:LINKS_TO_UNLIKED]]] = -np.inf
+        order = keys.argsort(kind="stable")
+        values[own], columns[own] = values[own][order], columns[own][order]
+    return csr_array((values, columns, links.indptr), shape=links.shape)
 
 
 def both_ways(links: csr_array) -> csr_array:

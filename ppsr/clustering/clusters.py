@@ -190,6 +190,15 @@ class Clusters:
         theirs = csr_array((values, places.take(shared), starts), (len(starts) - 1, len(own)))
         return np.asarray(theirs @ own).reshape(len(others), views, len(items))
 
+    def likeness_among(self, items: Positions) -> Floats:
+        """Items × items, from 0 to 1: the cosine of their content, or their link if stronger."""
+        rows, terms, values = self._profile_entries(items)
+        values /= np.sqrt(np.bincount(rows, values**2)).take(rows)
+        shape = len(items), self._placement.profiles.shape[1]
+        profiles = csr_array((values, terms, rows.searchsorted(np.arange(len(items) + 1))), shape)
+        cosines = (profiles @ profiles.T).toarray()
+        return np.asarray(np.maximum(cosines, self.links.among(items, items)))
+
     def resembling(self, item: Positions) -> Sparse:
         """The trained items that have the most telling of one item's words or anchors."""
         _, terms, values = self._profile_entries(item)
@@ -292,7 +301,7 @@ class Clusters:
             for number, (name, terms) in enumerate(unpack_json(arrays["terms"]).items())
         }
         tables = {name: unpack_table(name, arrays) for name in LINK_TABLES}
-        links = Links.of(placed=arrays["placed"], **tables)
+        links = Links.of(placed=arrays["placed"], likes=arrays["likes"], **tables)
         placement = Placement(
             terms_by_view,
             Anchors(arrays["centre"], arrays["anchors"]) if "anchors" in arrays else None,

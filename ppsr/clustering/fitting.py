@@ -74,7 +74,7 @@ def fit_clusters(
     audience_part = favour_own_cluster(
         dot_products(by_audience, by_audience, chosen), labels, labels
     )
-    links = Links.fitted(chosen, audience_part)
+    links = Links.fitted(chosen, audience_part, likes)
     anchors = views[EMBEDDING].anchors if EMBEDDING in views else None
     placement = Placement(terms_by_view, anchors, by_content, labels, likes, config.neighbours)
     progress(1.0)

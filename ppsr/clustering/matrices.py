@@ -69,16 +69,6 @@ def strongest(matrix: csr_array, n: int) -> csr_array:
     return keep_entries(matrix, keep)
 
 
-def strongest_first(matrix: csr_array, longer_than: int) -> csr_array:
-    """The same matrix, in which each long row stores its entries from the largest down."""
-    values, columns = matrix.data.copy(), matrix.indices.copy()
-    for row in np.flatnonzero(row_sizes(matrix) > longer_than):
-        own = slice(*matrix.indptr[row : row + 2])
-        order = np.argsort(-values[own], kind="stable")
-        values[own], columns[own] = values[own][order], columns[own][order]
-    return csr_array((values, columns, matrix.indptr), shape=matrix.shape)
-
-
 # Index entries visited when every item is looked up: so many an item, or the total if that is more.
 VISITS_PER_ITEM = 1_000
 VISITS_IN_TOTAL = 50_000_000

@@ -25,7 +25,7 @@ from ppsr.ranking.sources.popular import Popular
 from ppsr.ranking.sources.related import Related
 from ppsr.ranking.sources.repeat import Repeat
 from ppsr.ranking.sources.sequence import SequenceNetwork
-from ppsr.ranking.sources.social import Social
+from ppsr.ranking.sources.social import SOCIAL, Social
 from ppsr.ranking.sources.together import Together
 from ppsr.vocabulary import Vocabulary
 
@@ -57,6 +57,11 @@ def register(source: type[OneSource]) -> type[OneSource]:
     """A decorator that adds an app's own source, so that importing its module is enough."""
     SOURCES[source.name] = source
     return source
+
+
+def can_be_validated(source: str) -> bool:
+    """The social source and an extension cannot, since they have seen what a validation hides."""
+    return source in SOURCES and source != SOCIAL
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,7 @@ from ppsr.ranking.baselines import baseline_marks
 from ppsr.ranking.config import TrainingConfig
 from ppsr.ranking.context import STAND_INS, TIMED_KINDS, UNTIMED_KINDS, Context
 from ppsr.ranking.data import TrainingData
-from ppsr.ranking.model import SOURCES, Model
+from ppsr.ranking.model import SOURCES, Model, can_be_validated
 from ppsr.ranking.questions import HeldOut, split_into_folds
 from ppsr.ranking.ranker import Ranker
 from ppsr.ranking.sources.base import Fitting
@@ -68,12 +68,12 @@ class Weighed(NamedTuple):
     rankers: dict[str, Ranker]
     marks: dict[str, dict[str, float | None]]
     worth: Worth
-    # The sources that help with some kind of question.
+    # The sources that some kind of question did not find to be of little use.
     useful: set[str]
 
     @property
     def left_out(self) -> set[str]:
-        """The sources that no list consults. Some stay in the model, to be asked alone."""
+        """The sources that no ranker consults. Some stay in the model, to be asked alone."""
         optional = {name for name, source in SOURCES.items() if source.is_optional}
         return optional.union(*(each.without for each in self.rankers.values())) - self.useful
 
@@ -146,7 +146,7 @@ class Validation:
         marks, *without_each = evidence.marks(evidence.sources)
         for source, without_it in zip(evidence.sources, without_each, strict=True):
             weighed.worth.add(source, kind, posed, marks, without_it)
-        weak = evidence.of_little_use(SOURCES)
+        weak = evidence.of_little_use({n: SOURCES[n] for n in SOURCES if can_be_validated(n)})
         weighed.useful.update(set(evidence.sources) - set(weak))
         # A few questions cannot show much, so a cheap source is then judged by the other kinds.
         dropped = [name for name in weak if evidence.is_ample or SOURCES[name].least_gain]

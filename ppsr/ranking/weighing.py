@@ -26,6 +26,7 @@ ROOM = CANDIDATES + 2 * RANDOM_ITEMS
 # More questions than have so many answers among their candidates teach little more. Beside the
 # training of a network they cost little too, and the second number applies.
 ENOUGH_ANSWERED, ENOUGH_BESIDE_A_NETWORK = 2000, 5000
+# Fewer answered questions cannot show that a source is of little use.
 AMPLE_QUESTIONS = 400
 # A firmness under which a weight does not move.
 _FIXED = 1e9
@@ -110,9 +111,10 @@ class Evidence:
         return len(self.sample.wanted) >= AMPLE_QUESTIONS
 
     def of_little_use(self, sources: Mapping[str, type[Source]]) -> list[str]:
-        """Those of the sources that add too little to the others.
+        """Those of the sources that add too little to the rest of them.
 
         They go one at a time, the weakest first, since two may each make the other look useless.
+        Any source that is not given has no say, so a list can also do without it.
         """
         bars = {}
         for name, source in sources.items():
@@ -121,9 +123,9 @@ class Evidence:
                 bars[name] = self._bar(source)
         if not bars:
             return []
-        fall = learning.cost_of_leaving_out(
-            self.sample, self._regressed, self._calibrated, self.firmness
-        )
+        others = [name for name in self.sources if name not in sources]
+        weights = self._regressed_without(*others)
+        fall = learning.cost_of_leaving_out(self.sample, weights, *self._prior_without(*others))
         gone: list[str] = []
         while bars:
             so_far = fall(self._columns_of(*gone))
@@ -156,9 +158,15 @@ class Evidence:
         return learning.regress(self.sample, self._calibrated, self.firmness)
 
     def _regressed_without(self, *sources: str) -> Floats:
+        if not sources:
+            return self._regressed
+        guess = self._regressed * ~self._columns_of(*sources)
+        return learning.regress(self.sample, *self._prior_without(*sources), guess=guess)
+
+    def _prior_without(self, *sources: str) -> tuple[Floats, Floats]:
+        """With the firmness that holds those sources' weights at 0."""
         is_kept = ~self._columns_of(*sources)
-        prior, firmness = self._calibrated * is_kept, np.where(is_kept, self.firmness, _FIXED)
-        return learning.regress(self.sample, prior, firmness, guess=self._regressed * is_kept)
+        return self._calibrated * is_kept, np.where(is_kept, self.firmness, _FIXED)
 
     def marks(self, left_out: Sequence[str]) -> Floats:
         """Each question's NDCG: a row for all sources, and one without each of those named.

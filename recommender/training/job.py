@@ -14,11 +14,10 @@ from ppsr.clustering.views import ClusteringConfig
 from ppsr.ranking import storage
 from ppsr.ranking.data import TrainingData
 from ppsr.ranking.gate import TESTED_SOURCES, Precision
-from ppsr.ranking.model import SOURCES
+from ppsr.ranking.model import can_be_validated
 from ppsr.ranking.products import Products
 from ppsr.ranking.questions import HeldOut
 from ppsr.ranking.sources.base import Fitting
-from ppsr.ranking.sources.social import SOCIAL
 from ppsr.ranking.storage import UnknownFormat
 from ppsr.ranking.training import Fold, Validation, fit_folds, users_to_exchange
 from ppsr.ranking.worth import NEWCOMERS, OTHERS, Worth
@@ -119,12 +118,11 @@ def train(lease: Lease, clusters: int | None = None, force: bool = False) -> Non
 def _what_sources_add(
     of_validation: Worth, of_social: Worth, kept: Collection[str]
 ) -> dict[str, object]:
-    """The validation cannot judge the social source or a federation's, which saw what it hid."""
     tables: dict[str, object] = {}
     for group in (NEWCOMERS, OTHERS):
         own = of_validation.gains(group).items()
         gains = of_social.gains(group)
-        gains |= {source: gain for source, gain in own if source in SOURCES and source != SOCIAL}
+        gains |= {source: gain for source, gain in own if can_be_validated(source)}
         tables[group] = [
             {"source": source, "users": gain.users, "verdict": gain.in_words(source)}
             | {"with_it": gain.with_it, "without_it": gain.without_it, "margin": gain.margin}

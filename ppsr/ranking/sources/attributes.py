@@ -126,7 +126,7 @@ class Attributes(Source):
         )
 
         def signals(items: Positions) -> Floats:
-            shared = np.sqrt(shares @ self._likeness(own, items))
+            shared = np.sqrt(shares @ self.likeness(own, items))
             places = self.values.positions(self.codes[:, items])
             common = self.commonness[places] * (places >= 0)
             return np.concatenate([*shared, common * shared[: len(common), _SPANS.index("latest")]])
@@ -135,9 +135,9 @@ class Attributes(Source):
 
     def causes(self, context: Context, items: Positions) -> Positions:
         own, weights = context.leads.over("long")
-        return base.strongest_causes(self._likeness(own, items).sum(axis=0) * weights.T, own)
+        return base.strongest_causes(self.likeness(own, items).sum(axis=0) * weights.T, own)
 
-    def _likeness(self, own: Positions, items: Positions) -> Floats:
+    def likeness(self, own: Positions, items: Positions) -> Floats:
         """Attributes × own × items, from 0 to 1. An item is not compared with itself."""
         codes, prices = self.codes[:, own, None], self.prices[:, own, None]
         same = (codes == self.codes[:, None, items]) & (codes > 0)

@@ -61,7 +61,7 @@ class Source:
     # Whether it is kept only if it clearly helps with some kind of question.
     is_optional: ClassVar[bool] = False
     # What it must add to each question's log-likelihood, to be worth a request's time. It is not
-    # consulted for a kind of question with which it adds less, but can still be asked alone.
+    # consulted for a kind of question if enough of those show that it adds less.
     least_gain: ClassVar[float] = 0.0
 
     @classmethod
@@ -124,12 +124,12 @@ def usual(factor: float = 1) -> Forms:
 
 
 # Between the best item and one that no source speaks for, in the log of the odds.
-_SPREAD = 6.0
+SPREAD = 6.0
 
 
 def part_of_blend(share: float) -> Forms:
     """The weights of a score's FORMS, where it has that share of a plain weighted sum."""
-    return _SPREAD * share, 0, 0
+    return SPREAD * share, 0, 0
 
 
 def priors_of(scores: Mapping[str, Forms]) -> Priors:

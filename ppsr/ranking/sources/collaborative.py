@@ -92,13 +92,18 @@ class Collaborative(Source):
                 DIMENSIONS, regularisation, iterations=iterations, random_state=fitting.seed
             )
             if start:
-                rows = start.items.positions(items.pks)
-                als.item_factors = start.vectors[rows] * (rows >= 0)[:, None]
+                als.item_factors = start._vectors_to_start(items, fitting.seed)
             als.fit(confidences, show_progress=False)
         fitted = cls(items, als.item_factors, regularisation)
         return (
             replace(fitted, liked_together=_liked_together(data)) if fitting.will_serve else fitted
         )
+
+    def _vectors_to_start(self, items: Vocabulary, seed: int) -> Floats:
+        """Its own, and random ones for the other items. From 0, a new range would never move."""
+        shape, rows = (len(items), DIMENSIONS), self.items.positions(items.pks)
+        drawn = np.random.default_rng(seed).normal(0, self.vectors.std() / 10, shape)
+        return np.where(rows[:, None] >= 0, self.vectors[rows], drawn).astype(np.float32)
 
     def priors(self, kind: str) -> Priors:
         if kind in TIMED_KINDS:

@@ -82,16 +82,17 @@ def test_similarities_agree_with_affinity(clusters):
         assert values == pytest.approx(row(placed, item))
 
 
-def test_a_long_history_follows_the_strongest_links_of_a_bestseller_also_after_storing(clusters):
+def test_a_long_history_follows_a_bestsellers_strongest_links_and_some_to_unliked_items(clusters):
     others = np.arange(1, SIZE)
-    strengths = np.random.default_rng(0).permutation(others) / SIZE
-    star = csr_array((strengths, (np.zeros_like(others), others)), (SIZE, SIZE), dtype=np.float32)
-    starred = replace(clusters, links=Links.fitted(star, star))
-    assert np.count_nonzero(row(starred, 0)) == SIZE - 1 > FEWEST_LINKS_EACH
+    star = csr_array((others / SIZE, (0 * others, others)), (SIZE, SIZE), dtype=np.float32)
+    likes = (np.arange(SIZE) > 20).astype(int)
+    starred = replace(clusters, links=Links.fitted(star, star, likes))
+    assert np.count_nonzero(row(starred, 0)) == SIZE - 1 > FEWEST_LINKS_EACH + 20
 
-    for links in (starred.links, Clusters.from_arrays(starred.to_arrays()).links):
+    restored = Clusters.from_arrays(starred.to_arrays() | {"likes": likes})
+    for links in (starred.links, restored.links):
         near = links.affinity((np.zeros(LINKS_FOLLOWED, int), np.ones(LINKS_FOLLOWED)))
-        assert set(near.items) == set(others[strengths.argsort()[-FEWEST_LINKS_EACH:]])
+        assert near.items.tolist() == [16, 17, 18, 19, 20, *others[5 - FEWEST_LINKS_EACH :]]
 
 
 def test_new_and_edited_items_are_as_alike_as_trained_ones_with_the_same_content(clusters):

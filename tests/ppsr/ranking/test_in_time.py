@@ -110,6 +110,20 @@ def test_a_source_that_adds_too_little_is_left_out_of_the_blend_and_can_be_asked
     assert len(listed(model, taste_of(3), 5, only="collaborative")) == 5
 
 
+def test_collaborative_learns_a_range_that_came_out_after_its_validation():
+    rng, now = np.random.default_rng(0), DATA.actions["time"].max()
+    old = [line for line in orders() if line[1] < ITEMS - 20]
+    new = [
+        (5000 + user, item, now, 5000 + user)
+        for user in range(30)
+        for item in rng.choice(np.arange(ITEMS - 20, ITEMS), 5, replace=False)
+    ]
+    earlier = collaborative.Collaborative.fit(data_of(old), QUICK)
+    refitted = earlier.refit(data_of(old + new), QUICK)
+    scores = refitted.alone(Context(taste_of(recent=range(ITEMS - 3, ITEMS)), has_times=False))
+    assert (scores.items[scores.values.argsort()[-10:]] >= ITEMS - 20).all()
+
+
 def test_a_social_list_counts_though_no_validation_user_had_one(model):
     picks = listed(model, taste_of(social=np.array([50, 52])), 3)
     assert {(50, "social"), (52, "social")} <= {(pick.item, pick.source) for pick in picks}

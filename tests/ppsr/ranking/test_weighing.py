@@ -57,6 +57,14 @@ def test_one_of_two_sources_that_say_the_same_stays_and_so_does_a_weak_one_that_
     assert set(gone) in ({"useless", "twin"}, {"useless", "other twin"})
 
 
+def test_a_source_that_has_seen_the_answers_pushes_no_other_out():
+    evidence = evidence_of(
+        2000, lambda first, second, noise: {"social": first, "own": first + 0.6 * noise()}
+    )
+    assert dropped(evidence, social=Source, own=Usual) == ["own"]
+    assert dropped(evidence, own=Usual) == []
+
+
 def test_few_questions_drop_only_a_source_that_has_to_prove_itself():
     evidence = evidence_of(
         100, lambda first, second, noise: {"good": first, "usual": noise(), "optional": noise()}
