@@ -36,8 +36,9 @@ LONGEST_SESSION = 20
 FEWEST_NEWCOMERS = 200
 # So many of the questions about a step let the list hold items that the user has seen.
 SEEN_SHARE = 0.7
-# So many of the steps are also asked of a visitor. It is half that if users make no real visits.
-VISITOR_SHARE = 0.35
+# So many of the steps are also asked of a visitor. Fewer are where there are no real visits, and
+# an order's lines or a run of baskets with one item stand in for one.
+OF_VISITS, OF_ORDERS, OF_SINGLE_ITEMS = 0.5, 0.35, 0.175
 
 
 @dataclass(frozen=True)
@@ -184,7 +185,9 @@ def pose_in_time(
     )
     (visit_starts,) = is_first.nonzero()
     steps = steps[~is_first[steps]][: STEP_QUESTIONS_EACH * most]
-    of_visitors = STEP_QUESTIONS_EACH * most * VISITOR_SHARE / (2 if are_single else 1)
+    are_orders = np.median(actions["order"][starts[hidden]]) > 0
+    share = OF_SINGLE_ITEMS if are_single else OF_ORDERS if are_orders else OF_VISITS
+    of_visitors = STEP_QUESTIONS_EACH * most * share
     for number, step in enumerate(steps.tolist()):
         start = int(visit_starts[visit_starts.searchsorted(step) - 1])
         # The lines of an order are not stored until it is placed.

@@ -10,7 +10,7 @@ import numpy as np
 from ppsr.arrays import Floats, Mask, Positions
 from ppsr.item_models import distinct
 from ppsr.ranking import learning
-from ppsr.ranking.context import Context
+from ppsr.ranking.context import SESSION, Context
 from ppsr.ranking.learning import Sample
 from ppsr.ranking.model import Model
 from ppsr.ranking.pipeline import CANDIDATES, Blend
@@ -23,9 +23,9 @@ from ppsr.ranking.sources.sequence import SequenceNetwork
 # Random items join the candidates, so that a ranker also learns what is wrong with the others.
 RANDOM_ITEMS = 16
 ROOM = CANDIDATES + 2 * RANDOM_ITEMS
-# More questions than have so many answers among their candidates teach little more. Beside the
-# training of a network they cost little too, and the second number applies.
-ENOUGH_ANSWERED, ENOUGH_BESIDE_A_NETWORK = 2000, 5000
+# More questions than have so many answers among their candidates teach little more. A visitor's
+# are quicker to put, and beside the training of a network all cost little.
+ENOUGH_ANSWERED, ENOUGH_OF_VISITORS, ENOUGH_BESIDE_A_NETWORK = 2000, 2500, 5000
 # Fewer answered questions cannot show that a source is of little use.
 AMPLE_QUESTIONS = 400
 # A firmness under which a weight does not move.
@@ -67,6 +67,7 @@ class Evidence:
         """It puts the questions in their order, until enough are answered."""
         rng, layout = np.random.default_rng(seed), _Layout(kind)
         is_answered, rows = [], []
+        enough = ENOUGH_OF_VISITORS if kind == SESSION else ENOUGH_ANSWERED
         for model, question in asked:
             blend = Blend(model, Context(question.taste, model.has_times), further)
             items = blend.candidates(question.passes, 1)
@@ -80,7 +81,7 @@ class Evidence:
                 facts = blend.context.facts
                 rows.append(_Row(layout.columns(blend), signals, is_answer, facts, question.wanted))
             has_network = model.source(SequenceNetwork) is not None
-            if len(rows) >= (ENOUGH_BESIDE_A_NETWORK if has_network else ENOUGH_ANSWERED):
+            if len(rows) >= (ENOUGH_BESIDE_A_NETWORK if has_network else enough):
                 break
         sample, used = _stacked(rows, len(layout.priors))
         names = list(layout.priors)
