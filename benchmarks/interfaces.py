@@ -40,6 +40,9 @@ RULES = {
     "rotation": {"shown": 3},
 }
 CONDITIONS = "&attribute=price<=60" + "".join(f"&attribute=price!={n}" for n in range(19))
+ALIKE = "&attribute=categories=$item.categories&attribute=price<=1.3*$item.price"
+ROWS = [{"route": route} for route in ("recommendations", "newest-items", "popular-items")]
+ROWS += [{"route": "recommendations", "category": ["category-3"]}]
 PAGES = ("", "recommender/user/", "recommender/item/", "recommender/feedback/")
 PARTS = ("fill", "rates", "requests", "pages", "light", "recommend", "batch", "copy", "stalls")
 PARTS += ("heavy",)
@@ -136,6 +139,17 @@ class Run:
             "buy-again": self.calls(f"buy-again?{user}"),
             "popular-items": self.calls("popular-items"),
             "trending-items, ten values of days": self.calls("trending-items?days={days}"),
+            "newest-items": self.calls("newest-items"),
+            "a list with variety": self.calls(f"recommendations?{user}&variety=0.3"),
+            "similar-items at a like price": self.calls(f"similar-items?item_id=item-{{n}}{ALIKE}"),
+            "a cart's list at a like price": self.calls(
+                f"recommendations?{user}&recent=item-1&recent=item-{{n}}{ALIKE}"
+            ),
+            "a page of four rows": self.calls(
+                "page", lambda n: {"user_id": f"user-{n}", "rows": ROWS}
+            ),
+            "top-values": self.calls(f"top-values?{user}&by=categories"),
+            "audience of 1,000": self.calls("audience?item_id=item-{n}&n=1000"),
             "rerank of 100": self.calls(
                 "rerank", lambda n: {"user_id": f"user-{n}", "item_ids": items[:100]}
             ),

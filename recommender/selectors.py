@@ -39,12 +39,13 @@ PACKED_FIELDS = [
 # Indexing puts the fields in the order of EVENT, and leaves each where it is in the bytes.
 _PACKED = np.dtype(PACKED_FIELDS)[list(EVENT.names or ())]
 # No index serves `id + 0`. If the table seemed empty, all of it would be read in the order of `id`.
-_HISTORIES = f"""
+_EVENTS = f"""
     SELECT (
         SELECT string_agg({PACKED_EVENT}, '' ORDER BY id + 0) FROM recommender_feedback
-        WHERE user_id = asked.id AND type <> 'impression'
+        WHERE {{}} = asked.id AND type <> 'impression'
     ) FROM unnest((SELECT %s::bigint[])) AS asked (id)
 """
+_OF_USERS, _ON_ITEMS = _EVENTS.format("user_id"), _EVENTS.format("item_id")
 # A query reads the rows of so many keys.
 _SPAN = 1_000_000
 
@@ -75,8 +76,16 @@ def read_events(feedback: QuerySet[Feedback]) -> Records:
 
 def events_of(user_pks: list[int]) -> Records:
     """As `read_events`, for the whole history of one user after another."""
-    histories = queries.run(_HISTORIES, [user_pks])
-    return unpack_events(b"".join(packed for (packed,) in histories if packed))
+    return _events(_OF_USERS, user_pks)
+
+
+def events_on(item_pks: list[int]) -> Records:
+    """As `read_events`, for all the feedback on one item after another."""
+    return _events(_ON_ITEMS, item_pks)
+
+
+def _events(query: str, pks: list[int]) -> Records:
+    return unpack_events(b"".join(packed for (packed,) in queries.run(query, [pks]) if packed))
 
 
 def read_opinions(feedback: QuerySet[Feedback]) -> Opinions:

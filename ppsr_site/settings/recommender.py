@@ -20,9 +20,10 @@ from ppsr_site.settings.base import INSTALLED_APPS, SPECTACULAR_SETTINGS  # noqa
 
 INSTALLED_APPS = [*INSTALLED_APPS, "recommender", "federation.member"]
 ROOT_URLCONF = "ppsr_site.urls.recommender"
-_lists = (
-    "recommendations similar-items bought-together buy-again popular-items trending-items rerank"
-)
+_lists = """
+    recommendations similar-items bought-together buy-again popular-items trending-items
+    newest-items rerank page top-values
+"""
 PPSR_QUICK_PATHS = [f"/api/v1/{route}" for route in _lists.split()]
 PPSR_BATCHED_PATHS = ["/api/v1/feedback", "/api/v1/items"]
 PPSR_WEB_THREADS = ["recommender.serving.upkeep.start", "recommender.popularity.counting.start"]

@@ -7,7 +7,9 @@ from django import forms
 from django.contrib import admin
 from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
+from django.utils.datastructures import MultiValueDict
 from django.utils.html import format_html
+from rest_framework import serializers
 
 from ppsr_party.console import display, editing
 from ppsr_party.console.display import Card, Menu
@@ -16,6 +18,8 @@ from ppsr_party.console.pages import Operation
 from ppsr_party.console.records import LinesField
 from recommender import feedback_types, sources
 from recommender.admin.lists import PERMISSIONS, table_of, whom
+from recommender.api.lists import LIST_VIEWS
+from recommender.models import Item
 from recommender.scenarios import services
 from recommender.scenarios.models import Scenario
 from recommender.scenarios.rules import BadRules, Rules, ScenarioRecord, parse
@@ -23,6 +27,8 @@ from recommender.serving import lists
 from recommender.serving.requests import ListRequest
 
 BLANK_ROWS = 2
+PREVIEW_FIELDS = ("route", "user_id", "item_id")
+PREVIEWED = [(route, route) for route in LIST_VIEWS if route != "rerank"]
 
 
 def _lines(label: str, help_text: str = "") -> LinesField:
@@ -69,7 +75,8 @@ class ScenarioForm(forms.Form):
     name = forms.CharField(help_text="What your app sends as scenario=, such as home or cart.")
     category = _lines("Only these categories", "One on each line.")
     attribute = _lines(
-        "Only items that meet", "One on each line, such as stock>0 or released<=now."
+        "Only items that meet",
+        "One on each line, such as stock>0 or brand=$item.brand.",
     )
     exclude = _lines("Never these items", "One id on each line.")
     seen_types = forms.MultipleChoiceField(
@@ -77,9 +84,17 @@ class ScenarioForm(forms.Form):
         widget=forms.CheckboxSelectMultiple,
         required=False,
     )
+    variety = forms.FloatField(
+        min_value=0,
+        max_value=1,
+        required=False,
+        help_text="From 0 to 1. The higher it is, the less a list's items resemble each other.",
+    )
     source = forms.ChoiceField(label="Rank by", required=False)
     without_sources = forms.MultipleChoiceField(widget=forms.CheckboxSelectMultiple, required=False)
-    user_id = forms.CharField(label="Preview for the user id", required=False)
+    route = forms.ChoiceField(label="Preview the list", choices=PREVIEWED, required=False)
+    user_id = forms.CharField(label="For the user id", required=False)
+    item_id = forms.CharField(label="Beside the item id", required=False)
 
     def __init__(self, scenario: Scenario | None, **options: Any) -> None:
         super().__init__(**options)
@@ -118,7 +133,25 @@ class ScenarioForm(forms.Form):
             )
 
     def plain_fields(self) -> list[forms.BoundField]:
-        return [self[name] for name in self.base_fields if name != "user_id"]
+        return [self[name] for name in self.base_fields if name not in PREVIEW_FIELDS]
+
+    def preview_fields(self) -> list[forms.BoundField]:
+        return [self[name] for name in PREVIEW_FIELDS]
+
+    def previewed(self) -> ListRequest:
+        """Raises BadRules. A list that is about no item takes it as the one being looked at."""
+        route, user_id, item_id = (self.cleaned_data[name] for name in PREVIEW_FIELDS)
+        if item_id and not Item.objects.filter(external_id=item_id).exists():
+            raise BadRules("There is no item with that id.")
+        view, items = LIST_VIEWS[route or ListRequest.route], [item_id] if item_id else []
+        asked: dict[str, list[str]] = {"user_id": [user_id] if user_id else []}
+        asked["item_id" if "item_id" in view.query().fields else "recent"] = items
+        try:
+            given = MultiValueDict({name: values for name, values in asked.items() if values})
+            return ListRequest(view.route, **view.query.read(given))
+        except serializers.ValidationError as error:
+            lacking = "a user's" if "user_id" in error.detail else "an item's"
+            raise BadRules(f"To preview this list, give {lacking} id.") from None
 
     def rules(self) -> Rules:
         values = self.cleaned_data
@@ -172,12 +205,12 @@ class Edit(Operation):
                 name, errors = next(iter(form.errors.items()))
                 raise BadRules(f"{form[name].label}: {errors[0]}")
             services.check_against_catalogue(rules := form.rules())
+            asked = form.previewed()
         except BadRules as error:
             return format_html('<p class="errorlist">{}</p>', error)
-        user_id = form.cleaned_data["user_id"]
-        page = lists.serve(ListRequest(user_id=user_id), is_shown=False, draft=rules)
+        page = lists.serve(asked, is_shown=False, rules=rules)
         table = table_of(page, "No item passes these rules.")
-        return format_html("{}{}", display.note(whom(user_id, page)), table)
+        return format_html("{}{}", display.note(whom(asked.user_id or "", page)), table)
 
     def perform(self, **values: Any) -> str:
         if not self.row and Scenario.objects.filter(name=values["name"]).exists():

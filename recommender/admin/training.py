@@ -168,7 +168,8 @@ _TITLES = {"standing": "Test against the next model", "validation": "NDCG@10 by 
 _WHO = {NEWCOMERS: "users with no stored feedback", OTHERS: "users with feedback"}
 _WORTH_NOTE = (
     "NDCG@10 on hidden feedback, over the kinds of question that the source takes part in. The "
-    "gain has a 95% interval. Sources overlap, so one that is kept may add little by itself."
+    "gain has a 95% interval. Sources overlap, so one may add little by itself. One is kept if "
+    "the lists for any kind of question consult it."
 )
 _SOCIAL_NOTE = (
     " The social source is judged by what linked users have liked since the last training. Its "

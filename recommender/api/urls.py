@@ -5,13 +5,10 @@ from recommender import tables
 from recommender.api import connections, feedback_types, lists, scenarios, users
 
 urlpatterns = [
-    path("recommendations", lists.RecommendationsView.as_view()),
-    path("similar-items", lists.SimilarView.as_view()),
-    path("bought-together", lists.BoughtTogetherView.as_view()),
-    path("buy-again", lists.BuyAgainView.as_view()),
-    path("popular-items", lists.PopularView.as_view()),
-    path("trending-items", lists.TrendingView.as_view()),
-    path("rerank", lists.RerankView.as_view()),
+    *(path(route, view.as_view()) for route, view in lists.LIST_VIEWS.items()),
+    path("page", lists.PageView.as_view()),
+    path("top-values", lists.TopValuesView.as_view()),
+    path("audience", lists.AudienceView.as_view()),
     records_route(tables.USERS, users.UsersView),
     path("users/export", users.ExportView.as_view()),
     path("users/merge", users.MergeView.as_view()),

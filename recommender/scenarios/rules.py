@@ -79,6 +79,8 @@ class Rules(Data, frozen=True):
     pins: Annotated[tuple[Pin, ...], Meta(max_length=100)] = ()
     caps: Annotated[tuple[Cap, ...], Meta(max_length=5)] = ()
     rotation: Rotation | None = None
+    # How much of their scores to give up for items that are unlike each other.
+    variety: Annotated[float, Meta(ge=0, le=1)] = 0
     # Ranks by this source alone, or by all but these.
     source: Text | None = None
     without_sources: Names = ()
@@ -121,7 +123,7 @@ def parse(document: object, into: type[Parsed]) -> Parsed:
 
 
 def conditions_of(selection: Rules | Boost) -> list[Condition]:
-    return [Condition.parse(text) for text in selection.attribute]
+    return [Condition.split(text) for text in selection.attribute]
 
 
 def check(rules: Rules) -> None:
@@ -137,7 +139,7 @@ def check(rules: Rules) -> None:
 def _faults(rules: Rules) -> Iterator[str]:
     selections: list[Rules | Boost] = [rules, *rules.boosts]
     for selection in selections:
-        if clash := contradiction(conditions_of(selection)):
+        if clash := contradiction([Condition.parse(text) for text in selection.attribute]):
             yield f"No item can meet both {clash[0]} and {clash[1]}."
     types = feedback_types.that_can_be_seen()
     for unknown in sorted(set(rules.seen_types or ()) - set(types)):

@@ -14,7 +14,7 @@ from recommender.scenarios import assignments
 from recommender.scenarios.models import Experiment, Scenario
 from recommender.scenarios.rules import BadRules, Plan, Rules, Variant, check, parse
 from recommender.serving import upkeep
-from recommender.serving.conditions import matching
+from recommender.serving.conditions import About, matching
 
 
 def check_against_catalogue(rules: Rules) -> None:
@@ -27,7 +27,7 @@ def check_against_catalogue(rules: Rules) -> None:
     # Attributes such as the stock come and go, so only the categories are held against a pin.
     if pinned and rules.category:
         live = upkeep.current()
-        inside = matching(live, rules.category, ())
+        inside = matching(live, rules.category, (), About())
         for item_id, pk in sorted(pks.items()):
             if not inside[live.items.positions(pk)]:
                 raise BadRules(f"{item_id!r} is pinned, but is in none of the list's categories.")

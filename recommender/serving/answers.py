@@ -96,21 +96,26 @@ def entry(
 
 
 def visible_names(
-    pks: list[int], with_fields: bool = False, logged: Entry | None = None
+    pks: list[int], with_fields: bool = False, logged: Sequence[Entry] = ()
 ) -> Mapping[int, Name]:
     """For each of the items, unless it is hidden or gone. It may have other items too.
 
-    The entry is stored if none of the items of its page is missing.
+    An entry is stored if none of the items of its page is missing.
     """
     return batching.together(_name_and_log, (pks, logged), with_fields)
 
 
+def forget(logged: Sequence[Entry]) -> None:
+    """For pages that are not shown after all."""
+    Answer.objects.filter(pk__in=[entry["id"] for entry in logged]).delete()
+
+
 def _name_and_log(
-    pages: Sequence[tuple[list[int], Entry | None]], with_fields: bool
+    requests: Sequence[tuple[list[int], Sequence[Entry]]], with_fields: bool
 ) -> list[Mapping[int, Name]]:
-    pks = "{" + ",".join([str(pk) for pks, _ in pages for pk in pks]) + "}"
-    if entries := [logged for _, logged in pages if logged]:
+    pks = "{" + ",".join([str(pk) for pks, _ in requests for pk in pks]) + "}"
+    if entries := [entry for _, logged in requests for entry in logged]:
         rows = fetch(_NAMES_AND_LOG, with_fields, pks, msgspec.json.encode(entries).decode())
     else:
         rows = fetch(_NAMES, with_fields, pks)
-    return [{row[0]: row[1:] for row in rows}] * len(pages)
+    return [{row[0]: row[1:] for row in rows}] * len(requests)

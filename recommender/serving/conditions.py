@@ -1,31 +1,31 @@
 """Filters on an item's categories and attributes."""
 
-import json
 import operator
 import re
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from functools import reduce
 from itertools import permutations
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ppsr.arrays import Mask
+from ppsr.arrays import Mask, Positions
 from ppsr_party.records import kinds, spellings
-from recommender.serving.live_model import Column, LiveModel
+from recommender.serving.columns import Column, code_of
+from recommender.serving.live_model import LiveModel
 
 _CONDITION = re.compile(r"([^=!<>]+)(!=|<=|>=|=|<|>)(.+)")
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,29})(\.[0-9]{1,30})?")
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9:.]+ ?(Z|[-+][0-9:]+)?)?")
 # In a URL, a plus sign that is not escaped arrives as a space.
 _NOW = re.compile(r"now(?:([-+ ])([0-9]{1,5})([hd]))?")
+_REFERENCE = re.compile(r"(?:([^*$]+)\*\s*)?\$(item|user)\.(.+)")
 _SECONDS = {"h": 3600, "d": 86_400}
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
-# A number may be stored as text, as one from a CSV file is. What is neither gives NaN.
-_AS_NUMBER = "CASE WHEN attributes ->> %s::text ~ %s THEN (attributes ->> %s::text)::{} END"
 # An amount that was stored as it was written, such as $1,200.50 or 19,99. 1,234 may be either.
 _AMOUNT = """
     SELECT CASE
@@ -35,29 +35,81 @@ _AMOUNT = """
     END
     FROM regexp_replace(translate(attributes ->> %s::text, %s, %s), %s, '') AS bare
 """
+# A number may be stored as text, as one from a CSV file is. What is neither gives NaN.
+_AS_NUMBER = f"""
+    CASE WHEN attributes ->> %s::text ~ %s THEN (attributes ->> %s::text)::float8
+    ELSE COALESCE(({_AMOUNT})::float8, 'NaN') END
+"""
 _AS_TIME = """
     CASE WHEN attributes ->> %s::text ~ %s
         AND pg_input_is_valid(attributes ->> %s::text, 'timestamptz')
     THEN date_part('epoch', (attributes ->> %s::text)::timestamptz) ELSE 'NaN' END
 """
+# The texts that `=` compares. As in `label_of`, each number and flag has one spelling.
+_AS_LABELS = """
+    SELECT CASE
+        WHEN entry ~ %s THEN trim_scale(entry::numeric)::text
+        WHEN entry = ANY(%s::text[]) THEN lower(entry)
+        ELSE entry
+    END
+    FROM jsonb_path_query(attributes -> %s::text, 'lax $[*]') AS stored,
+        LATERAL (SELECT stored #>> '{}') AS plain (entry)
+"""
+_FLAGS = ("TRUE", "True", "FALSE", "False")
+# An item's own fields are compared as they are spelt.
+_FIELDS = {
+    "categories": "SELECT unnest(categories)",
+    "tags": "SELECT unnest(tags)",
+    "group_id": "SELECT group_id",
+}
+
+
+@dataclass(frozen=True)
+class About:
+    """What `$item` and `$user` stand for in one list."""
+
+    items: Positions = field(default_factory=lambda: np.zeros(0, np.intp))
+    features: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Reference(NamedTuple):
+    """Such as `1.3*$item.price`."""
+
+    factor: str | None
+    owner: str
+    name: str
 
 
 @dataclass(frozen=True)
 class Condition:
-    """A test of one attribute, written like `colour=red`, `price<=20` or `released<=now`."""
+    """A test of one attribute, like `colour=red`, `price<=20` or `brand=$item.brand`."""
 
     name: str
     operator: str
     value: str
 
     @classmethod
-    def parse(cls, text: Any) -> Self:
-        match = _CONDITION.fullmatch(kinds.TEXT.parse(text))
+    def split(cls, text: str) -> Self:
+        """Of a text that was checked when it was stored."""
+        match = _CONDITION.fullmatch(text)
         if match is None:
             raise kinds.BadValue("must look like colour=red, colour!=red or price<=20")
-        condition = cls(*(part.strip() for part in match.groups()))
-        if condition.operator in _COMPARISONS:
+        return cls(*(part.strip() for part in match.groups()))
+
+    @classmethod
+    def parse(cls, text: Any) -> Self:
+        """Raises BadValue for one that is likely to be a mistake."""
+        condition = cls.split(kinds.TEXT.parse(text))
+        is_comparison, reference = condition.operator in _COMPARISONS, condition.reference
+        if reference is None and re.search(r"\$(item|user)\b", condition.value, re.IGNORECASE):
+            raise kinds.BadValue("must name a value as in $item.brand, $user.size or 2*$item.price")
+        if reference is None and is_comparison:
             condition.bound()
+        if reference and re.search(r"[*$+/]|-\s*[0-9.]+[hd%]?$", reference.name):
+            raise kinds.BadValue("can only multiply, with the factor first: 1.3*$item.price")
+        factor = reference.factor if reference else None
+        if factor is not None and not (is_comparison and _NUMBER.fullmatch(factor)):
+            raise kinds.BadValue("may have a factor only as in price<=1.3*$item.price")
         return condition
 
     def __str__(self) -> str:
@@ -66,6 +118,17 @@ class Condition:
     @property
     def is_number(self) -> bool:
         return bool(_NUMBER.fullmatch(self.value))
+
+    @property
+    def reference(self) -> Reference | None:
+        """To a value of the item that the list is about, or of the user, if it has one."""
+        if (match := _REFERENCE.fullmatch(self.value)) is None:
+            return None
+        return Reference(match[1] and match[1].strip(), match[2], match[3].strip())
+
+    @property
+    def is_about_item(self) -> bool:
+        return self.reference is not None and self.reference.owner == "item"
 
     def bound(self) -> float:
         """What a comparison is with: a number, or a time in epoch seconds."""
@@ -82,56 +145,101 @@ class Condition:
             f"must have a number, a date such as 2024-05-31, now or now-30d after {self.operator}"
         )
 
-    def mask(self, live: LiveModel) -> Mask:
-        name = self.name
+    def mask(self, live: LiveModel, about: About) -> Mask:
+        """A reference may stand for several values, of which one is enough, or for none."""
         if self.operator not in _COMPARISONS:
-            equal = live.column(self._equal())
+            equal = live.labels(as_labels(self.name)).having(self._codes(live, about))
             return equal if self.operator == "=" else ~equal
-        if self.is_number:
-            # Only here are amounts read. Equality leaves them alone, since 38,40 may be two sizes.
-            parameters = [name, f"^{_NUMBER.pattern}$", name]
-            parameters += [f"^{each}$" for each in spellings.NUMBERS.values()]
-            parameters += [name, *spellings.WIDE_SIGNS, spellings.CURRENCY]
-            sql = _AS_NUMBER.format(f"float8 ELSE COALESCE(({_AMOUNT})::float8, 'NaN')")
-        else:
-            sql, parameters = _AS_TIME, [name, f"^{_DATE.pattern}$", name, name]
-        values = live.column(Column(float, sql, tuple(parameters)))
-        return np.asarray(_COMPARISONS[self.operator](values, self.bound()))
+        mask = np.zeros(len(live.items), bool)
+        for is_number, bounds in self._bounds(live, about).items():
+            values = live.column(as_number(self.name) if is_number else as_time(self.name))
+            loosest = max(bounds) if self.operator.startswith("<") else min(bounds)
+            mask |= _COMPARISONS[self.operator](values, loosest)
+        return mask
 
-    def _equal(self) -> Column:
-        if self.name == "group_id":
-            return Column(bool, "group_id = %s", (self.value,))
-        # A query has only text, which may stand for a number or a flag, or for one of a list.
-        values: list[Any] = [self.value]
-        tests, parameters = [], []
-        if self.is_number:
-            values.append(float(self.value))
-            tests.append(_AS_NUMBER.format("numeric = %s::numeric ELSE false"))
-            parameters += [self.name, f"^{_NUMBER.pattern}$", self.name, self.value]
-        if self.value in ("true", "false"):
-            values += [self.value == "true", self.value.upper(), self.value.title()]
-        forms = [json.dumps({self.name: form}) for value in values for form in (value, [value])]
-        tests += ["attributes @> %s::jsonb"] * len(forms)
-        return Column(bool, " OR ".join(tests), (*parameters, *forms))
+    def _codes(self, live: LiveModel, about: About) -> list[int]:
+        reference = self.reference
+        if reference and reference.owner == "item":
+            return live.labels(as_labels(reference.name)).of(about.items)
+        values = _feature(about, reference.name) if reference else [self.value]
+        return [code_of(label_of(self.name, value)) for value in values]
+
+    def _bounds(self, live: LiveModel, about: About) -> dict[bool, list[float]]:
+        """What it compares with, by whether those are numbers or times."""
+        if (reference := self.reference) is None:
+            return {self.is_number: [self.bound()]}
+        numbers, times = [], []
+        if reference.owner == "item":
+            numbers = _known(live, as_number(reference.name), about.items)
+            times = [] if numbers else _known(live, as_time(reference.name), about.items)
+        for value in _feature(about, reference.name) if reference.owner == "user" else ():
+            literal = replace(self, value=label_of("", value))
+            try:
+                (numbers if literal.is_number else times).append(literal.bound())
+            except kinds.BadValue:
+                continue
+        if reference.factor is not None:
+            # Rounded, or 0.57 times 100 would fall just short of 57.
+            numbers, times = [round(float(reference.factor) * each, 9) for each in numbers], []
+        return {kind: bounds for kind, bounds in ((True, numbers), (False, times)) if bounds}
 
 
-def matching(live: LiveModel, categories: Sequence[str], conditions: Sequence[Condition]) -> Mask:
+def _known(live: LiveModel, column: Column, items: Positions) -> list[float]:
+    values = live.column(column)[items]
+    return list(values[~np.isnan(values)].tolist())
+
+
+def _feature(about: About, name: str) -> list[object]:
+    given = about.features.get(name)
+    return [each for each in (given if isinstance(given, list) else [given]) if each is not None]
+
+
+def label_of(name: str, value: object) -> str:
+    """How `as_labels` spells that value of the attribute or field with this name."""
+    text = format(Decimal(repr(value)), "f") if isinstance(value, float) else str(value)
+    if name in _FIELDS:
+        return text
+    if _NUMBER.fullmatch(text):
+        text = text.rstrip("0").rstrip(".") if "." in text else text
+        return "0" if text == "-0" else text
+    return text.lower() if text in _FLAGS else text
+
+
+def as_labels(name: str) -> Column:
+    if name in _FIELDS:
+        return Column(list, _FIELDS[name])
+    return Column(list, _AS_LABELS, (f"^{_NUMBER.pattern}$", "{" + ",".join(_FLAGS) + "}", name))
+
+
+def as_number(name: str) -> Column:
+    # Only here are amounts read. Equality leaves them alone, since 38,40 may be two sizes.
+    parameters = [name, f"^{_NUMBER.pattern}$", name]
+    parameters += [f"^{each}$" for each in spellings.NUMBERS.values()]
+    parameters += [name, *spellings.WIDE_SIGNS, spellings.CURRENCY]
+    return Column(float, _AS_NUMBER, tuple(parameters))
+
+
+def as_time(name: str) -> Column:
+    return Column(float, _AS_TIME, (name, f"^{_DATE.pattern}$", name, name))
+
+
+def matching(
+    live: LiveModel, categories: Sequence[str], conditions: Sequence[Condition], about: About
+) -> Mask:
     """The items in any of the categories that meet every condition.
 
     Of several `=` on one attribute, one is enough.
     """
     mask = np.ones(len(live.items), bool)
     if categories:
-        listed = ", ".join(["%s::text"] * len(categories))
-        mask &= live.column(Column(bool, f"categories && ARRAY[{listed}]", tuple(categories)))
+        mask &= live.labels(as_labels("categories")).having(map(code_of, categories))
     alternatives: dict[str, Mask] = {}
     for condition in conditions:
+        found = condition.mask(live, about)
         if condition.operator == "=":
-            alternatives[condition.name] = condition.mask(live) | alternatives.get(
-                condition.name, False
-            )
+            alternatives[condition.name] = found | alternatives.get(condition.name, False)
         else:
-            mask &= condition.mask(live)
+            mask &= found
     return reduce(operator.and_, alternatives.values(), mask)
 
 
@@ -143,7 +251,7 @@ def contradiction(conditions: Sequence[Condition]) -> tuple[Condition, Condition
             continue
         if signs == ("=", "!=") and one.value == other.value:
             return one, other
-        if signs[0][0] == ">" and signs[1][0] == "<":
+        if signs[0][0] == ">" and signs[1][0] == "<" and not (one.reference or other.reference):
             gap = other.bound() - one.bound()
             if one.is_number != other.is_number or gap < 0 or (gap == 0 and signs != (">=", "<=")):
                 return one, other

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from recommender.models import Item
 from recommender.scenarios.rules import Rules, conditions_of
-from recommender.serving import lists, picking, scenarios
+from recommender.serving import lists, scenarios
 from recommender.serving.conditions import matching
 from recommender.serving.lists import Page
 from recommender.serving.picking import Picker
@@ -18,6 +18,8 @@ from recommender.serving.requests import Entry, ListRequest
 DEEPEST = 1000
 # The part of a score that is no one source's.
 ORDINARY = "ordinary"
+# Each with its value in a scenario that lacks it.
+_RULES_THAT_MOVE = {"pins": (), "boosts": (), "caps": (), "rotation": None, "variety": 0}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,14 +51,14 @@ def explain(request: ListRequest, item: Item) -> Explanation:
         asked = dataclasses.replace(request, n=n)
         placement = dataclasses.replace(picker.placement, rules=other)
         changed = dataclasses.replace(picker, request=asked, placement=placement)
-        picks, _ = changed.pick(picking.eligible(picker.live, asked, other))
+        picks, _ = changed.pick()
         return next((at for at, pick in enumerate(picks, start=1) if pick.item == position), None)
 
     filters = [] if place else list(_filters(page, request, item, position))
     notes = list(_own_rules(picker, item, position))
     deeper = None
     if not filters:
-        for kind, nothing in (("pins", ()), ("boosts", ()), ("caps", ()), ("rotation", None)):
+        for kind, nothing in _RULES_THAT_MOVE.items():
             other = (
                 place_under(replace(rules, **{kind: nothing})) if getattr(rules, kind) else place
             )
@@ -83,22 +85,24 @@ def _place(page: Page, item: Item) -> int | None:
 
 def _filters(page: Page, request: ListRequest, item: Item, position: int) -> Iterator[str]:
     live, placement, taste = page.picker.live, page.picker.placement, page.picker.taste
-    rules = placement.rules
+    rules, about = placement.rules, page.picker.about
     if placement.is_holdout:
         yield "The user is in the experiment's holdout, which gets no list."
     if item.hidden:
         yield "It is hidden."
     if item.external_id in rules.exclude:
         yield "The scenario excludes it."
-    if not matching(live, rules.category, ())[position]:
+    if not matching(live, rules.category, (), about)[position]:
         yield f"It is in none of the scenario's categories: {', '.join(rules.category)}."
     conditions = conditions_of(rules)
     for name in dict.fromkeys(condition.name for condition in conditions):
         # Several on one attribute may be alternatives, so they are judged together.
         together = [condition for condition in conditions if condition.name == name]
-        if not matching(live, (), together)[position]:
-            has = f"is {item.attributes[name]}" if name in item.attributes else "is not set"
-            has = f"is {item.group_id or 'not set'}" if name == "group_id" else has
+        if not matching(live, (), together, about)[position]:
+            own = {"group_id": item.group_id, "categories": item.categories, "tags": item.tags}
+            value = (item.attributes | own).get(name)
+            value = ", ".join(map(str, value)) if isinstance(value, list) else value
+            has = "is not set" if value in (None, "") else f"is {value}"
             yield f"It does not meet {', '.join(map(str, together))}: its {name} {has}."
     seen = taste.items
     if rules.seen_types is not None:
@@ -120,7 +124,7 @@ def _own_rules(picker: Picker, item: Item, position: int) -> Iterator[str]:
             when = "" if pin.is_active() else ", but not today"
             yield f"It is pinned at place {pin.position}{when}."
     for boost in rules.boosts:
-        if scenarios.selected(picker.live, boost)[position]:
+        if scenarios.selected(picker.live, boost, picker.about)[position]:
             which = ", ".join([*boost.category, *boost.attribute]) or "every item"
             what = "odds" if picker.scored.are_logs else "score"
             effect = f"multiplies its {what} by {boost.factor:g}" if boost.factor else "buries it"

@@ -72,7 +72,7 @@ class PageInProgress:
             if not self._room:
                 self._has_overflowed = True
                 break
-            if self._caps and not self._count(item):
+            if self._caps and not self._admit(item):
                 self._capped.add(group or -1 - item)
                 continue
             self._shown_groups.add(group)
@@ -81,7 +81,7 @@ class PageInProgress:
             taken.append(index)
         return np.array(taken, np.intp)
 
-    def _count(self, item: int) -> bool:
+    def _admit(self, item: int) -> bool:
         """Counts it under each cap and returns True, unless one of them is full."""
         own = [codes.item(item) for codes, _ in self._caps]
         limits = zip(own, self._counts, self._caps, strict=True)

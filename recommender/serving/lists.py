@@ -2,30 +2,29 @@
 
 import json
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 import numpy as np
 from django.db import DatabaseError
 
-from ppsr.arrays import Mask
 from ppsr.feedback import Taste
 from ppsr_party import batching
 from recommender.scenarios.rules import NO_RULES, Rules
-from recommender.serving import answers, picking, reasons, routes, scenarios, upkeep, visitors
+from recommender.serving import answers, reasons, routes, scenarios, upkeep, visitors
 from recommender.serving.live_model import LiveModel
 from recommender.serving.picking import Picker
-from recommender.serving.requests import Entry, ListRequest, Pick
+from recommender.serving.requests import Entry, ListRequest, Pick, Scored
 from recommender.serving.scenarios import Placement
 from recommender.serving.visitors import Visitor
-from recommender.sources import Offer
+from recommender.sources import Offer, Reason
 
 logger = logging.getLogger(__name__)
 
-_NO_ITEMS = np.zeros(0, np.intp)
+# Of many users' pages. Each holds its ranking and its filters' masks until it is finished.
+PAGES_PER_QUERY = 25
 
 
 @dataclass(frozen=True)
@@ -42,128 +41,168 @@ class Page:
     picker: Picker
 
 
+class _Draft(NamedTuple):
+    """A page that lacks only what the database has to say of its items."""
+
+    picker: Picker
+    picks: list[Pick]
+    has_more: bool
+    # The primary keys of the items on earlier pages.
+    shown: list[int]
+
+    @property
+    def pks(self) -> list[int]:
+        return list(self.picker.live.items.pks[[pick.item for pick in self.picks]].tolist())
+
+
 def serve(
     request: ListRequest,
     *,
     is_shown: bool,
-    draft: Rules | None = None,
+    rules: Rules | None = None,
     live: LiveModel | None = None,
+    may_wait: bool = True,
 ) -> Page:
     """The best items apart from those on earlier pages. Raises BadRequest.
 
     Only a page that `is_shown` is logged, enters its user in an experiment and starts an exchange.
-    Any other waits for a model that is being loaded, so that the console shows what is live.
-    A `draft` takes the place of a stored scenario. Each page is scored afresh, so paging neither
-    skips nor repeats, whatever arrives in between.
+    Any other waits for a model that is being loaded if it may, so that the console shows what is
+    live. The `rules` take the place of a stored scenario. Each page is scored afresh, so paging
+    neither skips nor repeats, whatever arrives in between.
     """
-    visitor = visitors.identify(
-        request.user_id, request.recent, request.feature, start_exchange=is_shown
-    )
-    make_page = partial(_page, request, visitor, is_shown, draft, live)
+    return _serve([request], is_shown, rules, live, may_wait=may_wait and not is_shown)[0]
+
+
+def serve_rows(requests: Sequence[ListRequest]) -> list[Page]:
+    """Lists that one person is shown together. No product is in two. Raises BadRequest."""
+    return _serve(requests, True, None, None, may_wait=False)
+
+
+def _serve(
+    requests: Sequence[ListRequest],
+    is_shown: bool,
+    rules: Rules | None,
+    live: LiveModel | None,
+    may_wait: bool,
+) -> list[Page]:
+    first = requests[0]
+    visitor = visitors.identify(first.user_id, first.recent, first.feature, start_exchange=is_shown)
+
+    def make_pages() -> list[Page]:
+        current = live or upkeep.current(visitor.revision, placed=may_wait)
+        for request in requests:
+            if request.route == "similar-items":
+                current = _with_subject_placed(current, request)
+        while True:
+            drafts = _drafts(current, requests, visitor, visitor.taste(current.items), rules)
+            try:
+                pages = _pages(drafts, is_shown=is_shown)
+            except DatabaseError as error:
+                # Its disk may be full. Without the entry there can be no next page.
+                logger.warning("A list was served without its entry in the answer log: %s", error)
+                drafts = [each._replace(has_more=False) for each in drafts]
+                pages = _pages(drafts, is_shown=is_shown, may_log=False)
+            if pages is not None:
+                return pages
+            current = upkeep.without_deleted(current)
+
     if len(visitor.events) > visitors.LONG_HISTORY:
-        return batching.aside(make_page, threads=visitors.LONG_HISTORY_THREAD)
-    return make_page()
+        return batching.aside(make_pages, threads=visitors.LONG_HISTORY_THREAD)
+    return make_pages()
+
+
+def first_pages(request: ListRequest, user_ids: Sequence[str], *, is_shown: bool) -> Iterator[Page]:
+    """What `serve` would give each of these users. Only pages that are shown have reasons."""
+    live, found = upkeep.current(), visitors.identify_all(user_ids)
+    waiting = list(zip(user_ids, found, visitors.tastes(found, live.items), strict=True))
+    while waiting:
+        drafts = [
+            _drafts(live, [replace(request, user_id=user_id)], visitor, taste, None)[0]
+            for user_id, visitor, taste in waiting[:PAGES_PER_QUERY]
+        ]
+        if (pages := _pages(drafts, is_shown=is_shown, with_reasons=is_shown)) is None:
+            live = upkeep.without_deleted(live)
+        else:
+            del waiting[:PAGES_PER_QUERY]
+            yield from pages
+
+
+def _drafts(
+    live: LiveModel,
+    requests: Sequence[ListRequest],
+    visitor: Visitor,
+    taste: Taste,
+    rules: Rules | None,
+) -> list[_Draft]:
+    """For one person. A list leaves out the products of those before it."""
+    drafts: list[_Draft] = []
+    rankings: dict[Hashable, Scored] = {}
+    for request in requests:
+        shown = answers.shown_before(request, visitor.user_pk)
+        if request.scenario:
+            placement = scenarios.look_up(request.scenario, request.user_id)
+        else:
+            placement = Placement(None, rules or NO_RULES)
+        wants_seen = request.include_seen or placement.rules.seen_types is not None
+        own = replace(taste, wants_seen=True) if wants_seen else taste
+        key = wants_seen, routes.inputs_of(request, placement.rules)
+        if key not in rankings:
+            rankings[key] = routes.score(live, request, placement.rules, own)
+        earlier = live.items.known_positions(shown)
+        above = np.array([pick.item for each in drafts for pick in each.picks], np.intp)
+        picker = Picker(live, request, placement, visitor, own, rankings[key], earlier, above)
+        drafts.append(_Draft(picker, *picker.pick(), shown))
+    return drafts
+
+
+def _pages(
+    drafts: Sequence[_Draft], *, is_shown: bool, may_log: bool = True, with_reasons: bool = True
+) -> list[Page] | None:
+    """One query names and logs them all. It is None if any of their items has been deleted."""
+    live, logged, whys = drafts[0].picker.live, [], []
+    ids = [answers.new_id() if is_shown else None for _ in drafts]
+    for draft, answer_id in zip(drafts, ids, strict=True):
+        picker, picks = draft.picker, draft.picks
+        if with_reasons:
+            whys.append(reasons.of_picks(live, picker.scored, picker.taste, picks))
+        else:
+            whys.append([Reason("")] * len(picks))
+        if answer_id and may_log:
+            asked = picker.request, picker.placement, picker.visitor
+            logged.append(answers.entry(answer_id, *asked, picks, draft.pks, draft.shown))
+    listed = {pk for draft in drafts for pk in draft.pks}
+    named = listed.union(*(reasons.causes(live, why) for why in whys))
+    with_fields = any(draft.picker.request.fields for draft in drafts)
+    names = answers.visible_names(list(named), with_fields, logged)
+    if not listed <= names.keys():
+        answers.forget(logged)
+        return None
+    return [_page(*each, names) for each in zip(drafts, whys, ids, strict=True)]
 
 
 def _page(
-    request: ListRequest,
-    visitor: Visitor,
-    is_shown: bool,
-    draft: Rules | None,
-    live: LiveModel | None,
+    draft: _Draft, why: list[Reason], answer_id: UUID | None, names: Mapping[int, answers.Name]
 ) -> Page:
-    shown = answers.shown_before(request, visitor.user_pk)
-    placement = _placement(request, request.user_id, draft)
-    rules, live = placement.rules, live or upkeep.current(visitor.revision, placed=not is_shown)
-    if request.route == "similar-items" and len(live.products.items) < len(live.items):
-        live = _with_subject_placed(live, request)
-    answer_id = answers.new_id() if is_shown else None
-    while True:
-        taste = visitor.taste(live.items, wants_seen=_wants_seen(request, rules))
-        scored, earlier = (
-            routes.score(live, request, rules, taste),
-            live.items.known_positions(shown),
-        )
-        picker = Picker(live, request, placement, visitor, taste, scored, earlier)
-        picks, has_more = picker.pick(picking.eligible(live, request, rules))
-        why = reasons.of_picks(live, scored, taste, picks)
-        pks = live.items.pks[[pick.item for pick in picks]].tolist()
-        causes = reasons.causes(live, why)
-        logged = None
-        if answer_id:
-            logged = answers.entry(answer_id, request, placement, visitor, picks, pks, shown)
-        try:
-            names = answers.visible_names(pks + causes, bool(request.fields), logged)
-        except DatabaseError as error:
-            # Its disk may be full. Without the entry there can be no next page.
-            names, has_more = answers.visible_names(pks + causes, bool(request.fields)), False
-            logger.warning("A list was served without its entry in the answer log: %s", error)
-        if all(pk in names for pk in pks):
-            break
-        live = upkeep.without_deleted(live)
-    entries = []
-    for pick, pk, reason, cause in zip(picks, pks, why, causes, strict=True):
+    picker, entries = draft.picker, []
+    request, placement, causes = picker.request, picker.placement, reasons.causes(picker.live, why)
+    for pick, pk, reason, cause in zip(draft.picks, draft.pks, why, causes, strict=True):
         item_id, title, stored = names[pk]
         worded = reasons.worded(pick.source, reason, names.get(cause))
-        fields = _chosen(json.loads(stored), request.fields) if stored else {}
+        fields = _chosen(json.loads(stored), request.fields) if stored and request.fields else {}
         entries.append(Entry(pk, item_id, title, round(pick.score, 6), pick.source, worded, fields))
-
     wants_offers = request.elsewhere and not placement.is_holdout
-    offers = _elsewhere(live, taste, request.elsewhere) if wants_offers else []
-    has_more = has_more and len(shown) + len(entries) < answers.DEEPEST
-    return Page(entries, has_more, visitor, placement.variant, offers, answer_id, picker)
-
-
-def first_pages(
-    request: ListRequest, user_ids: Sequence[str]
-) -> list[tuple[Visitor, list[tuple[str, float, str]]]]:
-    """The id, score and source of the items that `serve` would give each of these users."""
-    live, found = upkeep.current(), visitors.identify_all(user_ids)
-    while True:
-        pages = list(_first_picks(live, request, user_ids, found))
-        items = list({pick.item for picks in pages for pick in picks})
-        pks = dict(zip(items, live.items.pks[items].tolist(), strict=True))
-        if len(names := answers.visible_names(list(pks.values()))) == len(items):
-            break
-        live = upkeep.without_deleted(live)
-    return [
-        (visitor, [(names[pks[each.item]][0], round(each.score, 6), each.source) for each in picks])
-        for visitor, picks in zip(found, pages, strict=True)
-    ]
-
-
-def _first_picks(
-    live: LiveModel, request: ListRequest, user_ids: Sequence[str], found: Sequence[Visitor]
-) -> Iterator[list[Pick]]:
-    passing: dict[str | None, Mask] = {}
-    for user_id, visitor, taste in zip(
-        user_ids, found, visitors.tastes(found, live.items, wants_seen=False), strict=True
-    ):
-        placement = _placement(request, user_id, None)
-        rules = placement.rules
-        if placement.variant not in passing:
-            passing[placement.variant] = picking.eligible(live, request, rules)
-        taste = replace(taste, wants_seen=True) if _wants_seen(request, rules) else taste
-        scored = routes.score(live, request, rules, taste)
-        picker = Picker(live, request, placement, visitor, taste, scored, _NO_ITEMS)
-        yield picker.pick(passing[placement.variant])[0]
+    offers = _elsewhere(picker.live, picker.taste, request.elsewhere) if wants_offers else []
+    has_more = draft.has_more and len(draft.shown) + len(entries) < answers.DEEPEST
+    return Page(entries, has_more, picker.visitor, placement.variant, offers, answer_id, picker)
 
 
 def _with_subject_placed(live: LiveModel, request: ListRequest) -> LiveModel:
-    (subject,) = routes.subjects_of(live, request)
+    if len(live.products.items) == len(live.items):
+        return live
+    (subject,) = routes.subjects_of(live, request.item_ids)
     if subject < len(live.products.items):
         return live
     return batching.aside(lambda: upkeep.with_placed(live, subject))
-
-
-def _placement(request: ListRequest, user_id: str | None, draft: Rules | None) -> Placement:
-    if request.scenario:
-        return scenarios.look_up(request.scenario, user_id)
-    return Placement(None, draft or NO_RULES)
-
-
-def _wants_seen(request: ListRequest, rules: Rules) -> bool:
-    return request.include_seen or rules.seen_types is not None
 
 
 def _elsewhere(live: LiveModel, taste: Taste, n: int) -> list[tuple[Offer, str]]:

@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,42 +20,19 @@ from ppsr.ranking.sources.attributes import Attributes
 from ppsr.ranking.sources.further import Further
 from ppsr.vocabulary import Vocabulary
 from ppsr_party import batching
-from ppsr_party.records import queries
 from ppsr_party.records.revisions import Lanes, stamped_since
 from recommender import sources
+from recommender.serving.columns import Column, Labels, Values, padded, unread
 
 TRENDING = "trending"
 KEPT_COLUMNS = 128
 KEPT_WINDOWS = 16
 
 
-class Column(NamedTuple):
-    """An SQL expression on an item, whose value is a `bool`, a `float` or a code for a text."""
-
-    kind: type[bool | float | str]
-    sql: str
-    parameters: tuple[object, ...] = ()
-
-    def read(self, since: Lanes | None) -> Records:
-        """The `pk` and `value` of the items that have changed since then, or of every item."""
-        sent, dtype = {
-            bool: (f"boolsend(({self.sql}) IS TRUE)", "?"),
-            float: (f"float8send({self.sql})", ">f8"),
-            str: (f"int8send(COALESCE(hashtextextended(NULLIF({self.sql}, ''), 0), 0))", ">i8"),
-        }[self.kind]
-        query = f"""
-            SELECT string_agg(int8send(id) || {sent}, '') FROM recommender_item
-            WHERE {"true" if since is None else stamped_since(since)}
-        """
-        ((packed,),) = queries.run(query, self.parameters, prepare=False)
-        return np.frombuffer(packed or b"", [("pk", ">i8"), ("value", dtype)])
-
-
 class _Kept(NamedTuple):
     lanes: Lanes
-    values: NDArray[Any]
-    # For texts: a small number for each, because numpy can then look them up in a table.
-    codes: Integers | None = None
+    size: int
+    found: Values | Labels
 
 
 _IS_VISIBLE = Column(bool, "NOT hidden")
@@ -95,12 +72,14 @@ class LiveModel:
     contents: Integers = field(default_factory=lambda: np.zeros(0, np.int64))
     # The last used is last.
     columns: dict[Column, _Kept] = field(default_factory=dict)
+    # By name, what a route has worked out from columns and would not like to do again.
+    derived: dict[str, object] = field(default_factory=dict)
 
     def caught_up(self, lanes: Lanes) -> Self:
         """With the items that are new at these lanes, and with those hidden or shown again."""
         changed = _IS_VISIBLE.read(self.lanes)
         items = self.items.extended(changed["pk"].astype(np.int64))
-        visible = _padded(self.visible, len(items))
+        visible = padded(self.visible, len(items))
         visible[items.positions(changed["pk"])] = changed["value"]
         return replace(self, items=items, visible=visible, lanes=lanes)
 
@@ -175,59 +154,50 @@ class LiveModel:
         positions = self.items.positions(found["pk"])
         # An item that has just arrived waits for the next pass.
         found, positions = found[positions >= 0], positions[positions >= 0]
-        contents = _padded(self.contents, len(self.items))
+        contents = padded(self.contents, len(self.items))
         edited = found["pk"][contents[positions] != found["value"]]
         contents[positions] = found["value"]
         return replace(self, contents=contents), edited.astype(np.int64)
 
     def column(self, column: Column) -> NDArray[Any]:
         """Its value for each item. It is kept, and read again only where items change."""
-        return self._kept(column).values
+        return cast(Values, self.read(column)).values
+
+    def labels(self, column: Column) -> Labels:
+        """As `column`, for a `list`."""
+        return cast(Labels, self.read(column))
 
     def codes(self, sql: str, *parameters: str) -> Integers:
         """For each item, a number that stands for this text expression's value, or 0 if empty."""
-        codes = self._kept(Column(str, sql, parameters)).codes
+        codes = cast(Values, self.read(Column(str, sql, parameters))).codes
         return np.zeros(len(self.items), np.int32) if codes is None else codes
 
     def groups(self) -> Integers | None:
         """The codes of the items' `group_id`, unless no item has one."""
-        return self._kept(GROUP).codes
+        return cast(Values, self.read(GROUP)).codes
 
-    def _kept(self, column: Column) -> _Kept:
+    def read(self, column: Column) -> Values | Labels:
+        """What this process keeps of a column of any kind, brought up to date."""
         kept = self.columns.get(column)
-        if kept is None or kept.lanes != self.lanes or len(kept.values) != len(self.items):
-            kept = self._read(column, kept)
+        if kept is None or kept.lanes != self.lanes or kept.size != len(self.items):
+            kept = _Kept(self.lanes, len(self.items), self._updated(column, kept))
         self.columns.pop(column, None)
         self.columns[column] = kept
         for stale in list(self.columns)[:-KEPT_COLUMNS]:
             self.columns.pop(stale, None)
-        return kept
+        return kept.found
 
-    def _read(self, column: Column, old: _Kept | None) -> _Kept:
+    def _updated(self, column: Column, old: _Kept | None) -> Values | Labels:
+        def changed(found: Values | Labels, since: Lanes | None) -> Values | Labels:
+            rows = column.read(since)
+            positions = self.items.positions(rows["pk"])
+            is_known = positions >= 0
+            return found.changed(positions[is_known], rows["value"][is_known], len(self.items))
+
         if old:
-            found = column.read(old.lanes)
-        else:
-            found = batching.aside(lambda: column.read(None), key=(column, *self.lanes))
-        positions, size = self.items.positions(found["pk"]), len(self.items)
-        positions, changed = positions[positions >= 0], found["value"][positions >= 0]
-        values = _padded(old.values if old else np.zeros(0, changed.dtype.newbyteorder("=")), size)
-        # A newer view may have left the column, and its codes may exceed this one's items.
-        if old and len(old.values) <= size and np.array_equal(values[positions], changed):
-            return _Kept(
-                self.lanes, values, None if old.codes is None else _padded(old.codes, size)
-            )
-        values[positions] = changed
-        if column.kind is not str or not values.any():
-            return _Kept(self.lanes, values)
-        codes = (np.unique(values, return_inverse=True)[1] + 1) * (values != 0)
-        return _Kept(self.lanes, values, codes.astype(np.int32))
-
-
-def _padded(values: NDArray[Any], size: int) -> NDArray[Any]:
-    """A copy of that size."""
-    copy = np.zeros(size, values.dtype)
-    copy[: len(values)] = values[:size]
-    return copy
+            return changed(old.found, old.lanes)
+        key = column, self.items, *self.lanes
+        return batching.aside(lambda: changed(unread(column), None), key=key)
 
 
 def with_groups_read(products: Products, items: Vocabulary, since: Lanes | None) -> Products:

@@ -10,10 +10,10 @@ from ppsr.arrays import Floats, Integers, Mask, Positions
 from ppsr.feedback import Taste
 from ppsr.ranking.pipeline import FALLBACK, Listing
 from ppsr.ranking.products import keys_of
+from ppsr.ranking.reordering import VARIED_AMONG, varied, with_relevance
 from ppsr.ranking.scores import Filter, first_of_each
-from recommender.scenarios.rules import Rules
 from recommender.serving import scenarios
-from recommender.serving.conditions import matching
+from recommender.serving.conditions import About, matching
 from recommender.serving.filling import Allowed, PageInProgress
 from recommender.serving.live_model import LiveModel
 from recommender.serving.requests import ListRequest, Pick, Scored
@@ -21,21 +21,14 @@ from recommender.serving.scenarios import BOOSTED, PINNED, Placement
 from recommender.serving.visitors import Visitor, item_pks
 
 
-def eligible(live: LiveModel, request: ListRequest, rules: Rules) -> Mask:
-    """The items that the filters let through, whoever the list is for."""
-    mask = live.visible
-    if request.category or request.attribute:
-        mask = mask & matching(live, request.category, request.attribute)
-    if rules.category or rules.attribute:
-        mask = mask & scenarios.selected(live, rules)
-    if request.exclude or rules.exclude:
-        mask = mask & ~live.items.mask(item_pks([*request.exclude, *rules.exclude]))
-    return mask
-
-
 @dataclass(frozen=True)
 class Picker:
-    """One request's page. `earlier` are the items of the pages before it."""
+    """One request's page.
+
+    Attributes:
+        earlier: The items of the pages before it.
+        above: Those of the other lists that are shown with it.
+    """
 
     live: LiveModel
     request: ListRequest
@@ -44,15 +37,34 @@ class Picker:
     taste: Taste
     scored: Scored
     earlier: Positions
+    above: Positions
 
-    def pick(self, passing: Mask) -> tuple[list[Pick], bool]:
-        """One page of the `passing` items, and whether any are left for another."""
+    @cached_property
+    def about(self) -> About:
+        """A list that is about no item goes by the one that the visitor is looking at."""
+        items = np.array(self.scored.subjects or self.taste.recent[-1:], np.intp)
+        return About(items, self.visitor.features)
+
+    def eligible(self) -> Mask:
+        """The items that the filters let through."""
+        live, request, rules = self.live, self.request, self.placement.rules
+        mask = live.visible
+        if request.category or request.attribute:
+            mask = mask & matching(live, request.category, request.attribute, self.about)
+        if rules.category or rules.attribute:
+            mask = mask & scenarios.selected(live, rules, self.about)
+        if excluded := (*request.exclude, *rules.exclude):
+            mask = mask & ~live.items.mask(item_pks(excluded))
+        return mask
+
+    def pick(self) -> tuple[list[Pick], bool]:
+        """One page of the eligible items, and whether any are left for another."""
         if self.placement.is_holdout:
             return [], False
         live, rules, n = self.live, self.placement.rules, self.request.n
         # The caller of `rerank` has chosen the items, so their variants all stay.
         groups = live.groups() if self.scored.among is None else None
-        allowed = self._allowed(passing, groups)
+        allowed = self._allowed(groups)
         pins = scenarios.pins(live, rules, allowed.passes, len(self.earlier)) if rules.pins else {}
         pinned = {place: Pick(item, self._score_of(item), PINNED) for place, item in pins.items()}
         allowed.bar(np.array(list(pins.values()), np.intp), with_variants=True)
@@ -70,18 +82,25 @@ class Picker:
     @cached_property
     def _boosts(self) -> list[tuple[float, Mask]]:
         """Those that do not bury: each one's factor, and the items that it selects."""
-        boosts = self.placement.rules.boosts
-        return [
-            (each.factor, scenarios.selected(self.live, each)) for each in boosts if each.factor
-        ]
+        boosts = (each for each in self.placement.rules.boosts if each.factor)
+        return [(each.factor, scenarios.selected(self.live, each, self.about)) for each in boosts]
 
-    def _allowed(self, passing: Mask, groups: Integers | None) -> Allowed:
+    @property
+    def _variety(self) -> float:
+        asked = self.request.variety
+        return self.placement.rules.variety if asked is None else asked
+
+    def _allowed(self, groups: Integers | None) -> Allowed:
         live, rules, taste = self.live, self.placement.rules, self.taste
         seen = taste.items
         if rules.seen_types is not None:
             seen = scenarios.seen(live, rules, self.visitor, taste)
-        allowed = Allowed(passing, groups)
-        allowed.bar(np.array([*self.earlier, *self.scored.subjects], np.intp), with_variants=True)
+        allowed = Allowed(self.eligible(), groups)
+        shown = [*self.earlier, *self.above, *self.scored.subjects]
+        allowed.bar(np.array(shown, np.intp), with_variants=True)
+        if self.scored.among is not None and (every := live.groups()) is not None:
+            own = every[self.scored.among]
+            allowed.bar(self.scored.among[(own > 0) & np.isin(own, every[self.above])])
         if not self.request.include_seen:
             allowed.bar(seen, with_variants=True)
         elif groups is not None:
@@ -101,7 +120,7 @@ class Picker:
         """Buried items come after the usual ones, and those that the user is against come last."""
         disliked = self.taste.items[self.taste.strengths < 0]
         disliked = disliked[allowed.passes(disliked)]
-        buried = scenarios.buried(self.live, self.placement, self.visitor)
+        buried = scenarios.buried(self.live, self.placement, self.visitor, self.about)
         if buried is not None:
             yield lambda items: ~buried[items] & ~np.isin(items, disliked), None
         if len(disliked):
@@ -139,6 +158,8 @@ class Picker:
             return self.scored.among[passes(self.scored.among)]
         rules = self.placement.rules
         count = (self.request.n + 1) * (4 if rules.caps or rules.boosts else 1)
+        if self._variety:
+            count = max(count, VARIED_AMONG)
         found = []
         for wanted in [passes, *(_favoured_by(*boost, passes) for boost in self._boosts)]:
             if scored.of_items:
@@ -152,10 +173,14 @@ class Picker:
         self, page: PageInProgress, scored: Scored, items: Positions, label: str | None, shown: int
     ) -> None:
         plain, sources_of = self._ranked(scored, items, None if scored.among is not None else shown)
+        if scored.relevance is not None:
+            plain = with_relevance(plain, scored.relevance.at(items))
         scores = plain
         for factor, selected in self._boosts:
             scores = scenarios.boosted(scores, factor, selected[items], are_logs=scored.are_logs)
         order = np.argsort(-scores, kind="stable")
+        if self._variety:
+            order = order[self._varied(items[order], scores[order])]
         taken = order[page.take(items[order])]
         # Those that are on the page only thanks to a boost say so.
         is_boosted = scores[taken] > plain[taken]
@@ -172,6 +197,22 @@ class Picker:
                     label or (BOOSTED if lifted else source),
                 )
             )
+
+    def _varied(self, items: Positions, scores: Floats) -> Positions:
+        """Indices into these, which come best first. A product's variants stay together."""
+        clusters, of_item = self.live.model.clusters, self.live.products.of_item
+        (placed,) = (items < len(of_item)).nonzero()
+        if clusters is None:
+            return np.arange(len(items))
+        products = of_item[items[placed]]
+        _, firsts, places = np.unique(products, return_index=True, return_inverse=True)
+        by_score = firsts.argsort()
+        leaders = firsts[by_score]
+        order = varied(clusters, products[leaders], scores[placed[leaders]], self._variety)
+        # An item that has no product yet keeps its place.
+        indices = np.arange(len(items))
+        indices[placed] = placed[by_score[order].argsort()[places].argsort(kind="stable")]
+        return indices
 
     def _ranked(
         self, scored: Scored, items: Positions, shown: int | None

@@ -13,7 +13,7 @@ from ppsr.ranking.pipeline import FALLBACK
 from ppsr.ranking.sources.base import Source
 from ppsr.ranking.sources.cluster import CLUSTER
 from ppsr.ranking.sources.together import TOGETHER
-from recommender.serving import answers, routes
+from recommender.serving import answers, newest, routes
 from recommender.serving.live_model import TRENDING, LiveModel
 from recommender.serving.requests import Pick, Scored
 from recommender.serving.scenarios import BOOSTED, PINNED
@@ -57,14 +57,17 @@ def _of_source(
     if scored.subjects and source in _SUBJECT_REASONS:
         subjects = routes.main_subjects(live, scored.subjects, items).tolist()
         return [Reason(_SUBJECT_REASONS[source], subject) for subject in subjects]
+    if source == newest.NEWEST:
+        return [Reason(text) for text in newest.reasons(live, items)]
     text = _OTHER_REASONS.get(source) or SOURCES[source].reason
     fitted = next((each for each in live.model.sources if each.name == source), None)
     if not (fitted and scored.context and len(taste.items)):
         return [Reason(text)] * len(items)
     products = live.products
     # Several variants of one product may be in a `rerank`.
-    listed = distinct(products.of_item[items])
-    causes = fitted.causes(scored.context, listed)[listed.searchsorted(products.of_item[items])]
+    own_products = products.of_item[items]
+    listed = distinct(own_products)
+    causes = fitted.causes(scored.context, listed)[listed.searchsorted(own_products)]
     # The reason names the variant that the user knows.
     own = taste.items if products.are_items else taste.items[products.own_variants(taste)]
     named = own[products.of_item[own].searchsorted(causes)].tolist()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from uuid import UUID
 
 from ppsr.arrays import Positions
+from ppsr.item_models import Sparse
 from ppsr.ranking.context import Context
 from ppsr.ranking.pipeline import Ranking
 from ppsr.ranking.scores import Filter
@@ -34,6 +35,10 @@ class ListRequest:
     elsewhere: int = 0
     # The items that the list is about or, for `rerank`, that it is made of.
     item_ids: Sequence[str] = ()
+    # On `rerank`, a search engine's score for each of those.
+    relevance: Sequence[float] = ()
+    # None leaves it to the scenario.
+    variety: float | None = None
     days: int | None = None
     fallback: bool = True
     # Ranks by this source alone. Only the console and `ppsr recommend` offer it.
@@ -55,6 +60,8 @@ class Scored:
     are_logs: bool = False
     # Limits the list to these items. Their order settles ties.
     among: Positions | None = None
+    # Those items' shares of a search's relevance.
+    relevance: Sparse | None = None
     # The items that the list is about, or else the user's question.
     subjects: Sequence[int] = ()
     context: Context | None = None

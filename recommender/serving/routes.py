@@ -1,7 +1,7 @@
 """How each kind of list ranks the products. A taste here is in items."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +11,7 @@ from ppsr.feedback import Taste
 from ppsr.item_models import NOTHING, Sparse, entries_among, sum_rows
 from ppsr.ranking.context import Context
 from ppsr.ranking.pipeline import FALLBACK, Blend, Listing, alone
+from ppsr.ranking.reordering import shares_of
 from ppsr.ranking.scores import Filter, first_passing, top
 from ppsr.ranking.sources.cluster import CLUSTER, Cluster
 from ppsr.ranking.sources.popular import POPULAR
@@ -18,9 +19,10 @@ from ppsr.ranking.sources.repeat import REPEAT, USUAL_DAYS, Repeat, how_due
 from ppsr.ranking.sources.social import SOCIAL
 from ppsr.ranking.sources.together import TOGETHER
 from recommender.scenarios.rules import Rules
+from recommender.serving import newest
 from recommender.serving.live_model import LiveModel
 from recommender.serving.requests import BadRequest, ListRequest, Scored
-from recommender.serving.visitors import item_pks
+from recommender.serving.visitors import item_keys, item_pks
 
 # This bounds the cost of looking past an item's neighbours. The newest products are compared.
 MOST_COMPARED = 20_000
@@ -43,20 +45,37 @@ def score(live: LiveModel, request: ListRequest, rules: Rules, taste: Taste) -> 
     else:
         blend = Blend(model, context, further, rules.without_sources)
         scored = Scored(blend, is_whole=True, are_logs=blend.gives_odds, context=context)
-    if request.route == "rerank":
-        return replace(scored, among=live.items.known_positions(item_pks(request.item_ids)))
-    return scored
+    return _among_those_sent(live, request, scored) if request.route == "rerank" else scored
 
 
-def subjects_of(live: LiveModel, request: ListRequest) -> list[int]:
-    """The items that the list is about. Raises BadRequest if none of them exists."""
-    if not len(found := live.items.known_positions(item_pks(request.item_ids))):
+def inputs_of(request: ListRequest, rules: Rules) -> Hashable:
+    """All that `score` reads of them, so that two lists can tell if they have one ranking."""
+    sent = tuple(request.item_ids), tuple(request.relevance), request.days, request.fallback
+    return request.route, request.source, rules.source, rules.without_sources, sent
+
+
+def _among_those_sent(live: LiveModel, request: ListRequest, scored: Scored) -> Scored:
+    pks = item_keys(request.item_ids)
+    sent = live.items.positions([pks.get(item_id, -1) for item_id in request.item_ids])
+    # An item that is sent twice counts where it came first.
+    items, firsts = np.unique(sent, return_index=True)
+    items, firsts = items[items >= 0], firsts[items >= 0]
+    scored = replace(scored, among=sent[np.sort(firsts)])
+    if not request.relevance:
+        return scored
+    shares = Sparse(items, shares_of(np.array(request.relevance)[firsts]))
+    return replace(scored, relevance=shares, are_logs=False)
+
+
+def subjects_of(live: LiveModel, item_ids: Sequence[str]) -> list[int]:
+    """The items that a list is about. Raises BadRequest if none of them exists."""
+    if not len(found := live.items.known_positions(item_pks(item_ids))):
         raise BadRequest("unknown_item", "There is no item with that id.")
     return list(found.tolist())
 
 
 def similar(live: LiveModel, request: ListRequest, taste: Taste) -> Scored:
-    subjects = subjects_of(live, request)
+    subjects = subjects_of(live, request.item_ids)
     products, clusters = _products_of(live, subjects), live.model.clusters
     fallback = (lambda passes: _fallback(live)) if request.fallback else None
 
@@ -74,7 +93,7 @@ def similar(live: LiveModel, request: ListRequest, taste: Taste) -> Scored:
 
 
 def bought_together(live: LiveModel, request: ListRequest, taste: Taste) -> Scored:
-    subjects, table = subjects_of(live, request), live.model.bought_together
+    subjects, table = subjects_of(live, request.item_ids), live.model.bought_together
     products = np.unique(_products_of(live, subjects))
 
     def bought_with(products: Positions, weights: Floats) -> Sparse:
@@ -108,6 +127,10 @@ def popular(live: LiveModel, request: ListRequest, taste: Taste) -> Scored:
 def trending(live: LiveModel, request: ListRequest, taste: Taste) -> Scored:
     assert request.days
     return Scored(live.trending(request.days))
+
+
+def newest_items(live: LiveModel, request: ListRequest, taste: Taste) -> Scored:
+    return Scored(newest.listing(live), of_items=True)
 
 
 def main_subjects(live: LiveModel, subjects: Sequence[int], items: Positions) -> Positions:
@@ -144,4 +167,5 @@ _UNBLENDED = {
     "buy-again": buy_again,
     "popular-items": popular,
     "trending-items": trending,
+    "newest-items": newest_items,
 }

@@ -19,7 +19,7 @@ from ppsr_party.records.queries import fetch, unless_locked
 from recommender import feedback_types
 from recommender.scenarios import assignments, counting
 from recommender.scenarios.rules import Boost, Rotation, Rules, conditions_of, parse
-from recommender.serving.conditions import matching
+from recommender.serving.conditions import About, matching
 from recommender.serving.live_model import LiveModel
 from recommender.serving.requests import BadRequest
 from recommender.serving.visitors import Visitor, item_keys
@@ -132,8 +132,8 @@ def _draw_variant(experiment: int, variants: str, user_id: str) -> str:
     return str(listed[place]["name"])
 
 
-def selected(live: LiveModel, selection: Rules | Boost) -> Mask:
-    return matching(live, selection.category, conditions_of(selection))
+def selected(live: LiveModel, selection: Rules | Boost, about: About) -> Mask:
+    return matching(live, selection.category, conditions_of(selection), about)
 
 
 def seen(live: LiveModel, rules: Rules, visitor: Visitor, taste: Taste) -> Positions:
@@ -171,10 +171,10 @@ def caps(live: LiveModel, rules: Rules) -> list[tuple[Integers, int]]:
     ]
 
 
-def buried(live: LiveModel, placement: Placement, visitor: Visitor) -> Mask | None:
+def buried(live: LiveModel, placement: Placement, visitor: Visitor, about: About) -> Mask | None:
     """The items that rotation or a boost of 0 puts after all others, if there is such a rule."""
     rules = placement.rules
-    masks = [selected(live, boost) for boost in rules.boosts if boost.factor == 0]
+    masks = [selected(live, boost, about) for boost in rules.boosts if boost.factor == 0]
     if rules.rotation and visitor.user_pk:
         ignored = live.items.mask(_ignored(placement, rules.rotation, visitor))
         if ignored.any() and (groups := live.groups()) is not None:

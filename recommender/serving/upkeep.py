@@ -154,7 +154,7 @@ def _prepared() -> LiveModel:
             live = _updated(live.with_contents_noted() if _shared_folder else live, revision)
             live.groups()
             for column in list(_kept.columns if _kept else ()):
-                live.column(column)
+                live.read(column)
             with _replacing:
                 _kept = live
         old = _caught_up(revisions.lanes(CATALOGUE))

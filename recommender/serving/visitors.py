@@ -88,11 +88,11 @@ class Visitor:
     def user(self) -> User | None:
         return User.objects.filter(pk=self.user_pk).first() if self.user_pk else None
 
-    def taste(self, items: Vocabulary, *, wants_seen: bool = False) -> Taste:
-        return batching.together(tastes, self, items, wants_seen)
+    def taste(self, items: Vocabulary) -> Taste:
+        return batching.together(tastes, self, items)
 
 
-def tastes(visitors: Sequence[Visitor], items: Vocabulary, wants_seen: bool) -> list[Taste]:
+def tastes(visitors: Sequence[Visitor], items: Vocabulary) -> list[Taste]:
     """Their feedback is read in one pass, which costs little more than one visitor's."""
     events = np.frombuffer(bytearray().join([each.events.data for each in visitors]), EVENT)
     events["user"] = np.arange(len(visitors)).repeat([len(each.events) for each in visitors])
@@ -110,7 +110,6 @@ def tastes(visitors: Sequence[Visitor], items: Vocabulary, wants_seen: bool) -> 
             visitor.features,
             actions[done[place] : done[place + 1]],
             items.known_positions(visitor.recent),
-            wants_seen,
         )
         found.append(taste.with_items(taste.items, taste.strengths) if visitor.recent else taste)
     return found

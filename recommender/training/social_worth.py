@@ -76,7 +76,7 @@ def _questions(
     likes = HeldOut.of(np.array(list(social)), data.opinions, 0).likes
     for user, liked in likes.items():
         own = events[events["user"] == user]
-        (taste,) = tastes([Visitor(user, own, (), {})], items, wants_seen=False)
+        (taste,) = tastes([Visitor(user, own, (), {})], items)
         if len(new := np.setdiff1d(liked, own["item"])):
             question = Question(user, taste, items.known_positions(new), len(new), taste.items)
             yield question.with_user_data(items, social, data.features)

@@ -62,6 +62,15 @@ def make_a_scenario(console):
     console.open("Scenarios", "Add a scenario")
     preview, field = console.page.locator("#preview"), console.page.locator
     expect(preview.locator("tbody tr")).to_have_count(10, timeout=60_000)
+    field("[name=route]").select_option("similar-items")
+    console.shows("To preview this list, give an item's id")
+    field("[name=attribute]").fill("price=$item.price")
+    field("[name=item_id]").fill("food-3")
+    expect(preview.locator("tbody tr")).to_have_count(1, timeout=60_000)
+    expect(preview).to_contain_text("Space book 3")
+    field("[name=route]").select_option("recommendations")
+    for name in ("attribute", "item_id"):
+        field(f"[name={name}]").fill("")
     field("[name=pins-0-item_id]").fill("nothing")
     console.shows("There is no item 'nothing' to pin")
     field("[name=pins-0-item_id]").fill("food-9")

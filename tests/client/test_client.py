@@ -60,6 +60,26 @@ def test_both_clients_page_through_the_same_list(ppsr, api, live_server):
     assert [page.item_ids for page in ppsr.pages(ppsr.recommend(user_id="ann"))] == pages
 
 
+def test_both_clients_ask_for_a_storefronts_lists(ppsr, api, live_server, train):
+    train(clusters=2)
+    rows = [{"route": "newest-items", "n": 20}, {"route": "recommendations", "fields": ["price"]}]
+
+    async def run():
+        async with AsyncClient(live_server.url, api.key, trust_env=False) as client:
+            page = await client.page(rows, user_id="ann")
+            return page, await client.top_values("tags", n=3), await client.audience("food-1", n=2)
+
+    page, values, users = asyncio.run(run())
+    first, second = ppsr.page(rows, user_id="ann")
+    assert [each.item_ids for each in page] == [first.item_ids, second.item_ids]
+    assert (first.item_ids, len(second.items)) == (ppsr.newest(n=20).item_ids, 4)
+    assert [len(each.items) for each in ppsr.pages(first)] == [20, 4]
+    assert first.impressions()[0]["user_id"] == "ann"
+    assert (values, users) == (ppsr.top_values("tags", n=3), ppsr.audience("food-1", n=2))
+    assert (len(values), len(users)) == (3, 2)
+    assert ppsr.rerank(["food-0", "food-9"], relevance=[1, 5]).item_ids == ["food-9", "food-0"]
+
+
 @pytest.mark.parametrize(
     ("replies", "error"),
     [

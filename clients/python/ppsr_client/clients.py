@@ -15,6 +15,7 @@ from ppsr_client.messages import (
     FallbackOptions,
     ListOptions,
     Record,
+    RerankOptions,
     Written,
     batches,
     encode,
@@ -69,7 +70,10 @@ class _Lists(Generic[Reply]):
     def trending(self, days: int = 7, **options: Unpack[ListOptions]) -> Reply:
         return self._list("trending-items", {"days": days, **options})
 
-    def rerank(self, item_ids: Sequence[str], **options: Unpack[ListOptions]) -> Reply:
+    def newest(self, **options: Unpack[ListOptions]) -> Reply:
+        return self._list("newest-items", options)
+
+    def rerank(self, item_ids: Sequence[str], **options: Unpack[RerankOptions]) -> Reply:
         return self._list("rerank", {"item_ids": item_ids, **options})
 
     def _next_page(self, answer: Answer) -> Reply:
@@ -78,6 +82,13 @@ class _Lists(Generic[Reply]):
 
 def _given(asked: Record) -> Record:
     return {name: value for name, value in asked.items() if value is not None}
+
+
+def _rows_of(body: Any, rows: Sequence[Record], person: Record) -> list[Answer]:
+    return [
+        Answer.of(answer, row["route"], {**person, **row, "route": None})
+        for answer, row in zip(body["rows"], rows, strict=True)
+    ]
 
 
 def _callback(user_id: str, query: Mapping[str, str]) -> Record:
@@ -109,6 +120,18 @@ class Client(_Lists[Answer]):
 
     def _list(self, route: str, asked: Record) -> Answer:
         return Answer.of(self.call("POST", route, _given(asked)), route, asked)
+
+    def page(self, rows: Sequence[Record], **person: Any) -> list[Answer]:
+        """Lists with no product twice. Each row has a `route`, and that route's parameters."""
+        return _rows_of(self.call("POST", "page", _given({"rows": rows, **person})), rows, person)
+
+    def top_values(self, by: str, **options: Any) -> list[Record]:
+        """The user's brands or the like, each as a `value` and a `score`."""
+        return list(self.call("POST", "top-values", _given({"by": by, **options}))["values"])
+
+    def audience(self, item_id: str, **options: Any) -> list[Record]:
+        """The users most likely to want the item, each as a `user_id` and a `score`."""
+        return list(self.call("POST", "audience", _given({"item_id": item_id, **options}))["users"])
 
     def pages(self, answer: Answer) -> Iterator[Answer]:
         """This answer, and then each later page of its list."""
@@ -187,6 +210,18 @@ class AsyncClient(_Lists[Awaitable[Answer]]):
 
     async def _list(self, route: str, asked: Record) -> Answer:
         return Answer.of(await self.call("POST", route, _given(asked)), route, asked)
+
+    async def page(self, rows: Sequence[Record], **person: Any) -> list[Answer]:
+        body = await self.call("POST", "page", _given({"rows": rows, **person}))
+        return _rows_of(body, rows, person)
+
+    async def top_values(self, by: str, **options: Any) -> list[Record]:
+        body = await self.call("POST", "top-values", _given({"by": by, **options}))
+        return list(body["values"])
+
+    async def audience(self, item_id: str, **options: Any) -> list[Record]:
+        body = await self.call("POST", "audience", _given({"item_id": item_id, **options}))
+        return list(body["users"])
 
     async def pages(self, answer: Answer) -> AsyncIterator[Answer]:
         yield answer

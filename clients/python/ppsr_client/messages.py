@@ -31,7 +31,14 @@ class ListOptions(TypedDict, total=False):
     feature: Sequence[str]
     fields: Sequence[str]
     include_seen: bool
+    variety: float
     cursor: str | None
+
+
+class RerankOptions(ListOptions, total=False):
+    """`relevance` has a search engine's score for each item."""
+
+    relevance: Sequence[float]
 
 
 class FallbackOptions(ListOptions, total=False):

@@ -8,7 +8,7 @@ import numpy as np
 from ppsr.arrays import Floats
 from ppsr.ranking.context import Context
 from ppsr.ranking.learning import GAINS
-from ppsr.ranking.model import SOURCES, Model
+from ppsr.ranking.model import Model, can_be_validated
 from ppsr.ranking.questions import Question
 from ppsr.ranking.sources.further import Further
 from ppsr.ranking.sources.social import SOCIAL
@@ -72,7 +72,7 @@ def sources_section(of_training: Worth, of_outside: Worth, *, has_blind_lists: b
     for group in (NEWCOMERS, OTHERS):
         own = of_training.gains(group).items()
         gains = of_outside.gains(group)
-        gains |= {name: gain for name, gain in own if name in SOURCES and name != SOCIAL}
+        gains |= {name: gain for name, gain in own if can_be_validated(name)}
         rows = [_row(source, gain) for source, gain in gains.items()]
         columns = ["Source", "Users", "With it", "Without it", "Lead", "Verdict"]
         tables += [Table(f"For {group}", columns, rows)] if rows else []

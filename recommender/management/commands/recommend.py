@@ -28,6 +28,7 @@ from recommender.serving.conditions import Condition
 from recommender.serving.requests import ListRequest
 
 COLUMNS = ("user_id", "rank", "item_id", "score", "source")
+LOGGED_COLUMNS = (*COLUMNS, "title", "reason", "answer_id")
 PATIENCE_SECONDS = 45
 USERS_PER_TASK = 250
 MOST_PROCESSES = 8
@@ -52,6 +53,12 @@ class Command(BaseCommand):
         for name in ("category", "attribute", "exclude"):
             parser.add_argument(f"--{name}", action="append", default=[], help="as in the API")
         parser.add_argument("--include-seen", action="store_true", help="as in the API")
+        parser.add_argument("--variety", type=float, help="as in the API")
+        parser.add_argument(
+            "--log",
+            action="store_true",
+            help="log the lists as shown, and add each item's title, reason and answer_id",
+        )
         parser.add_argument(
             "--no-exchange", action="store_true", help="use only the social lists that are stored"
         )
@@ -59,21 +66,26 @@ class Command(BaseCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         if options["n"] < 1:
             raise CommandError("-n must be at least 1.")
+        if options["variety"] is not None and not 0 <= options["variety"] <= 1:
+            raise CommandError("--variety must be from 0 to 1.")
         if options["out"] and not options["out"].parent.is_dir():
             raise CommandError(f"There is no folder {options['out'].parent}.")
         try:
             conditions = [Condition.parse(text) for text in options["attribute"]]
         except BadValue as error:
             raise CommandError(f"--attribute {error}.") from None
+        if any(each.is_about_item for each in conditions):
+            raise CommandError("--attribute cannot have $item: these lists are about no item.")
         if (name := options["scenario"]) and not Scenario.objects.filter(name=name).exists():
             raise CommandError(f"There is no scenario named {name!r}.")
-        passed_on = ("n", "source", "scenario", "category", "exclude", "include_seen")
+        passed_on = ("n", "source", "scenario", "category", "exclude", "include_seen", "variety")
         request = ListRequest(attribute=conditions, **{name: options[name] for name in passed_on})
         listed = read_ids(options["users"], header="user_id", encoding=options["encoding"])
         user_ids = list(dict.fromkeys(listed))
         if not options["no_exchange"] and options["source"] in (None, SOCIAL):
             self.run_exchanges(user_ids)
-        write_csv(options["out"], COLUMNS, self.rows(user_ids, request))
+        columns = LOGGED_COLUMNS if options["log"] else COLUMNS
+        write_csv(options["out"], columns, self.rows(user_ids, request, options["log"]))
 
     def run_exchanges(self, user_ids: list[str]) -> None:
         users = User.objects.filter(external_id__in=user_ids)
@@ -94,11 +106,12 @@ class Command(BaseCommand):
         for error, count in Counter(failed).items():
             self.stderr.write(f"{count:,} exchanges gave no list. {error}")
 
-    def rows(self, user_ids: list[str], request: ListRequest) -> Iterator[Row]:
+    def rows(self, user_ids: list[str], request: ListRequest, log: bool) -> Iterator[Row]:
         statuses: Counter[str] = Counter()
         starts = range(0, len(user_ids), USERS_PER_TASK)
         parts = [user_ids[start : start + USERS_PER_TASK] for start in starts]
-        with _side_by_side(partial(_lists, request), parts) as results, progress_bars() as bars:
+        work = partial(_lists, request, log)
+        with _side_by_side(work, parts) as results, progress_bars() as bars:
             for rows, counted in bars.track(results, len(parts), description="Lists"):
                 statuses += counted
                 yield from rows
@@ -124,12 +137,14 @@ def _side_by_side(
         pool.shutdown(cancel_futures=True)
 
 
-def _lists(request: ListRequest, user_ids: list[str]) -> Result:
+def _lists(request: ListRequest, log: bool, user_ids: list[str]) -> Result:
     rows: list[Row] = []
     statuses: Counter[str] = Counter()
-    for user_id, (visitor, entries) in zip(
-        user_ids, lists.first_pages(request, user_ids), strict=True
-    ):
+    pages = lists.first_pages(request, user_ids, is_shown=log)
+    for user_id, page in zip(user_ids, pages, strict=True):
+        visitor = page.visitor
         statuses[f"social {visitor.social_status}" if visitor.user_pk else "unknown"] += 1
-        rows += [(user_id, rank, *entry) for rank, entry in enumerate(entries, start=1)]
+        for rank, entry in enumerate(page.entries, start=1):
+            more = (entry.title, entry.reason, str(page.answer_id)) if log else ()
+            rows.append((user_id, rank, entry.item_id, entry.score, entry.source, *more))
     return rows, statuses

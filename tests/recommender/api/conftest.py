@@ -2,7 +2,14 @@ import pytest
 
 from tests.shop import fill
 
-ROUTES = ("recommendations", "similar-items", "popular-items", "trending-items", "rerank")
+ROUTES = (
+    "recommendations",
+    "similar-items",
+    "popular-items",
+    "trending-items",
+    "newest-items",
+    "rerank",
+)
 
 
 @pytest.fixture

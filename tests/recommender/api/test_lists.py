@@ -1,3 +1,4 @@
+import csv
 import math
 import time
 import uuid
@@ -6,10 +7,11 @@ import numpy as np
 import pytest
 from django.core.management import call_command
 
+from recommender.models import Answer
 from recommender.serving import answers, upkeep
 from recommender.training import job
 from tests.extensions import add_source
-from tests.shop import WORDS, book, ids, likes, shelves
+from tests.shop import WORDS, book, experiment_result, ids, likes, shelves
 
 
 def test_a_list_follows_the_latest_feedback_without_training(trained):
@@ -261,3 +263,27 @@ def test_the_command_writes_the_same_lists_as_the_api(trained, tmp_path):
     ]
     written = (tmp_path / "lists.csv").read_text(encoding="utf-8-sig").splitlines()
     assert written == ["user_id,rank,item_id,score,source", *expected]
+
+
+def test_the_commands_logged_lists_have_reasons_and_their_clicks_are_credited(trained, tmp_path):
+    trained.post("scenarios", {"name": "email"})
+    variants = [{"name": "plain"}, {"name": "mixed", "rules": {"variety": 0.5}}]
+    trained.post("experiments", {"name": "weekly", "scenario": "email", "variants": variants})
+    (tmp_path / "users.txt").write_text("food-fan-1\nspace-fan-2")
+    options = {"users": tmp_path / "users.txt", "n": 2, "scenario": "email"}
+    call_command("recommend", **options, out=tmp_path / "unlogged.csv")
+    assert not Answer.objects.exists()
+
+    call_command("recommend", **options, out=tmp_path / "lists.csv", log=True)
+    with (tmp_path / "lists.csv").open(encoding="utf-8-sig") as file:
+        rows = list(csv.DictReader(file))
+    assert Answer.objects.count() == len({row["answer_id"] for row in rows}) == 2
+    served = trained.get("recommendations", user_id="food-fan-1", n=2, scenario="email")["items"]
+    for name in ("item_id", "title", "reason"):
+        assert [row[name] for row in rows[:2]] == [item[name] for item in served]
+
+    click = {name: rows[3][name] for name in ("user_id", "item_id", "answer_id")}
+    trained.post("feedback", [click | {"type": "click"}])
+    result = experiment_result(trained)["variants"]
+    assert sum(each["users"] for each in result) == 2
+    assert sum((each["credited"]["click"]["value"] or 0) * each["users"] for each in result) == 1

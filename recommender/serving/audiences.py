@@ -1,0 +1,56 @@
+"""The users to tell about an item."""
+
+import numpy as np
+from django.conf import settings
+
+from ppsr.arrays import Positions, Records
+from ppsr.feedback import Opinions, interpret
+from ppsr.item_models import Sparse
+from ppsr.ranking import audience
+from ppsr.ranking.scores import top
+from recommender.models import User
+from recommender.selectors import events_on
+from recommender.serving import routes, upkeep
+from recommender.serving.live_model import LiveModel
+
+# Feedback is read for the closest products until they have so many votes, to bound the time.
+MOST_VOTES = 100_000
+
+
+def of_item(item_id: str, n: int, *, include_seen: bool) -> list[tuple[str, float]]:
+    """The ids and scores of up to `n` users, the likeliest first. Raises BadRequest.
+
+    Those with feedback on any of its variants are left out. With `include_seen`, that feedback
+    counts as their strongest sign of interest, unless it is against the item.
+    """
+    live = upkeep.current(placed=True)
+    (item,) = routes.subjects_of(live, [item_id])
+    if item >= len(live.products.items):
+        return []
+    product = live.products.of_item[item : item + 1]
+    weights = _within_reach(live, audience.alike(live.model, product.item()))
+    held, _ = _feedback_on(live, product)
+    if include_seen:
+        weights = Sparse.summed([(weights.items, weights.values), (product, np.ones(1))])
+    _, actions = _feedback_on(live, weights.items)
+    barred = held.users[held.strengths < 0] if include_seen else held.users
+    actions = actions[~np.isin(actions["user"], barred)]
+    products = live.products.of_item[live.items.positions(actions["item"])]
+    users, scores = audience.interest(actions, products, weights)
+    best = top(scores, n, above=0)
+    names = dict(User.objects.filter(pk__in=users[best].tolist()).values_list("pk", "external_id"))
+    found = zip(users[best].tolist(), scores[best].tolist(), strict=True)
+    return [(names[pk], float(f"{score:.6g}")) for pk, score in found if pk in names]
+
+
+def _within_reach(live: LiveModel, weights: Sparse) -> Sparse:
+    order = np.argsort(-weights.values, kind="stable")
+    votes = np.abs(live.model.popular.overall[weights.items[order]])
+    kept = np.sort(order[votes.cumsum() - votes < MOST_VOTES])
+    return Sparse(weights.items[kept], weights.values[kept])
+
+
+def _feedback_on(live: LiveModel, products: Positions) -> tuple[Opinions, Records]:
+    """On all their variants."""
+    pks = live.products.items.pks[np.isin(live.products.of_item, products)]
+    return interpret(events_on(pks.tolist()), settings.PPSR_FEEDBACK)
