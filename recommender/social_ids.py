@@ -46,6 +46,8 @@ def _split(rows: Numbered) -> tuple[Numbered, Numbered]:
 
 def _losers(wanted: dict[str, str]) -> set[str]:
     """The users who cannot have the id that they want. The first to ask for a free one wins."""
+    if not any(wanted.values()):
+        return set()
     stored = User.objects.filter(social_id__in=set(wanted.values()) - {""})
     holder_of = dict(stored.values_list("social_id", "external_id"))
     winner_of: dict[str, str] = {}
@@ -73,9 +75,14 @@ def release(rows: list[Row]) -> dict[str, str]:
     Returns those ids, each with the user who had it.
     """
     sent = _sent(rows)
+    if not sent:
+        return {}
     linked = User.objects.exclude(social_id="")
     stored = linked.filter(external_id__in=list(sent)).values_list("external_id", "social_id")
-    changing = linked.filter(external_id__in=[user for user, old in stored if old != sent[user]])
+    users = [user for user, old in stored if old != sent[user]]
+    if not users:
+        return {}
+    changing = linked.filter(external_id__in=users)
     locked = changing.order_by("external_id").select_for_update(no_key=True)
     released = dict(locked.values_list("social_id", "external_id"))
     # The constraint is checked row by row, so ids that are swapped must be free first. Until the

@@ -171,23 +171,24 @@ class Clusters:
 
     def likeness(self, items: Positions, others: Positions) -> Floats:
         """Others × views × items: the cosine of their content, whether or not they are linked."""
-        lengths = self._lengths(np.concatenate([items, others]))
-        rows, terms, values = self._profile_entries(items)
-        # Only the terms of these items matter. Each gets a column, and all others get the first.
+        both, views = np.concatenate([items, others]), len(self.views)
+        rows, terms, values = self._profile_entries(both)
+        values /= length_of_views(self._placement.likes_of(both), views).take(rows)
+        # Only the terms of `items` matter. Each gets a column, and all others get the first.
+        count = int(rows.searchsorted(len(items)))
         columns = np.zeros(self._placement.profiles.shape[1], np.int32)
-        columns[terms] = np.arange(1, len(terms) + 1)
-        own, views = np.zeros((len(terms) + 1, len(items)), np.float32), len(self.views)
-        own[columns[terms], rows] = values / lengths[: len(items)].take(rows)
-
-        rows, terms, values = self._profile_entries(others)
+        columns[terms[:count]] = np.arange(1, count + 1)
         places = columns.take(terms)
-        (shared,) = (places > 0).nonzero()
-        rows = rows.take(shared)
-        values = values.take(shared) / lengths[len(items) :].take(rows)
+        own = np.zeros((count + 1, len(items)), np.float32)
+        own[places[:count], rows[:count]] = values[:count]
+
+        shared = count + (places[count:] > 0).nonzero()[0]
         # A row for each view of each of the others. The entries come in that order.
-        cells = rows * views + self._placement.view_of_term.take(terms.take(shared))
+        view = self._placement.view_of_term.take(terms.take(shared))
+        cells = (rows.take(shared) - len(items)) * views + view
         starts = cells.searchsorted(np.arange(len(others) * views + 1)).astype(np.int32)
-        theirs = csr_array((values, places.take(shared), starts), (len(starts) - 1, len(own)))
+        entries = values.take(shared), places.take(shared), starts
+        theirs = csr_array(entries, (len(starts) - 1, len(own)))
         return np.asarray(theirs @ own).reshape(len(others), views, len(items))
 
     def likeness_among(self, items: Positions) -> Floats:
@@ -208,9 +209,6 @@ class Clusters:
         telling = values.argsort()[-TELLING_TERMS:]
         index = self._placement.search.index
         return Sparse.summed([terms_of(index, terms[telling], values[telling])])
-
-    def _lengths(self, items: Positions) -> Floats:
-        return length_of_views(self._placement.likes_of(items), len(self.views))
 
     def _profile_entries(self, items: Positions) -> tuple[Positions, Integers, Floats]:
         """For each term of the items' profiles: an index into `items`, the term and its weight.

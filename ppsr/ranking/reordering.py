@@ -31,9 +31,10 @@ def varied(clusters: Clusters, items: Positions, scores: Floats, variety: float)
 
 
 def shares_of(relevance: Floats) -> Floats:
-    """A search engine's scores as shares of the best, counted from 0 or else from the lowest."""
-    above = relevance - relevance.min(initial=0)
-    return above / above.max() if above.any() else np.ones(len(above))
+    """A search engine's scores as shares of the best. If any is negative, they are logs."""
+    if (relevance < 0).any():
+        return np.asarray(np.exp(relevance - relevance.max()))
+    return relevance / relevance.max() if relevance.any() else np.ones(len(relevance))
 
 
 def with_relevance(scores: Floats, shares: Floats) -> Floats:

@@ -23,6 +23,7 @@ _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9:.]+ ?(Z|[-+][0-9:]+)?)?
 # In a URL, a plus sign that is not escaped arrives as a space.
 _NOW = re.compile(r"now(?:([-+ ])([0-9]{1,5})([hd]))?")
 _REFERENCE = re.compile(r"(?:([^*$]+)\*\s*)?\$(item|user)\.(.+)")
+_LIKE_A_REFERENCE = re.compile(r"\$(item\b|user\b|[a-z]+\.[a-z])", re.IGNORECASE)
 _SECONDS = {"h": 3600, "d": 86_400}
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
@@ -101,7 +102,7 @@ class Condition:
         """Raises BadValue for one that is likely to be a mistake."""
         condition = cls.split(kinds.TEXT.parse(text))
         is_comparison, reference = condition.operator in _COMPARISONS, condition.reference
-        if reference is None and re.search(r"\$(item|user)\b", condition.value, re.IGNORECASE):
+        if reference is None and _LIKE_A_REFERENCE.search(condition.value):
             raise kinds.BadValue("must name a value as in $item.brand, $user.size or 2*$item.price")
         if reference is None and is_comparison:
             condition.bound()

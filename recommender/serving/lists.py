@@ -47,12 +47,9 @@ class _Draft(NamedTuple):
     picker: Picker
     picks: list[Pick]
     has_more: bool
-    # The primary keys of the items on earlier pages.
+    # The primary keys of the picks, and of the items on earlier pages.
+    pks: list[int]
     shown: list[int]
-
-    @property
-    def pks(self) -> list[int]:
-        return list(self.picker.live.items.pks[[pick.item for pick in self.picks]].tolist())
 
 
 def serve(
@@ -151,7 +148,9 @@ def _drafts(
         earlier = live.items.known_positions(shown)
         above = np.array([pick.item for each in drafts for pick in each.picks], np.intp)
         picker = Picker(live, request, placement, visitor, own, rankings[key], earlier, above)
-        drafts.append(_Draft(picker, *picker.pick(), shown))
+        picks, has_more = picker.pick()
+        pks = live.items.pks[[pick.item for pick in picks]].tolist()
+        drafts.append(_Draft(picker, picks, has_more, pks, shown))
     return drafts
 
 

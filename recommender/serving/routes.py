@@ -70,7 +70,7 @@ def _among_those_sent(live: LiveModel, request: ListRequest, scored: Scored) -> 
 def subjects_of(live: LiveModel, item_ids: Sequence[str]) -> list[int]:
     """The items that a list is about. Raises BadRequest if none of them exists."""
     if not len(found := live.items.known_positions(item_pks(item_ids))):
-        raise BadRequest("unknown_item", "There is no item with that id.")
+        raise BadRequest("unknown_item", f"There is no item with the id {item_ids[0]!r}.")
     return list(found.tolist())
 
 

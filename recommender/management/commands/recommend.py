@@ -78,6 +78,8 @@ class Command(BaseCommand):
             raise CommandError("--attribute cannot have $item: these lists are about no item.")
         if (name := options["scenario"]) and not Scenario.objects.filter(name=name).exists():
             raise CommandError(f"There is no scenario named {name!r}.")
+        if options["source"]:
+            self.warn_if_lacking(options["source"])
         passed_on = ("n", "source", "scenario", "category", "exclude", "include_seen", "variety")
         request = ListRequest(attribute=conditions, **{name: options[name] for name in passed_on})
         listed = read_ids(options["users"], header="user_id", encoding=options["encoding"])
@@ -86,6 +88,12 @@ class Command(BaseCommand):
             self.run_exchanges(user_ids)
         columns = LOGGED_COLUMNS if options["log"] else COLUMNS
         write_csv(options["out"], columns, self.rows(user_ids, request, options["log"]))
+
+    def warn_if_lacking(self, source: str) -> None:
+        live = upkeep.current()
+        names = [*(each.name for each in live.model.sources), *live.further]
+        if source not in names:
+            self.stderr.write(f"The lists will be empty. The model has only {', '.join(names)}.")
 
     def run_exchanges(self, user_ids: list[str]) -> None:
         users = User.objects.filter(external_id__in=user_ids)

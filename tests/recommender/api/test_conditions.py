@@ -117,6 +117,7 @@ def test_labels_follow_any_changes(writes):
     ("condition", "advice"),
     [
         ("brand=$item", "as in $item.brand"),
+        ("size=$usr.size", "as in $item.brand"),
         ("brand=$Item.brand", "as in $item.brand"),
         ("price<=$item.price*1.3", "factor first"),
         ("price<=$item.price+5", "factor first"),

@@ -1,4 +1,5 @@
 import csv
+import io
 import math
 import time
 import uuid
@@ -287,3 +288,11 @@ def test_the_commands_logged_lists_have_reasons_and_their_clicks_are_credited(tr
     result = experiment_result(trained)["variants"]
     assert sum(each["users"] for each in result) == 2
     assert sum((each["credited"]["click"]["value"] or 0) * each["users"] for each in result) == 1
+
+
+def test_the_command_says_why_a_source_that_the_model_lacks_gives_nothing(trained, tmp_path):
+    (tmp_path / "users.txt").write_text("food-fan-1")
+    for source, is_lacking in (("sequence", True), ("cluster", False)):
+        options = {"users": tmp_path / "users.txt", "out": tmp_path / "lists.csv"}
+        call_command("recommend", **options, source=source, stderr=(said := io.StringIO()))
+        assert ("The model has only" in said.getvalue()) == is_lacking

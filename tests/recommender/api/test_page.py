@@ -67,7 +67,7 @@ def test_rows_stay_full_when_an_item_has_just_been_deleted(shop):
         ({"route": "popular-items", "user_id": "bob"}, 400, "rows[1].user_id"),
         ({"route": "buy-again"}, 400, "rows[1].user_id"),
         ({"route": "popular-items", "n": 1000}, 400, "1,000 items between them"),
-        ({"route": "similar-items", "item_id": "gone"}, 404, "no item with that id"),
+        ({"route": "similar-items", "item_id": "gone"}, 404, "no item with the id 'gone'"),
         ({"route": "popular-items", "scenario": "gone"}, 404, "no scenario"),
     ],
 )

@@ -83,7 +83,7 @@ def test_taste_orders_a_searchs_near_ties_and_never_outweighs_twice_the_relevanc
         assert reranked("space-fan-1", 10 * scale, 9.9 * scale) == "space-11"
         assert reranked("food-fan-1", 9.9 * scale, 10 * scale) == "food-11"
         assert reranked("space-fan-1", 10 * scale, 4.9 * scale) == "food-11"
-    assert reranked("space-fan-1", 0, 0) == reranked("space-fan-1", -3, -3) == "space-11"
+    assert reranked("space-fan-1", 0, 0) == reranked("space-fan-1", -1, -1.01) == "space-11"
     assert reranked("space-fan-1", -1, -3) == "food-11"
 
     boosts = [{"category": ["space"], "factor": 10}]
