@@ -81,16 +81,23 @@ def test_generated_requests_find_no_server_error_and_no_mismatch(party, train):
         case = data.draw(operation.as_strategy(generation_mode=mode))
         if data.draw(strategies.booleans()):
             case.query, case.body = with_stored_ids(case.query), with_stored_ids(case.body)
+        send(case)
+
+    def send(case):
         response = case.call(headers={"Authorization": f"Bearer {api.key}"})
         case.validate_response(response, checks=CHECKS)
         if response.status_code < 300:
-            succeeded.add(operation.label)
+            succeeded.add(case.operation.label)
 
     order = {"POST": 0, "GET": 1, "DELETE": 2}
     for operation in sorted(operations, key=lambda each: order.get(each.method.upper(), 0)):
         # A list by POST reads its parameters as `rerank` does, and cases are slow to generate.
         if operation.definition.raw["operationId"].endswith("_by_post"):
             continue
+        if operation.method.upper() == "GET":
+            # Generated queries may all happen to be refused, so a plain one goes first.
+            required = [each.name for each in operation.query if each.is_required]
+            send(operation.Case(query={name: STORED.get(name, "x") for name in required}))
         has_rules = operation.label in ("POST /api/v1/scenarios", "POST /api/v1/experiments")
         for mode in [Mode.POSITIVE] if has_rules else Mode:
             probe(operation, mode)
