@@ -7,18 +7,22 @@ from django.db import transaction
 from django.db.models import Exists, Max, OuterRef, QuerySet
 from django.db.models.functions import Now
 
-from ppsr_party.records import revisions
+from ppsr_party.records import revisions, store
+from recommender.browser import guests
 from recommender.exchange import lifetimes, links
-from recommender.models import Answer, Erasure, Feedback, ModelVersion
+from recommender.models import Answer, Erasure, Feedback, ModelVersion, User
 from recommender.scenarios.models import Assignment
-from recommender.tables import LIVE_MODEL
+from recommender.tables import LIVE_MODEL, USERS
 from recommender.training import job, schedule
 from workers.models import Job
+
+GUESTS_AT_ONCE = 10_000
 
 
 def prune() -> None:
     lifetimes.prune()
     links.prune()
+    store.delete(USERS, User.objects.filter(pk__in=guests.expired()[:GUESTS_AT_ONCE]))
     oldest_kept = Now() - timedelta(days=settings.PPSR_ANSWER_DAYS)
     # Like the answers, they say only what was shown.
     Feedback.objects.impressions().filter(timestamp__lt=oldest_kept).delete()

@@ -18,6 +18,7 @@ from ppsr.ranking.fairness import comments_by_item
 from ppsr.ranking.products import Products
 from ppsr.vocabulary import Vocabulary
 from ppsr_party.records import queries, revisions
+from recommender.browser import guests
 from recommender.exchange.models import Exchange
 from recommender.models import Feedback, Item
 
@@ -74,6 +75,13 @@ def read_events(feedback: QuerySet[Feedback]) -> Records:
     return np.concatenate(parts)
 
 
+def events_to_learn_from() -> Records:
+    """As `read_events`, for all the feedback that has a say in other people's lists."""
+    events = read_events(Feedback.objects.all())
+    silent = list(guests.without_say().values_list("pk", flat=True))
+    return events[~np.isin(events["user"], silent)] if silent else events
+
+
 def events_of(user_pks: list[int]) -> Records:
     """As `read_events`, for the whole history of one user after another."""
     return _events(_OF_USERS, user_pks)
@@ -90,6 +98,10 @@ def _events(query: str, pks: list[int]) -> Records:
 
 def read_opinions(feedback: QuerySet[Feedback]) -> Opinions:
     return opinions(read_events(feedback), settings.PPSR_FEEDBACK)
+
+
+def opinions_to_learn_from() -> Opinions:
+    return opinions(events_to_learn_from(), settings.PPSR_FEEDBACK)
 
 
 def read_contents(

@@ -6,9 +6,10 @@ from django.test import Client
 
 
 class Api:
-    def __init__(self, key):
+    def __init__(self, key, address="127.0.0.1", **headers):
         self.key = key
-        self.client = Client(headers={"Authorization": f"Bearer {key}"})
+        headers["Authorization"] = f"Bearer {key}"
+        self.client = Client(headers=headers, REMOTE_ADDR=address)
 
     @classmethod
     def with_key(cls, scopes=("read", "write"), **options):

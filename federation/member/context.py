@@ -17,7 +17,7 @@ from ppsr.ledger.state import Round
 from ppsr.vocabulary import Vocabulary
 from ppsr_party.records import revisions
 from recommender import models
-from recommender.selectors import read_opinions
+from recommender.selectors import opinions_to_learn_from
 from workers.jobs import JobFailed
 
 
@@ -32,7 +32,7 @@ def read_data(terms: Terms, opinions: Opinions | None = None) -> MemberData:
         fields = ("pk", "external_id", "shared_id", "title", "hidden")
         items = list(models.Item.objects.order_by("pk").values_list(*fields))
         facts = list(models.Fact.objects.order_by("pk").values_list("head", "relation", "tail"))
-        opinions = opinions or read_opinions(models.Feedback.objects.all())
+        opinions = opinions or opinions_to_learn_from()
     return MemberData(
         user_ids=[name for _, name, _ in users],
         features=[features for _, _, features in users],

@@ -9,7 +9,7 @@ from django.utils.crypto import salted_hmac
 
 from osn_provider.sign_in.identity import SignInFailed
 from ppsr_party import threads
-from ppsr_party.api.login import network_of
+from ppsr_party.api.addresses import network_of
 from ppsr_party.api.rate_counts import RateCounts
 
 # From one address, which a whole campus may share.

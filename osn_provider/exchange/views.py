@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from typing import cast
 from uuid import UUID
 
-from django.contrib.auth.models import AnonymousUser
 from django.http import HttpResponse
 from django.urls import path
 from rest_framework.exceptions import AuthenticationFailed
@@ -25,6 +24,7 @@ from ppsr.exchange.terms import ExchangeError
 from ppsr_party.api.models import Credential
 from ppsr_party.api.problems import Problem
 from ppsr_party.api.requests import BearerAuthentication, read_body
+from ppsr_party.api.tokens import PageCaller
 from ppsr_party.console import counts
 from ppsr_party.console.counts import Kind
 from ppsr_party.privacy import audit_log, keyring
@@ -44,13 +44,12 @@ class CredentialRenewed(AuthenticationFailed):
 class PartnerAuthentication(BearerAuthentication):
     holder = Partner
 
-    def authenticate(self, request: Request) -> tuple[AnonymousUser, Credential]:
+    def caller(self, request: Request, secret: str) -> Credential | PageCaller:
         try:
-            return super().authenticate(request)
+            return super().caller(request, secret)
         except AuthenticationFailed:
             # A partner that is only waiting for its new credential may keep its lists.
-            secret = request.headers.get("Authorization", "").partition(" ")[2]
-            if partners.was_renewed(secret.strip()):
+            if partners.was_renewed(secret):
                 raise CredentialRenewed from None
             raise
 

@@ -12,6 +12,7 @@ from ppsr_party.console import display
 from ppsr_party.console.display import Menu, column
 from ppsr_party.console.lists import ConsoleAdmin
 from ppsr_party.console.pages import Operation, Secret
+from ppsr_party.console.records import LinesField
 
 
 class CredentialAdmin(ConsoleAdmin[Holder]):
@@ -25,10 +26,16 @@ class CredentialAdmin(ConsoleAdmin[Holder]):
 
 class KeyForm(forms.ModelForm[ApiKey]):
     scopes = forms.MultipleChoiceField(choices=Scope.choices, widget=forms.CheckboxSelectMultiple)
+    origins = LinesField(
+        required=False,
+        widget=forms.Textarea({"rows": 2}),
+        help_text="For a key in a web page: its sites, one on each line, such as "
+        "https://shop.example.",
+    )
 
     class Meta:
         model = ApiKey
-        fields = ["name", "scopes", "requests_per_minute"]
+        fields = ["name", "scopes", "origins", "requests_per_minute"]
 
 
 class CreateKey(Operation):
@@ -65,5 +72,6 @@ class ApiKeyAdmin(CredentialAdmin[ApiKey]):
     operations = [CreateKey]
     row_operations = [Revoke]
     list_display = ["name", "status", "starts_with", "may", "requests_per_minute", "created_at"]
-    fields = [*map(str, list_display), "revoked_at"]
+    fields = [*map(str, list_display), "sites", "revoked_at"]
     may = column("scopes", "scopes", display.badges)
+    sites = column("origins", "origins", display.badges)

@@ -23,21 +23,25 @@ def digest(secret: str) -> str:
 
 
 def holder_of(model: type[Holder], secret: str) -> Holder | None:
-    return batching.once(_holder_by_digest, model, digest(secret))
+    return batching.once(_holder_by, model, "digest", digest(secret))
 
 
-def _holder_by_digest(model: type[Holder], digest: str) -> Holder | None:
+def with_pk(pk: int) -> ApiKey | None:
+    return batching.once(_holder_by, ApiKey, "id", pk)
+
+
+def _holder_by(model: type[Holder], column: str, value: str | int) -> Holder | None:
     # Every request comes through here, and the ORM would take longer than the query does.
-    names, query = _look_up(model)
-    rows = queries.fetch_first(query, digest)
+    names, query = _look_up(model, column)
+    rows = queries.fetch_first(query, value)
     return model.from_db(DEFAULT_DB_ALIAS, names, rows[0]) if rows else None
 
 
 @cache
-def _look_up(model: type[Credential]) -> tuple[list[str], str]:
+def _look_up(model: type[Credential], column: str) -> tuple[list[str], str]:
     fields, table = model._meta.concrete_fields, model._meta.db_table
     columns = ", ".join(f'"{field.column}"' for field in fields)
-    query = f"SELECT {columns} FROM {table} WHERE digest = %s AND revoked_at IS NULL"
+    query = f"SELECT {columns} FROM {table} WHERE {column} = %s AND revoked_at IS NULL"
     return [field.attname for field in fields], query
 
 
@@ -49,8 +53,14 @@ def renew(holder: Credential) -> str:
     return secret
 
 
-def issue(*, name: str, scopes: Sequence[str], requests_per_minute: int | None = None) -> str:
-    key = ApiKey(name=name, scopes=list(scopes))
+def issue(
+    *,
+    name: str,
+    scopes: Sequence[str],
+    origins: Sequence[str] = (),
+    requests_per_minute: int | None = None,
+) -> str:
+    key = ApiKey(name=name, scopes=list(scopes), origins=list(origins))
     if requests_per_minute is not None:
         key.requests_per_minute = requests_per_minute
     key.full_clean(exclude=["digest", "prefix"])
@@ -59,6 +69,11 @@ def issue(*, name: str, scopes: Sequence[str], requests_per_minute: int | None =
 
 def find(secret: str) -> ApiKey | None:
     return holder_of(ApiKey, secret)
+
+
+def has_origin(origin: str) -> bool:
+    """Whether any browser's key may be used by that site's pages."""
+    return ApiKey.objects.filter(revoked_at=None, origins__contains=[origin]).exists()
 
 
 def revoke(keys: QuerySet[ApiKey]) -> int:

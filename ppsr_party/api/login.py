@@ -5,19 +5,17 @@ second limit leaves out the addresses that the name has logged in from, or a str
 operator out by guessing on. Nothing here asks whether a name exists.
 """
 
-import ipaddress
 import math
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import connection
 from django.db.models import F
-from django.http import HttpRequest
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
+from ppsr_party.api.addresses import network_of
 from ppsr_party.api.models import LoginAttempts
 from ppsr_party.console.bases import AuthenticationForm
 
@@ -69,17 +67,3 @@ def _count_or_refuse(source: str, most: int, window: timedelta, now: datetime) -
     if attempts > most:
         minutes = math.ceil((ends_at - now) / timedelta(minutes=1))
         raise ValidationError(f"Too many failed logins. Try again in {minutes} min.")
-
-
-def network_of(request: HttpRequest) -> str:
-    """Behind a proxy, the client is the last address that it forwards. The rest may be invented."""
-    own = str(request.META.get("REMOTE_ADDR"))
-    forwarded = request.headers.get("X-Forwarded-For") if settings.SECURE_PROXY_SSL_HEADER else None
-    try:
-        address = ipaddress.ip_address((forwarded or own).rpartition(",")[2].strip())
-    except ValueError:
-        return own
-    if address.version == 4:
-        return str(address)
-    # One IPv6 customer has a whole /64.
-    return str(address.ipv4_mapped or ipaddress.IPv6Network((int(address), 64), strict=False))

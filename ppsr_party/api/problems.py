@@ -24,10 +24,11 @@ CONTENT_TYPE = "application/problem+json"
 class Problem(Exception):
     """`code` is for programs, and `detail` for people."""
 
-    def __init__(self, status: int, code: str, detail: str) -> None:
+    def __init__(self, status: int, code: str, detail: str, **more: object) -> None:
         super().__init__(detail)
         self.status = status
         self.code = code
+        self.more = more
 
 
 def respond(status: int, code: str, detail: str, **more: Any) -> HttpResponse:
@@ -40,7 +41,7 @@ def respond(status: int, code: str, detail: str, **more: Any) -> HttpResponse:
 def handle_exception(error: Exception, context: Any) -> HttpResponse | None:
     match error:
         case Problem():
-            return respond(error.status, error.code, str(error))
+            return respond(error.status, error.code, str(error), **error.more)
         case BadRecords():
             rows = [{"row": f.row, "field": f.field, "detail": f.message} for f in error.faults]
             return respond(400, "bad_records", str(error), errors=rows)

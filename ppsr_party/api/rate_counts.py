@@ -1,4 +1,4 @@
-"""Counts requests by the minute: in Redis for all processes, or in this one while Redis is away."""
+"""Counts requests in windows of time: in Redis for all processes, or here while Redis is away."""
 
 import math
 import threading
@@ -9,8 +9,6 @@ from typing import NamedTuple
 import redis
 
 from ppsr_party.api import redis_calls
-
-WINDOW_SECONDS = 60
 
 
 class Count(NamedTuple):
@@ -23,14 +21,15 @@ class Count(NamedTuple):
 class RateCounts:
     """In memory, it holds only the names that were counted within one window."""
 
-    def __init__(self) -> None:
+    def __init__(self, window_seconds: int = 60) -> None:
+        self._window = window_seconds
         self._lock = threading.Lock()
         self._own: Counter[str] = Counter()
         self._own_until = 0.0
 
     def add(self, name: str, requests: int) -> Count:
         """Adds the requests to that name's count."""
-        shared = redis_calls.unless_away(lambda client: _add_in_redis(client, name, requests))
+        shared = redis_calls.unless_away(lambda client: self._add_in_redis(client, name, requests))
         return shared or self._add_in_memory(name, requests)
 
     def _add_in_memory(self, name: str, requests: int) -> Count:
@@ -38,15 +37,14 @@ class RateCounts:
             now = time.monotonic()
             if now >= self._own_until:
                 self._own.clear()
-                self._own_until = now + WINDOW_SECONDS
+                self._own_until = now + self._window
             self._own[name] += requests
-            return Count(self._own[name], min(math.ceil(self._own_until - now), WINDOW_SECONDS))
+            return Count(self._own[name], min(math.ceil(self._own_until - now), self._window))
 
-
-def _add_in_redis(client: redis.Redis, name: str, requests: int) -> Count:
-    counter, commands = f"ppsr:requests:{name}", client.pipeline()
-    commands.set(counter, 0, ex=WINDOW_SECONDS, nx=True)
-    commands.incr(counter, requests)
-    commands.ttl(counter)
-    _, count, seconds_left = commands.execute()
-    return Count(count, max(seconds_left, 1))
+    def _add_in_redis(self, client: redis.Redis, name: str, requests: int) -> Count:
+        counter, commands = f"ppsr:requests:{name}", client.pipeline()
+        commands.set(counter, 0, ex=self._window, nx=True)
+        commands.incr(counter, requests)
+        commands.ttl(counter)
+        _, count, seconds_left = commands.execute()
+        return Count(count, max(seconds_left, 1))

@@ -62,6 +62,10 @@ class RecordsView(APIView):
         """Takes the scoping parameters out of `parameters`."""
         return self.table
 
+    def largest_batch(self) -> tuple[int, int]:
+        """In rows and in bytes."""
+        return LARGEST_BATCH, LARGEST_BODY_BYTES
+
     def write(self, table: Table, records: list[Any]) -> store.Outcome:
         return store.write_posted(table, records)
 
@@ -86,11 +90,12 @@ class RecordsView(APIView):
 
     def _store(self, request: Request) -> Response:
         table = self.scoped(self.scoping.read(request.query_params))
-        records = read_json(request, LARGEST_BODY_BYTES)
+        most_rows, most_bytes = self.largest_batch()
+        records = read_json(request, most_bytes)
         if not isinstance(records, list):
             raise Problem(400, "bad_json", "The body must be a JSON array of objects.")
-        if len(records) > LARGEST_BATCH:
-            raise Problem(413, "too_large", f"A batch may have at most {LARGEST_BATCH:,} rows.")
+        if len(records) > most_rows:
+            raise Problem(413, "too_large", f"A batch may have at most {most_rows:,} rows.")
         outcome = self.write(table, records)
         return Response(
             {"received": outcome.received, "created": outcome.created, "updated": outcome.updated}

@@ -16,10 +16,12 @@ from rest_framework.permissions import BasePermission
 from rest_framework.request import Request
 from rest_framework.throttling import BaseThrottle
 
+from ppsr_party.api import tokens
 from ppsr_party.api.keys import holder_of
 from ppsr_party.api.models import ApiKey, Credential, Scope
 from ppsr_party.api.problems import Problem
 from ppsr_party.api.rate_counts import RateCounts
+from ppsr_party.api.tokens import PageCaller
 from ppsr_party.records import kinds
 
 # Each `{}` of a body takes thirty times its size once it is parsed, so they are counted first.
@@ -33,30 +35,62 @@ class BearerAuthentication(BaseAuthentication):
 
     holder: type[Credential]
 
-    def authenticate(self, request: Request) -> tuple[AnonymousUser, Credential]:
+    def authenticate(self, request: Request) -> tuple[AnonymousUser, Credential | PageCaller]:
         scheme, _, secret = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
         if scheme.lower() != "bearer":
             raise AuthenticationFailed("Send the header `Authorization: Bearer KEY`.")
-        if (found := holder_of(self.holder, secret.strip())) is None:
+        return AnonymousUser(), self.caller(request, secret.strip())
+
+    def caller(self, request: Request, secret: str) -> Credential | PageCaller:
+        if (found := holder_of(self.holder, secret)) is None:
             raise AuthenticationFailed("That key is unknown or has been revoked.")
-        return AnonymousUser(), found
+        return found
 
     def authenticate_header(self, request: Request) -> str:
         return "Bearer"
 
 
 class ApiKeyAuthentication(BearerAuthentication):
+    """A token or a browser's key gives a PageCaller, which no check for an ApiKey lets through."""
+
     holder = ApiKey
+
+    def caller(self, request: Request, secret: str) -> Credential | PageCaller:
+        if secret.startswith(tokens.PREFIX):
+            if (page := tokens.read(secret)) is None:
+                raise AuthenticationFailed("That token has expired, or is not valid.")
+        else:
+            key = super().caller(request, secret)
+            if not (isinstance(key, ApiKey) and key.is_for_browsers):
+                return key
+            page = PageCaller(key)
+        # A browser names no origin in a GET to its page's own site, where a token has to do.
+        origin = request.META.get("HTTP_ORIGIN")
+        needs_origin = not page.is_signed_in and (origin or page.user_id is None)
+        if needs_origin and origin not in page.key.origins:
+            raise Problem(403, "wrong_origin", "This key is only for pages from its own origins.")
+        return page
 
 
 class HasScope(BasePermission):
-    """A view lists the `scopes` that open it, or else GET needs `read` and the rest `write`."""
+    """A view lists the `scopes` that open it, or else GET needs `read` and the rest `write`.
+
+    A page may use only the view's `page_methods`, and a token does no more than its key could.
+    """
 
     def has_permission(self, request: Request, view: object) -> bool:
+        key = request.auth
+        if isinstance(key, PageCaller):
+            if request.method not in getattr(view, "page_methods", ()):
+                self.message = "A page may not do this. Send it from your server, with its key."
+                return False
+            if not key.is_signed_in:
+                return True
+            key = key.key
         by_method = Scope.READ if request.method in ("GET", "HEAD") else Scope.WRITE
         accepted = getattr(view, "scopes", [by_method])
         self.message = f"This needs a key with the scope {' or '.join(accepted)}."
-        return isinstance(request.auth, ApiKey) and bool({*request.auth.scopes} & {*accepted})
+        return isinstance(key, ApiKey) and bool({*key.scopes} & {*accepted})
 
 
 class KeyThrottle(BaseThrottle):
@@ -70,7 +104,7 @@ class KeyThrottle(BaseThrottle):
     taken: ClassVar[dict[tuple[str, int], tuple[Iterator[int], float]]] = {}
 
     def allow_request(self, request: Request, view: object) -> bool:
-        key = request.auth
+        key = request.auth.key if isinstance(request.auth, PageCaller) else request.auth
         if not isinstance(key, ApiKey):
             return True
         limit = key.requests_per_minute
@@ -160,9 +194,11 @@ def read_body(request: Request, limit: int) -> bytes:
     return body
 
 
-def read_json(request: Request, limit: int) -> object:
+def read_json(request: Request, limit: int, if_empty: object = None) -> object:
     """NaN and the like get through, so that the check of each field can name their row."""
     body = read_body(request, limit)
+    if not body and if_empty is not None:
+        return if_empty
     if body.count(b"{") + body.count(b"[") > MOST_BRACKETS:
         detail = f"The body may have at most {MOST_BRACKETS:,} objects and arrays."
         raise Problem(413, "too_large", detail)

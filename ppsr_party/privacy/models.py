@@ -51,7 +51,7 @@ class Removal(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     kind = models.CharField(max_length=20)
     # A keyed digest of the id, which is gone itself.
-    digest = models.BinaryField()
+    digest = models.BinaryField(db_index=True)
     # After a merge, the digest of whoever has taken over the person's data.
     heir = models.BinaryField(null=True)
     sealed_key = models.BinaryField(help_text="The digests' key, encrypted under PPSR_KEY_SECRET.")

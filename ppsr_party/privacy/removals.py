@@ -60,6 +60,16 @@ def note(kind: str, names: Iterable[Sequence[str]], *, heir: Sequence[str] | Non
         revisions.advance(TOPIC)
 
 
+def happened_since(kind: str, name: Sequence[str], moment: datetime) -> bool:
+    """Whether the one with this name was removed after that moment."""
+    later = Removal.objects.filter(at__gt=moment)
+    sealed = later.order_by("-at").values_list("sealed_key", flat=True).first()
+    if sealed is None:
+        return False
+    digest = _digest(sealing.unseal(sealed, _KEY_LABEL), name)
+    return later.filter(kind=kind, digest=digest).exists()
+
+
 def repeat(removals: Iterable[Removal]) -> int:
     """Makes these removals in the restored data. Returns how many found someone."""
     gone: dict[tuple[str, bytes], set[bytes]] = defaultdict(set)

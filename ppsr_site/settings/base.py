@@ -114,6 +114,7 @@ USE_I18N = False
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
 
+PPSR_PROXIES = number("PPSR_PROXIES", 1, least=1)
 # On unless the party is served on loopback. TLS ends at a proxy, which sets X-Forwarded-Proto.
 if flag("PPSR_HTTPS", default=True):
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")

@@ -1,5 +1,7 @@
 """The recommender: a shop or media service."""
 
+from pathlib import Path
+
 from django.core.exceptions import ImproperlyConfigured
 
 from ppsr.exchange.blinding import BlindingConfig
@@ -10,15 +12,24 @@ from ppsr.feedback import FeedbackConfig
 from ppsr.ranking.config import TrainingConfig
 from ppsr_site.settings.console import unfold_settings
 from ppsr_site.settings.environment import checked, choice, config_from, env, number, read_files
+from recommender.browser.config import BrowserConfig
 
 # The local stack runs further recommenders as members, each with files of its own.
 _party = env.str("PPSR_PARTY", default="recommender")
 read_files(_party)
 
 from ppsr_site.settings.base import *  # noqa: E402, F403
-from ppsr_site.settings.base import INSTALLED_APPS, SPECTACULAR_SETTINGS  # noqa: E402
+from ppsr_site.settings.base import INSTALLED_APPS, MIDDLEWARE, SPECTACULAR_SETTINGS  # noqa: E402
 
 INSTALLED_APPS = [*INSTALLED_APPS, "recommender", "federation.member"]
+MIDDLEWARE = [*MIDDLEWARE]
+MIDDLEWARE.insert(
+    MIDDLEWARE.index("ppsr_party.api.shortcuts.ApiShortcutMiddleware"),
+    "recommender.browser.cors.CorsMiddleware",
+)
+# An installed package has the JavaScript client among the recommender's static files.
+_client = Path(__file__).parents[2] / "clients/js/lib"
+STATICFILES_DIRS = [_client] if _client.is_dir() else []
 ROOT_URLCONF = "ppsr_site.urls.recommender"
 _lists = """
     recommendations similar-items bought-together buy-again popular-items trending-items
@@ -36,6 +47,8 @@ CSRF_COOKIE_NAME = f"{_party}_csrf"
 
 PPSR_FEEDBACK = config_from("PPSR_FEEDBACK", FeedbackConfig)
 PPSR_TRAINING = config_from("PPSR_TRAINING", TrainingConfig)
+PPSR_BROWSER = config_from("PPSR_BROWSER", BrowserConfig)
+PPSR_PUBLIC_ATTRIBUTES = [name.strip() for name in env.list("PPSR_PUBLIC_ATTRIBUTES", default=[])]
 PPSR_EPOCH = config_from("PPSR_EPOCH", EpochConfig)
 PPSR_BLINDING = checked(
     BlindingConfig,

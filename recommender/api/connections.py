@@ -1,10 +1,11 @@
-"""The routes with which a shop's server connects its users' social accounts."""
+"""The routes with which a shop's server, or its page, connects its users' social accounts."""
+
+from typing import Any
 
 from drf_spectacular.utils import extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.serializers import CharField, RegexField
-from rest_framework.views import APIView
 
 from ppsr.exchange.messages import LONGEST_ADDRESS
 from ppsr_party.api.models import Scope
@@ -13,6 +14,7 @@ from ppsr_party.api.requests import Parameters, read_json
 from ppsr_party.api.schema import TEXT, object_of
 from ppsr_party.console import funnel
 from recommender.api.users import UserParameters
+from recommender.browser.views import OpenToPages, writer_of
 from recommender.connections import flow
 from recommender.connections.models import Outcome
 
@@ -36,7 +38,14 @@ class FinishParameters(UserParameters):
     iss = CharField(required=False, help_text="It is checked if it is given.")
 
 
-class StartView(APIView):
+class ConnectingView(OpenToPages):
+    def with_own_user(self, given: Any) -> Any:
+        if self.is_from_page:
+            writer_of(self.request)
+        return super().with_own_user(given)
+
+
+class StartView(ConnectingView):
     @extend_schema(
         "start_connection",
         request=StartParameters,
@@ -47,7 +56,7 @@ class StartView(APIView):
     def post(self, request: Request) -> Response:
         """Send the user's browser to `url`. It comes back to `return_to`."""
         Parameters.read(request.query_params)
-        given = StartParameters.read(read_json(request, LARGEST_BODY))
+        given = StartParameters.read(self.with_own_user(read_json(request, LARGEST_BODY)))
         try:
             return Response({"url": flow.start(given["user_id"], given["return_to"])})
         except Problem as problem:
@@ -55,7 +64,7 @@ class StartView(APIView):
             raise
 
 
-class FinishView(APIView):
+class FinishView(ConnectingView):
     @extend_schema(
         "finish_connection",
         request=FinishParameters,
@@ -66,7 +75,7 @@ class FinishView(APIView):
     def post(self, request: Request) -> Response:
         """Take `user_id` from your own session, and never from the address."""
         Parameters.read(request.query_params)
-        given = FinishParameters.read(read_json(request, LARGEST_BODY))
+        given = FinishParameters.read(self.with_own_user(read_json(request, LARGEST_BODY)))
         if ("code" in given) == ("error" in given):
             raise Problem(400, "bad_parameters", "Give either `code` or `error`.")
         user_id = given.pop("user_id")
@@ -74,7 +83,7 @@ class FinishView(APIView):
         return Response({"outcome": flow.finish(user_id, flow.Callback(**given))})
 
 
-class ConnectionView(APIView):
+class ConnectionView(ConnectingView):
     @property
     def scopes(self) -> list[Scope]:
         """The key that connects a user may also ask whether they are."""
@@ -89,7 +98,7 @@ class ConnectionView(APIView):
         tags=["connections"],
     )
     def get(self, request: Request) -> Response:
-        user_id = UserParameters.read(request.query_params)["user_id"]
+        user_id = UserParameters.read(self.with_own_user(request.query_params))["user_id"]
         return Response({"connected": flow.is_connected(user_id)})
 
     @extend_schema(
@@ -101,5 +110,5 @@ class ConnectionView(APIView):
     )
     def delete(self, request: Request) -> Response:
         """Sending it again, or for an unknown user, is harmless."""
-        flow.disconnect(UserParameters.read(request.query_params)["user_id"])
+        flow.disconnect(UserParameters.read(self.with_own_user(request.query_params))["user_id"])
         return Response(status=204)

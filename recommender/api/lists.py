@@ -11,7 +11,6 @@ from django.utils.datastructures import MultiValueDict
 from drf_spectacular.utils import OpenApiExample, extend_schema, extend_schema_view
 from rest_framework.request import Request
 from rest_framework.serializers import Serializer, ValidationError
-from rest_framework.views import APIView
 
 from ppsr.ranking.storage import UnknownFormat
 from ppsr_party.api.models import Scope
@@ -19,6 +18,8 @@ from ppsr_party.api.problems import Problem
 from ppsr_party.api.requests import Parameters, read_json
 from recommender.api import parameters
 from recommender.api.parameters import ENTRY_FIELDS
+from recommender.browser import lists as in_pages
+from recommender.browser.views import OpenToPages
 from recommender.serving import audiences, lists, top_values
 from recommender.serving.requests import BadRequest, ListRequest
 
@@ -30,7 +31,7 @@ Body = dict[str, Any]
 View = TypeVar("View", bound="type[AskingView]")
 
 
-class AskingView(APIView):
+class AskingView(OpenToPages):
     """GET takes the parameters in the query. POST takes them as JSON, which has room for more."""
 
     scopes: tuple[Scope, ...] = (Scope.RECOMMEND, Scope.READ)
@@ -49,9 +50,14 @@ class AskingView(APIView):
     def answer(self, **asked: Any) -> Body:
         raise NotImplementedError
 
+    def _served(self, requests: list[ListRequest]) -> list[Body]:
+        if self.is_from_page:
+            in_pages.admit(self.request, requests)
+        return [_body_of(page, self.is_from_page) for page in lists.serve_rows(requests)]
+
     def _respond(self, given: object) -> HttpResponse:
         try:
-            body = self.answer(**self.query.read(given))
+            body = self.answer(**self.query.read(self.with_own_user(given)))
         except BadRequest as error:
             code, detail = error.args
             raise Problem(400 if code == "bad_cursor" else 404, code, detail) from None
@@ -65,15 +71,16 @@ class ListView(AskingView):
     query, answers_with = parameters.ListParameters, parameters.AnswerSerializer
 
     def answer(self, **asked: Any) -> Body:
-        return _body_of(lists.serve(ListRequest(self.route, **asked), is_shown=True))
+        return self._served([ListRequest(self.route, **asked)])[0]
 
 
-def _body_of(page: lists.Page) -> Body:
+def _body_of(page: lists.Page, is_for_page: bool) -> Body:
+    entries = in_pages.as_shown(page.entries) if is_for_page else page.entries
     body: Body = {
         "answer_id": str(page.answer_id),
         "items": [
             {**dict(zip(ENTRY_FIELDS, _values_of(entry), strict=True)), **entry.fields}
-            for entry in page.entries
+            for entry in entries
         ],
         "social": page.visitor.social_status,
         "next_cursor": str(page.answer_id) if page.has_more else None,
@@ -82,8 +89,10 @@ def _body_of(page: lists.Page) -> Body:
         body["variant"] = page.variant
     if page.picker.request.elsewhere:
         body["elsewhere"] = [
-            vars(offer) | {"score": round(offer.score, 6), "reason": reason}
-            for offer, reason in page.elsewhere
+            vars(offer)
+            | {"score": in_pages.score_at(place) if is_for_page else round(offer.score, 6)}
+            | {"reason": reason}
+            for place, (offer, reason) in enumerate(page.elsewhere)
         ]
     return body
 
@@ -94,8 +103,8 @@ def _described(operation: str, summary: str, **example: object) -> Callable[[Vie
         examples = [OpenApiExample("A request", example, request_only=True)]
         has_get = "get" in view.http_method_names
         post = extend_schema(
-            operation + "_by_post" * has_get,
-            summary=summary + ", by POST" * has_get,
+            f"{operation}_by_post" if has_get else operation,
+            summary=f"{summary}, by POST" if has_get else summary,
             request=view.query,
             examples=examples,
             **common,
@@ -167,13 +176,13 @@ class PageView(AskingView):
     def answer(self, **asked: Any) -> Body:
         rows = asked.pop("rows")
         requests = [_request_of(number, row, asked) for number, row in enumerate(rows)]
-        if sum(_most_items(request) for request in requests) > parameters.LONGEST_LIST:
+        if sum(request.most_items for request in requests) > parameters.LONGEST_LIST:
             advice = f"They may have {parameters.LONGEST_LIST:,} items between them."
             raise ValidationError({"rows": advice})
         if sum(len(request.attribute) for request in requests) > parameters.MOST_PAGE_CONDITIONS:
             advice = f"They may have {parameters.MOST_PAGE_CONDITIONS} conditions between them."
             raise ValidationError({"rows": advice})
-        return {"rows": [_body_of(page) for page in lists.serve_rows(requests)]}
+        return {"rows": self._served(requests)}
 
 
 def _request_of(number: int, row: Body, person: Body) -> ListRequest:
@@ -191,23 +200,22 @@ def _request_of(number: int, row: Body, person: Body) -> ListRequest:
         raise ValidationError({f"rows[{number}].{name}": why for name, why in faults}) from None
 
 
-def _most_items(request: ListRequest) -> int:
-    return min(request.n, len(request.item_ids)) if request.route == "rerank" else request.n
-
-
 @_described("top_values", "A user's brands or categories", user_id="reader-002", by="categories")
 class TopValuesView(AskingView):
     query, answers_with = parameters.TopValuesParameters, parameters.TopValuesSerializer
 
     def answer(self, **asked: Any) -> Body:
         by = asked.pop("by")
-        found = top_values.of_user(ListRequest(**asked), by)
+        request = ListRequest(**asked)
+        if self.is_from_page:
+            in_pages.admit(self.request, [request], grouped_by=[by])
+        found = top_values.of_user(request, by)
         return {"values": [{"value": value, "score": score} for value, score in found]}
 
 
 @_described("audience", "The users most likely to want an item", item_id="book-001", n=50)
 class AudienceView(AskingView):
-    scopes = (Scope.READ,)
+    scopes, page_methods = (Scope.READ,), ()
     query, answers_with = parameters.AudienceParameters, parameters.AudienceSerializer
 
     def answer(self, **asked: Any) -> Body:

@@ -79,10 +79,14 @@ class MergeView(APIView):
         """Answers with how many feedback rows moved. Sending it again is harmless."""
         Parameters.read(request.query_params)
         given = MergeParameters.read(read_json(request, 2**16))
-        if given["from"] == given["into"]:
-            raise Problem(400, "bad_parameters", "`from` and `into` are the same user.")
-        try:
-            return Response({"moved": users.merge(given["from"], given["into"])})
-        except users.HeirGone:
-            detail = "Another request has just merged or erased `into`. Nothing was moved."
-            raise Problem(409, "user_gone", detail) from None
+        return merge_or_refuse(given["from"], given["into"])
+
+
+def merge_or_refuse(from_id: str, into_id: str) -> Response:
+    if from_id == into_id:
+        raise Problem(400, "bad_parameters", "`from` and `into` are the same user.")
+    try:
+        return Response({"moved": users.merge(from_id, into_id)})
+    except users.HeirGone:
+        detail = "Another request has just merged or erased `into`. Nothing was moved."
+        raise Problem(409, "user_gone", detail) from None

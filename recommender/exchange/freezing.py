@@ -23,7 +23,7 @@ from ppsr_party.records import revisions
 from recommender.exchange import decoders, epochs, groups
 from recommender.exchange.models import Epoch, Exchange, Member, TasteGroup
 from recommender.models import Feedback, User
-from recommender.selectors import read_opinions
+from recommender.selectors import opinions_to_learn_from
 from workers.jobs import Lease
 
 # Stored rows are uploaded before they are due if the panel has grown by this factor.
@@ -134,7 +134,7 @@ def _is_usable(epoch: Epoch | None) -> bool:
 def freeze_now(lease: Lease) -> None:
     """The job that `epochs.renew` queues."""
     with revisions.snapshot():
-        opinions = read_opinions(Feedback.objects.all())
+        opinions = opinions_to_learn_from()
         social_ids = dict(User.objects.exclude(social_id="").values_list("pk", "social_id"))
     freeze(opinions, social_ids, force=True)
     lease.finish()

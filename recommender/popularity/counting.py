@@ -15,6 +15,7 @@ from ppsr.feedback import interpret, objections
 from ppsr.popularity import NO_VOTES, VOTES, Popularity, summed, votes_of
 from ppsr.ranking.products import deciding, keys_of
 from ppsr_party.records import queries, revisions
+from recommender.browser import guests
 from recommender.models import User
 from recommender.popularity.models import Recount, VoteSums
 from recommender.selectors import events_of
@@ -78,7 +79,9 @@ def _weights() -> str:
 
 def _replace_ballots(users: list[int]) -> Records:
     """Returns what that changes in the sums."""
-    events, config = events_of(users), settings.PPSR_FEEDBACK
+    silent = set(guests.without_say().filter(pk__in=users).values_list("pk", flat=True))
+    events = events_of([user for user in users if user not in silent])
+    config = settings.PPSR_FEEDBACK
     held, actions = interpret(events, config)
     votes = votes_of(held, actions, objections(events, held, config))
     counted = deciding(held.users, _products_of(held.items), held.strengths, votes["hour"])

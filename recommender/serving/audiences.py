@@ -8,6 +8,7 @@ from ppsr.feedback import Opinions, interpret
 from ppsr.item_models import Sparse
 from ppsr.ranking import audience
 from ppsr.ranking.scores import top
+from recommender.browser import guests
 from recommender.models import User
 from recommender.selectors import events_on
 from recommender.serving import routes, upkeep
@@ -15,6 +16,8 @@ from recommender.serving.live_model import LiveModel
 
 # Feedback is read for the closest products until they have so many votes, to bound the time.
 MOST_VOTES = 100_000
+# So many more users are looked up at once than are wanted, since some will be guests.
+LOOKED_UP_BEYOND = 1000
 
 
 def of_item(item_id: str, n: int, *, include_seen: bool) -> list[tuple[str, float]]:
@@ -37,10 +40,16 @@ def of_item(item_id: str, n: int, *, include_seen: bool) -> list[tuple[str, floa
     actions = actions[~np.isin(actions["user"], barred)]
     products = live.products.of_item[live.items.positions(actions["item"])]
     users, scores = audience.interest(actions, products, weights)
-    best = top(scores, n, above=0)
-    names = dict(User.objects.filter(pk__in=users[best].tolist()).values_list("pk", "external_id"))
-    found = zip(users[best].tolist(), scores[best].tolist(), strict=True)
-    return [(names[pk], float(f"{score:.6g}")) for pk, score in found if pk in names]
+    order, found = top(scores, len(scores), above=0), []
+    reachable = User.objects.exclude(guests.IS_NAMELESS)
+    for start in range(0, len(order), n + LOOKED_UP_BEYOND):
+        best = order[start : start + n + LOOKED_UP_BEYOND]
+        names = dict(reachable.filter(pk__in=users[best].tolist()).values_list("pk", "external_id"))
+        scored = zip(users[best].tolist(), scores[best].tolist(), strict=True)
+        found += [(names[pk], float(f"{score:.6g}")) for pk, score in scored if pk in names]
+        if len(found) >= n:
+            break
+    return found[:n]
 
 
 def _within_reach(live: LiveModel, weights: Sparse) -> Sparse:

@@ -44,6 +44,10 @@ class ListRequest:
     # Ranks by this source alone. Only the console and `ppsr recommend` offer it.
     source: str | None = None
 
+    @property
+    def most_items(self) -> int:
+        return min(self.n, len(self.item_ids)) if self.route == "rerank" else self.n
+
 
 @dataclass(frozen=True)
 class Scored:

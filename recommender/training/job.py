@@ -27,7 +27,12 @@ from recommender import sources, stored_models
 from recommender.exchange import decoders, freezing, social_lists
 from recommender.exchange.models import Epoch, Exchange, TasteGroup
 from recommender.models import Feedback, Item, ModelVersion, User
-from recommender.selectors import read_contents, read_events, read_opinions, stored_social_lists
+from recommender.selectors import (
+    events_to_learn_from,
+    read_contents,
+    read_opinions,
+    stored_social_lists,
+)
 from recommender.serving.live_model import GROUP
 from recommender.tables import CATALOGUE, LIVE_MODEL, PEOPLE
 from recommender.training import social_worth
@@ -162,7 +167,7 @@ def take_snapshot() -> Snapshot:
         items, contents = read_contents(Item.objects.all(), comments={})
         commented = Feedback.objects.without_impressions().exclude(comment="").order_by("pk")
         comments = list(commented.values_list("user", "item", "comment").iterator())
-        events = read_events(Feedback.objects.all())
+        events = events_to_learn_from()
         groups = np.sort(GROUP.read(None), order="pk")["value"]
         data = TrainingData.of(items, contents, events, settings.PPSR_FEEDBACK, comments)
         features = dict(User.objects.exclude(features={}).values_list("pk", "features").iterator())

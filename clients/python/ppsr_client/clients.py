@@ -158,6 +158,10 @@ class Client(_Lists[Answer]):
     def delete(self, table: str, **ids: str | bool) -> None:
         self.call("DELETE", table, **ids)
 
+    def token(self, user_id: str) -> Record:
+        """The `token` and `user_id` for the page of a user who has signed in."""
+        return dict(self.call("POST", "tokens", {"user_id": user_id}))
+
     def merge_users(self, guest: str, into: str) -> None:
         self.call("POST", "users/merge", {"from": guest, "into": into})
 
@@ -245,6 +249,9 @@ class AsyncClient(_Lists[Awaitable[Answer]]):
 
     async def delete(self, table: str, **ids: str | bool) -> None:
         await self.call("DELETE", table, **ids)
+
+    async def token(self, user_id: str) -> Record:
+        return dict(await self.call("POST", "tokens", {"user_id": user_id}))
 
     async def merge_users(self, guest: str, into: str) -> None:
         await self.call("POST", "users/merge", {"from": guest, "into": into})

@@ -29,6 +29,8 @@ EXAMPLES = 14
 STORED = {"item_id": "space-1", "user_id": "space-fan-1", "post_id": "post", "partner": "shop"}
 # Without a provider these can only refuse. tests/connections has them succeed.
 NEED_A_PROVIDER = {"POST /api/v1/connections/start", "POST /api/v1/connections/finish"}
+# No server's key may call this. tests/recommender/browser has it succeed.
+NEED_A_TOKEN = {"POST /api/v1/tokens/merge"}
 
 
 def with_stored_ids(part):
@@ -63,7 +65,7 @@ def test_generated_requests_find_no_server_error_and_no_mismatch(party, train):
     assert not GENERATOR_STATS, "drf-spectacular had to guess"
     operations = [result.ok() for result in schema.get_all_operations()]
     succeeded = run_examples(api, schema.raw_schema)
-    labels = {operation.label for operation in operations} - NEED_A_PROVIDER
+    labels = {operation.label for operation in operations} - NEED_A_PROVIDER - NEED_A_TOKEN
     assert succeeded == {label for label in labels if label.startswith("POST")}
     if party == "recommender":
         assert api.records("items", item_id="example-item")[0]["hidden"] is False

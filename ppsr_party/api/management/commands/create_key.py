@@ -14,6 +14,13 @@ class Command(BaseCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("name", help="who or what will use the key")
         parser.add_argument("--scopes", nargs="+", choices=Scope.values, required=True)
+        parser.add_argument(
+            "--origins",
+            nargs="+",
+            default=[],
+            metavar="URL",
+            help="with the scope browser: the sites whose pages may use it",
+        )
         parser.add_argument("--requests-per-minute", type=int, metavar="N")
 
     def handle(self, *args: Any, **options: Any) -> str:
@@ -21,6 +28,7 @@ class Command(BaseCommand):
             return keys.issue(
                 name=options["name"],
                 scopes=options["scopes"],
+                origins=options["origins"],
                 requests_per_minute=options["requests_per_minute"],
             )
         except ValidationError as error:
