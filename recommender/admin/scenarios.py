@@ -1,4 +1,4 @@
-"""Scenarios, and their editor with its preview."""
+"""Scenarios, and their editor."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,9 +7,7 @@ from django import forms
 from django.contrib import admin
 from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
-from django.utils.datastructures import MultiValueDict
 from django.utils.html import format_html
-from rest_framework import serializers
 
 from ppsr_party.console import display, editing
 from ppsr_party.console.display import Card, Menu
@@ -17,18 +15,13 @@ from ppsr_party.console.lists import ConsoleAdmin
 from ppsr_party.console.pages import Operation
 from ppsr_party.console.records import LinesField
 from recommender import feedback_types, sources
-from recommender.admin.lists import PERMISSIONS, table_of, whom
-from recommender.api.lists import LIST_VIEWS
-from recommender.models import Item
+from recommender.admin.lists import PERMISSIONS
+from recommender.admin.preview import PreviewForm
 from recommender.scenarios import services
 from recommender.scenarios.models import Scenario
 from recommender.scenarios.rules import BadRules, Rules, ScenarioRecord, parse
-from recommender.serving import lists
-from recommender.serving.requests import ListRequest
 
 BLANK_ROWS = 2
-PREVIEW_FIELDS = ("route", "user_id", "item_id")
-PREVIEWED = [(route, route) for route in LIST_VIEWS if route != "rerank"]
 
 
 def _lines(label: str, help_text: str = "") -> LinesField:
@@ -92,9 +85,6 @@ class ScenarioForm(forms.Form):
     )
     source = forms.ChoiceField(label="Rank by", required=False)
     without_sources = forms.MultipleChoiceField(widget=forms.CheckboxSelectMultiple, required=False)
-    route = forms.ChoiceField(label="Preview the list", choices=PREVIEWED, required=False)
-    user_id = forms.CharField(label="For the user id", required=False)
-    item_id = forms.CharField(label="Beside the item id", required=False)
 
     def __init__(self, scenario: Scenario | None, **options: Any) -> None:
         super().__init__(**options)
@@ -133,25 +123,7 @@ class ScenarioForm(forms.Form):
             )
 
     def plain_fields(self) -> list[forms.BoundField]:
-        return [self[name] for name in self.base_fields if name not in PREVIEW_FIELDS]
-
-    def preview_fields(self) -> list[forms.BoundField]:
-        return [self[name] for name in PREVIEW_FIELDS]
-
-    def previewed(self) -> ListRequest:
-        """Raises BadRules. A list that is about no item takes it as the one being looked at."""
-        route, user_id, item_id = (self.cleaned_data[name] for name in PREVIEW_FIELDS)
-        if item_id and not Item.objects.filter(external_id=item_id).exists():
-            raise BadRules("There is no item with that id.")
-        view, items = LIST_VIEWS[route or ListRequest.route], [item_id] if item_id else []
-        asked: dict[str, list[str]] = {"user_id": [user_id] if user_id else []}
-        asked["item_id" if "item_id" in view.query().fields else "recent"] = items
-        try:
-            given = MultiValueDict({name: values for name, values in asked.items() if values})
-            return ListRequest(view.route, **view.query.read(given))
-        except serializers.ValidationError as error:
-            lacking = "a user's" if "user_id" in error.detail else "an item's"
-            raise BadRules(f"To preview this list, give {lacking} id.") from None
+        return [self[name] for name in self.base_fields]
 
     def rules(self) -> Rules:
         values = self.cleaned_data
@@ -186,6 +158,10 @@ class Edit(Operation):
         self.form = ScenarioForm(self.row, **self.get_form_kwargs())
         return self.form
 
+    def get_context_data(self, **extra: Any) -> dict[str, Any]:
+        asked = PreviewForm(self.request.POST or None, label_suffix="")
+        return super().get_context_data(preview_form=asked, **extra)
+
     def touched(self) -> list[str]:
         return [display.label(name) for name in self.form.touched_rules()]
 
@@ -200,17 +176,15 @@ class Edit(Operation):
             return display.note("A preview needs permission to view users, items and feedback.")
         form = self.get_form()
         form.fields["name"].required = False
+        asked = PreviewForm(self.request.POST)
         try:
-            if not form.is_valid():
-                name, errors = next(iter(form.errors.items()))
-                raise BadRules(f"{form[name].label}: {errors[0]}")
+            for each in (form, asked):
+                for name, errors in each.errors.items():
+                    raise BadRules(f"{each[name].label}: {errors[0]}")
             services.check_against_catalogue(rules := form.rules())
-            asked = form.previewed()
+            return asked.shown(rules)
         except BadRules as error:
             return format_html('<p class="errorlist">{}</p>', error)
-        page = lists.serve(asked, is_shown=False, rules=rules)
-        table = table_of(page, "No item passes these rules.")
-        return format_html("{}{}", display.note(whom(asked.user_id or "", page)), table)
 
     def perform(self, **values: Any) -> str:
         if not self.row and Scenario.objects.filter(name=values["name"]).exists():

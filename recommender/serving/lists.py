@@ -59,15 +59,17 @@ def serve(
     rules: Rules | None = None,
     live: LiveModel | None = None,
     may_wait: bool = True,
+    below: Sequence[ListRequest] = (),
 ) -> Page:
     """The best items apart from those on earlier pages. Raises BadRequest.
 
     Only a page that `is_shown` is logged, enters its user in an experiment and starts an exchange.
     Any other waits for a model that is being loaded if it may, so that the console shows what is
     live. The `rules` take the place of a stored scenario. Each page is scored afresh, so paging
-    neither skips nor repeats, whatever arrives in between.
+    neither skips nor repeats, whatever arrives in between. It has no product of the lists that
+    it stands `below`.
     """
-    return _serve([request], is_shown, rules, live, may_wait=may_wait and not is_shown)[0]
+    return _serve([*below, request], is_shown, rules, live, may_wait and not is_shown)[-1]
 
 
 def serve_rows(requests: Sequence[ListRequest]) -> list[Page]:

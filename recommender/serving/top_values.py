@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ppsr.ranking.scores import top
+from recommender.scenarios.rules import Rules
 from recommender.serving import answers, lists
 from recommender.serving.conditions import label_of
 from recommender.serving.requests import ListRequest
@@ -19,13 +20,16 @@ RECOMMENDED_WEIGHT = 1.0
 HALF_RANK = 10
 
 
-def of_user(request: ListRequest, by: str) -> list[tuple[object, float]]:
+def of_user(
+    request: ListRequest, by: str, rules: Rules | None = None
+) -> list[tuple[object, float]]:
     """Up to `request.n` values with their scores, the best first. Raises BadRequest.
 
     Only the items that pass the request's filters count, so each value has something to show.
+    The `rules` take the place of a stored scenario.
     """
     asked = replace(request, n=RECOMMENDED, fields=[by])
-    page = lists.serve(asked, is_shown=False, may_wait=False)
+    page = lists.serve(asked, is_shown=False, rules=rules, may_wait=False)
     picker, weights = page.picker, 1 / (HALF_RANK + np.arange(len(page.entries)))
     weights *= RECOMMENDED_WEIGHT / max(weights.sum(), 1e-30)
     weighted = [(each.fields[by], w) for each, w in zip(page.entries, weights, strict=True)]

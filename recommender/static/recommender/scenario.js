@@ -5,6 +5,10 @@ let timer;
 let latest = 0;
 
 async function refresh() {
+  for (const field of form.querySelectorAll("aside [data-routes]")) {
+    const { routes } = field.dataset;
+    field.hidden = routes !== "" && !routes.split(" ").includes(form.elements.route.value);
+  }
   const mine = ++latest;
   const reply = await fetch("?preview", { method: "POST", body: new FormData(form) }).catch(() => null);
   const html = reply?.ok && !reply.redirected ? await reply.text() : "The preview could not be loaded.";

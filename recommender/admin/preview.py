@@ -1,0 +1,102 @@
+"""What the API would give under a scenario's rules as they stand in its editor."""
+
+from typing import Any, cast
+
+from django import forms
+from django.utils.datastructures import MultiValueDict
+from django.utils.html import format_html
+from rest_framework.serializers import ValidationError
+
+from ppsr_party.api.requests import Parameters
+from ppsr_party.console import display
+from ppsr_party.console.records import LinesField
+from recommender.admin.lists import table_of, whom
+from recommender.api.lists import LIST_VIEWS
+from recommender.api.parameters import TopValuesParameters
+from recommender.models import Item
+from recommender.scenarios.models import Scenario
+from recommender.scenarios.rules import BadRules, Rules
+from recommender.serving import lists, top_values
+from recommender.serving.requests import ListRequest
+
+TOP_VALUES = "top-values"
+_NOTHING = "No item passes these rules."
+# By the parameter that the API has refused.
+_ADVICE = {
+    "user_id": "To preview this list, give a user's id.",
+    "item_id": "To preview this list, give an item's id.",
+    "item_ids": "To preview this list, give a search's results.",
+    "relevance": "Give every result a number as its relevance, or none of them.",
+    "by": "To preview the values, name an attribute such as brand.",
+}
+
+
+def _only_for(routes: list[str], field: forms.Field) -> forms.Field:
+    """The editor hides it while another route is chosen."""
+    vars(field)["routes"] = routes
+    return field
+
+
+class PreviewForm(forms.Form):
+    route = forms.ChoiceField(
+        label="Preview the list",
+        choices=[(route, route) for route in [*LIST_VIEWS, TOP_VALUES]],
+        required=False,
+    )
+    user_id = forms.CharField(label="For the user id", required=False)
+    item_id = forms.CharField(label="Beside the item id", required=False)
+    by = _only_for([TOP_VALUES], forms.CharField(label="Of the attribute", required=False))
+    results = _only_for(
+        ["rerank"],
+        LinesField(
+            label="A search's results",
+            help_text="One id on each line, and perhaps its relevance, as in book-1 = 12.5",
+            widget=forms.Textarea({"rows": 3}),
+            required=False,
+        ),
+    )
+    below = _only_for(
+        list(LIST_VIEWS),
+        forms.ModelChoiceField(
+            Scenario.objects.order_by("name"),
+            label="On a page below the recommendations of",
+            empty_label="no other scenario",
+            required=False,
+        ),
+    )
+
+    def shown(self, rules: Rules) -> str:
+        """As HTML. Raises BadRules."""
+        route, above = self.cleaned_data["route"] or ListRequest.route, self.cleaned_data["below"]
+        if route == TOP_VALUES:
+            asked = self._read(TopValuesParameters)
+            by = asked.pop("by")
+            values = top_values.of_user(ListRequest(**asked), by, rules)
+            rows = [[str(value), f"{score:.3f}"] for value, score in values]
+            return display.table([by, "Score"], rows, empty=f"No item with a {by} passes.")
+        request = ListRequest(route, **self._read(LIST_VIEWS[route].query))
+        person: dict[str, Any] = {"user_id": request.user_id, "recent": request.recent}
+        earlier = [ListRequest(scenario=above.name, **person)] if above else []
+        page = lists.serve(request, is_shown=False, rules=rules, below=earlier)
+        note = display.note(whom(request.user_id or "", page))
+        return format_html("{}{}", note, table_of(page, _NOTHING))
+
+    def _read(self, query: type[Parameters]) -> dict[str, Any]:
+        """A list that is about no item takes it as the one being looked at."""
+        given, taken = self.cleaned_data, query().fields
+        if given["item_id"] and not Item.objects.filter(external_id=given["item_id"]).exists():
+            raise BadRules("There is no item with that id.")
+        results = [line.partition(" = ") for line in given["results"]]
+        asked = {
+            "user_id": [given["user_id"]],
+            "item_id" if "item_id" in taken else "recent": [given["item_id"]],
+            "by": [given["by"]],
+            "item_ids": [item_id.strip() for item_id, _, _ in results],
+            "relevance": [relevance.strip() for _, _, relevance in results],
+        }
+        filled = {name: list(filter(None, asked[name])) for name in asked if name in taken}
+        try:
+            return query.read(MultiValueDict({name: each for name, each in filled.items() if each}))
+        except ValidationError as error:
+            refused = next(iter(cast(dict[str, object], error.detail)))
+            raise BadRules(_ADVICE.get(refused, "The API would refuse this request.")) from None
