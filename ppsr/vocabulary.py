@@ -1,13 +1,16 @@
 """The one translation between primary keys and positions in arrays."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ppsr.arrays import Mask, Positions, PrimaryKeys
+from ppsr.arrays import Integers, Mask, Positions, PrimaryKeys
 
 _NOWHERE = np.zeros(0, np.intp)
+# A table of positions is made if it needs at most so many places for each key.
+MOST_SPREAD = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,11 +39,28 @@ class Vocabulary:
         wanted = np.asarray(pks, dtype=np.int64)
         if not (len(self.pks) and wanted.size):
             return np.full(wanted.shape, -1)
+        if self._table is not None:
+            before_first, table = self._table
+            return table.take(wanted - before_first, mode="clip").astype(np.intp)
         if self._order is None:
             found = self.pks[:-1].searchsorted(wanted)
         else:
             found = self._order.take(self.pks.searchsorted(wanted, sorter=self._order), mode="clip")
         return np.where(self.pks[found] == wanted, found, -1)
+
+    @cached_property
+    def _table(self) -> tuple[int, Integers] | None:
+        """Where the keys lie close together, looking one up is far quicker than a search.
+
+        It begins one before the first key and ends one after the last.
+        """
+        before_first = int(self.pks.min()) - 1
+        size = int(self.pks.max()) - before_first + 2
+        if size > MOST_SPREAD * len(self.pks):
+            return None
+        table = np.full(size, -1, np.int32)
+        table[self.pks - before_first] = np.arange(len(self.pks))
+        return before_first, table
 
     def known_positions(self, pks: ArrayLike) -> Positions:
         """The positions of the known primary keys, in the order given."""

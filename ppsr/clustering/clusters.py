@@ -104,10 +104,11 @@ class Placement:
 
     def likes_of(self, items: Positions) -> Integers:
         """The size of each one's audience in the training."""
-        likes = np.zeros(len(items), int)
-        trained = items < len(self.likes)
-        likes[trained] = self.likes[items[trained]]
-        return likes
+        return self._likes_then_none.take(items, mode="clip")
+
+    @cached_property
+    def _likes_then_none(self) -> Integers:
+        return np.append(self.likes, 0).astype(int)
 
 
 def label_leftovers(
@@ -173,21 +174,22 @@ class Clusters:
         """Others × views × items: the cosine of their content, whether or not they are linked."""
         both, views = np.concatenate([items, others]), len(self.views)
         rows, terms, values = self._profile_entries(both)
-        values /= length_of_views(self._placement.likes_of(both), views).take(rows)
+        lengths = length_of_views(self._placement.likes_of(both), views)
         # Only the terms of `items` matter. Each gets a column, and all others get the first.
         count = int(rows.searchsorted(len(items)))
         columns = np.zeros(self._placement.profiles.shape[1], np.int32)
         columns[terms[:count]] = np.arange(1, count + 1)
         places = columns.take(terms)
         own = np.zeros((count + 1, len(items)), np.float32)
-        own[places[:count], rows[:count]] = values[:count]
+        own[places[:count], rows[:count]] = values[:count] / lengths.take(rows[:count])
 
         shared = count + (places[count:] > 0).nonzero()[0]
         # A row for each view of each of the others. The entries come in that order.
         view = self._placement.view_of_term.take(terms.take(shared))
-        cells = (rows.take(shared) - len(items)) * views + view
+        rows = rows.take(shared)
+        cells = (rows - len(items)) * views + view
         starts = cells.searchsorted(np.arange(len(others) * views + 1)).astype(np.int32)
-        entries = values.take(shared), places.take(shared), starts
+        entries = values.take(shared) / lengths.take(rows), places.take(shared), starts
         theirs = csr_array(entries, (len(starts) - 1, len(own)))
         return np.asarray(theirs @ own).reshape(len(others), views, len(items))
 

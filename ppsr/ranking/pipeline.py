@@ -136,13 +136,13 @@ class Blend:
         lifts = self._lifts(items, unlifted, shown)
 
         def shares(indices: Positions) -> dict[str, Floats]:
-            own = {name: part[:, indices] for name, part in parts.items()}
+            own = {name: part.take(indices, axis=1) for name, part in parts.items()}
             if POPULAR in own:
                 typical = self.model.popular.typical_signals(self.context)
                 own[POPULAR] = own[POPULAR] - (matrices[POPULAR] @ typical)[:, None]
             if not own:
                 return {}
-            each_left_out = ranker.scores(sums[:, indices] - np.array(list(own.values())))
+            each_left_out = ranker.scores(sums.take(indices, axis=1) - np.array(list(own.values())))
             found = dict(zip(own, (exact[indices] - each_left_out).round(DECIMALS), strict=True))
             if POPULAR in found:
                 # A tiny floor keeps `popular` as the reason when no other source scores.
@@ -169,7 +169,9 @@ class Blend:
     ) -> Positions:
         """Indices of the neighbours without votes that have the best claims to UNRATED_PLACES."""
         (waiting,) = ((closeness > 0) & (self.model.popular.overall.take(items) == 0)).nonzero()
-        if passes and len(waiting):
+        if not len(waiting):
+            return np.asarray(waiting)
+        if passes:
             waiting = waiting[passes(items[waiting])]
         # New ones go first. Of equals, the latest has had the least chance.
         is_new = items[waiting] >= self.model.first_new
@@ -179,7 +181,7 @@ class Blend:
     def _lifts(self, items: Positions, scores: Floats, shown: int | None) -> Floats:
         """What the unrated items need to reach the UNRATED_PLACES."""
         lifts = np.zeros(len(items), np.float32)
-        if shown is None:
+        if shown is None or self.model.popular.overall.take(items).all():
             return lifts
         chosen = self._unrated(items, self._neighbours.at(items))
         has_new = (items[chosen] >= self.model.first_new).any()

@@ -94,6 +94,8 @@ class Visitor:
 
 def tastes(visitors: Sequence[Visitor], items: Vocabulary) -> list[Taste]:
     """Their feedback is read in one pass, which costs little more than one visitor's."""
+    if not any(len(each.events) for each in visitors):
+        return [_taste(each, items, Taste()) for each in visitors]
     events = np.frombuffer(bytearray().join([each.events.data for each in visitors]), EVENT)
     events["user"] = np.arange(len(visitors)).repeat([len(each.events) for each in visitors])
     events["item"] = items.positions(events["item"])
@@ -103,16 +105,19 @@ def tastes(visitors: Sequence[Visitor], items: Vocabulary) -> list[Taste]:
     found = []
     for place, visitor in enumerate(visitors):
         own = slice(held[place], held[place + 1])
-        taste = Taste(
+        stored = Taste(
             opinions.items[own],
             opinions.strengths[own],
-            items.known_positions(visitor.social_list),
-            visitor.features,
-            actions[done[place] : done[place + 1]],
-            items.known_positions(visitor.recent),
+            actions=actions[done[place] : done[place + 1]],
         )
-        found.append(taste.with_items(taste.items, taste.strengths) if visitor.recent else taste)
+        found.append(_taste(visitor, items, stored))
     return found
+
+
+def _taste(visitor: Visitor, items: Vocabulary, stored: Taste) -> Taste:
+    social, recent = map(items.known_positions, (visitor.social_list, visitor.recent))
+    taste = Taste(stored.items, stored.strengths, social, visitor.features, stored.actions, recent)
+    return taste.with_items(taste.items, taste.strengths) if visitor.recent else taste
 
 
 def identify(
@@ -128,6 +133,9 @@ def identify(
     """
     pks = item_keys(recent)
     recent_pks = [pks[item_id] for item_id in recent if item_id in pks]
+    if not user_id:
+        ((revision,),) = batching.once(fetch, revisions.SUM, CATALOGUE)
+        return Visitor(None, unpack_events(None), recent_pks, dict(features), revision=revision)
     row = batching.together(_rows_of, user_id)
     return _visitor(row, recent_pks, dict(features), start_exchange)
 
@@ -137,8 +145,8 @@ def identify_all(user_ids: Sequence[str]) -> list[Visitor]:
     return [_visitor(row, (), {}, False) for row in _rows_of(user_ids)]
 
 
-def _rows_of(user_ids: Sequence[str | None]) -> list[Any]:
-    return fetch(_USERS, CATALOGUE, LONG_HISTORY + 1, [user_id or "" for user_id in user_ids])
+def _rows_of(user_ids: Sequence[str]) -> list[Any]:
+    return fetch(_USERS, CATALOGUE, LONG_HISTORY + 1, list(user_ids))
 
 
 def _visitor(

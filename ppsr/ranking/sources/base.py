@@ -143,7 +143,8 @@ def priors_of(scores: Mapping[str, Forms]) -> Priors:
 
 def in_forms(scores: Floats, shares: Floats) -> Floats:
     """The signals of scores × items, given each score's share of the best one."""
-    return np.concatenate([shares, np.sqrt(shares), np.log1p(10 * scores)])
+    # `log1p` would take several times as long.
+    return np.concatenate([shares, np.sqrt(shares), np.log(1 + 10 * scores)])
 
 
 def advice_from(found: Sparse) -> Advice:

@@ -116,13 +116,13 @@ class Collaborative(Source):
         if (user := self.factors_of(context.taste)) is None:
             return None
         proposed, vectors = self._leading if context.has_times else (self.items, self.vectors)
-        scores, own = vectors @ user, Vocabulary(np.sort(context.taste.items))
-        scores[proposed.known_positions(own.pks)] = 0
+        scores, own = vectors @ user, np.sort(context.taste.items)
+        scores[proposed.known_positions(own)] = 0
         best = scores.max(initial=1e-30)
 
         def signals(items: Positions) -> Floats:
             rows = self.items.positions(items)
-            is_scored = (rows >= 0) & (own.positions(items) < 0)
+            is_scored = (rows >= 0) & (own.take(own.searchsorted(items), mode="clip") != items)
             shares = (self.vectors.take(rows, axis=0) @ user / best).clip(0, 1)[None] * is_scored
             return base.in_forms(shares, shares)
 

@@ -93,7 +93,7 @@ class Popular(Source):
     def _signals(self, context: Context, counts: Floats) -> Floats:
         signals = np.zeros((len(_OF_VOTES) + len(self.faded), counts.shape[1]), np.float32)
         alone, beside_social, root, log, none, of_last = signals[: len(_OF_VOTES)]
-        logs = np.log1p(10 * counts)
+        logs = np.log(1 + 10 * counts)
         log[:], none[:], signals[len(_OF_VOTES) :] = logs[0], counts[0] == 0, logs[1:]
         if len(context.sequence):
             of_last[:] = math.log1p(10 * self._counts.item(context.sequence[-1], 0))
