@@ -1,4 +1,4 @@
-from django.apps import apps
+from django.conf import settings
 from django.contrib.postgres.fields import ArrayField
 from django.core.exceptions import ValidationError
 from django.db import models
@@ -47,7 +47,7 @@ class ApiKey(Credential):
     def clean(self) -> None:
         if self.requests_per_minute == 0:
             raise ValidationError({"requests_per_minute": "A key needs at least 1 a minute."})
-        if self.is_for_browsers and not apps.is_installed("recommender"):
+        if self.is_for_browsers and settings.PPSR_PARTY in ("provider", "hub"):
             raise ValidationError({"scopes": "Only a recommender has keys for browsers."})
         if self.is_for_browsers and len(set(self.scopes)) > 1:
             advice = "Anyone can read a browser's key, so it may have no other scope."

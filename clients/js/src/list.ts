@@ -1,0 +1,121 @@
+import { isMistake } from "./errors.js";
+import type { Answer, Row } from "./shapes.js";
+import { fieldsOf, filled, make } from "./template.js";
+import type { Visitor } from "./visitor.js";
+
+// The attributes that are parameters of the API. Several values have `|` between them.
+const SINGLE = ["route", "n", "scenario", "variety", "days", "include-seen", "fallback"];
+const SEVERAL = ["item-id", "category", "attribute", "exclude"];
+// So much of an item must be on screen for an impression.
+const IN_VIEW = 0.5;
+
+/** Defines <ppsr-list>. */
+export function defineList(visitor: Visitor): void {
+  let timer: ReturnType<typeof setTimeout> | undefined;
+  let latestTurn = 0;
+
+  function loadSoon(): void {
+    clearTimeout(timer);
+    timer = setTimeout(load);
+  }
+
+  // All lists share a request, so that no product is in two.
+  function load(): void {
+    const turn = ++latestTurn;
+    const lists = [...document.querySelectorAll<List>("ppsr-list")];
+    const recent = lists.flatMap((list) => list.values("recent") ?? []);
+
+    async function ask(some: List[]): Promise<void> {
+      if (!some.length) return;
+      try {
+        const rows = some.map((list) => list.row());
+        const answers = await visitor.page(rows, { recent });
+        if (turn !== latestTurn) return;
+        for (const [place, list] of some.entries()) list.show(answers[place]);
+      } catch (error) {
+        // One mistaken row must not empty the others.
+        if (isMistake(error) && some.length > 1) {
+          for (const list of some) ask([list]);
+        } else if (turn === latestTurn) {
+          visitor.onError(error);
+          for (const list of some) list.setAttribute("state", "failed");
+        }
+      }
+    }
+
+    const needsUser = (list: List) => !visitor.hasAgreed && list.matches("[route=buy-again]");
+    for (const list of lists.filter(needsUser)) list.show({ answer_id: "", items: [] });
+    ask(lists.filter((list) => !needsUser(list)));
+  }
+
+  class List extends HTMLElement {
+    static observedAttributes = [...SINGLE, ...SEVERAL, "recent"];
+    #watcher?: IntersectionObserver;
+
+    connectedCallback(): void {
+      loadSoon();
+    }
+
+    attributeChangedCallback(): void {
+      loadSoon();
+    }
+
+    values(name: string): string[] | undefined {
+      return this.getAttribute(name)?.split("|").filter(Boolean);
+    }
+
+    row(): Row {
+      const row: Record<string, unknown> = { fields: fieldsOf(this.#template()) };
+      for (const name of SINGLE) row[name.replace("-", "_")] = this.getAttribute(name) || undefined;
+      for (const name of SEVERAL) row[name.replace("-", "_")] = this.values(name);
+      if (row.route === "similar-items") row.item_id = this.getAttribute("item-id");
+      return { ...row, route: row.route ?? "recommendations" } as Row;
+    }
+
+    show({ answer_id, items }: Pick<Answer, "answer_id" | "items">): void {
+      const template = this.#template();
+      const entries: Element[] = [];
+      const report = (type: string, entry: Element) =>
+        visitor.track({ type, answer_id, item_id: items[entries.indexOf(entry)].item_id });
+
+      this.#watcher?.disconnect();
+      this.#watcher = new IntersectionObserver(
+        (changes, watcher) => {
+          for (const { target, intersectionRatio } of changes) {
+            if (intersectionRatio < IN_VIEW) continue;
+            watcher.unobserve(target);
+            report("impression", target);
+          }
+        },
+        { threshold: IN_VIEW },
+      );
+      for (const item of items) {
+        const entry = make("li");
+        entry.append(filled(template, item));
+        entry.onclick = entry.onauxclick = ({ target, button }) => {
+          if (button < 2 && (target as Element).closest("a,button")) report("click", entry);
+        };
+        this.#watcher.observe(entry);
+        entries.push(entry);
+      }
+      // A list of the shop's own has stood in until now.
+      const list = this.querySelector("ol,ul") ?? this.appendChild(make("ol"));
+      const focused = [...list.children].findIndex((entry) => entry.matches(":focus-within"));
+      list.replaceChildren(...entries);
+      entries[focused]?.querySelector<HTMLElement>("a,button")?.focus({ preventScroll: true });
+      this.setAttribute("state", items.length ? "ready" : "empty");
+    }
+
+    #template(): HTMLTemplateElement {
+      const href = this.getAttribute("href");
+      const title = href ? make("a", { href }) : make("span");
+      title.append("{title}");
+      const plain = make("template");
+      plain.content.append(title, " ", make("small", { textContent: "{reason}" }));
+      return this.querySelector("template") ?? plain;
+    }
+  }
+
+  visitor.addEventListener("change", loadSoon);
+  customElements.define("ppsr-list", List);
+}

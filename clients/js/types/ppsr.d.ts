@@ -1,0 +1,7 @@
+export { Client, type ClientOptions } from "./client.js";
+export { PpsrError } from "./errors.js";
+export { defineElements } from "./script.js";
+export type * from "./shapes.js";
+export { Visitor, type VisitorOptions } from "./visitor.js";
+/** The one that the page's script tag has set up. */
+export declare const visitor: import("./visitor.js").Visitor | undefined;
