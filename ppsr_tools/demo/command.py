@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 from ppsr.exchange.terms import Method
 from ppsr_party.home import home, operator_env_file
-from ppsr_tools.demo import connecting, federation, newcomer
+from ppsr_tools.demo import federation, newcomer, storefront
 from ppsr_tools.demo.client import run
 from ppsr_tools.stack import control
 from ppsr_tools.stack.parties import RECOMMENDER
@@ -17,7 +17,8 @@ from ppsr_tools.stack.state import read_state
 def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="ppsr demo",
-        description="Show a new user's list before and after the encrypted exchange. "
+        description="Show a new user's list before and after the encrypted exchange, and open "
+        "a shop to click through. "
         "Each run starts afresh in $PPSR_HOME/demo, and leaves the rest of the home alone.",
     )
     parser.add_argument("--exit", action="store_true", help="stop once the result is shown")
@@ -40,7 +41,10 @@ def main(argv: list[str]) -> int:
     settings = operator_env_file(demo_home, RECOMMENDER.name)
     for folder in (demo_home, settings.parent):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    settings.write_text(f"PPSR_EXCHANGE_METHOD={options.method}\n")
+    settings.write_text(
+        f"PPSR_EXCHANGE_METHOD={options.method}\n"
+        f"PPSR_PUBLIC_ATTRIBUTES={storefront.PUBLIC_ATTRIBUTES}\n"
+    )
     members, features, show = None, None, newcomer.show
     if options.federation:
         members, features, show = len(federation.READERS), federation.FEATURES, federation.show
@@ -51,8 +55,8 @@ def main(argv: list[str]) -> int:
         if not options.exit:
             with ExitStack() as extras:
                 if not options.federation:
-                    shop_url = extras.enter_context(connecting.offered(demo_home, status))
-                    print(f"\nTo connect a social account yourself, open {shop_url}", flush=True)
+                    shop_url = extras.enter_context(storefront.offered(demo_home, status))
+                    print(f"\nTo browse the bookshop yourself, open {shop_url}", flush=True)
                 print("Press Ctrl-C to stop.", file=sys.stderr)
                 control.wait_for_interrupt(demo_home)
     return 0

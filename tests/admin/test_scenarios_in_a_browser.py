@@ -1,5 +1,6 @@
 """A merchandiser's day, in Chromium."""
 
+import re
 from contextlib import closing
 
 import pytest
@@ -68,6 +69,19 @@ def make_a_scenario(console):
     field("[name=item_id]").fill("food-3")
     expect(preview.locator("tbody tr")).to_have_count(1, timeout=60_000)
     expect(preview).to_contain_text("Space book 3")
+    expect(field("[name=results]")).to_be_hidden()
+    field("[name=route]").select_option("rerank")
+    field("[name=results]").fill("food-5 = 9\nspace-3 = 1")
+    console.shows("Space book 3")
+    field("[name=attribute]").fill("")
+    expect(preview.locator("tbody tr")).to_have_text(
+        [re.compile("Food book 5"), re.compile("Space")]
+    )
+    field("[name=route]").select_option("top-values")
+    console.shows("name an attribute such as brand")
+    field("[name=by]").fill("categories")
+    field("[name=attribute]").fill("categories!=space\ncategories!=odd")
+    expect(preview.locator("tbody tr")).to_have_text([re.compile("food"), re.compile("even")])
     field("[name=route]").select_option("recommendations")
     for name in ("attribute", "item_id"):
         field(f"[name={name}]").fill("")
@@ -83,4 +97,7 @@ def make_a_scenario(console):
     console.shows("The scenario was saved")
     console.follow("Edit")
     expect(field("[name=caps-0-most]")).to_have_value("2")
+    expect(preview).to_contain_text(MARKUP, timeout=60_000)
+    field("[name=below]").select_option(label="home")
+    expect(preview).not_to_contain_text(MARKUP, timeout=60_000)
     console.submit()

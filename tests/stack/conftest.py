@@ -144,7 +144,7 @@ def demo(home):
     with home.popen("demo") as process:
         try:
             lines = []
-            while not lines or "To connect" not in lines[-1]:
+            while not lines or "To browse" not in lines[-1]:
                 lines.append(process.stdout.readline())
                 assert lines[-1], process.stderr.read()
             demo.shown = "".join(lines)

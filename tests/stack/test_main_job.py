@@ -64,7 +64,7 @@ def social(shop, user_id):
 
 def new_epoch(demo, method):
     settings, line = demo.path / "recommender/settings.env", f"PPSR_EXCHANGE_METHOD={method}\n"
-    if settings.read_text() != line:
+    if line not in settings.read_text():
         settings.write_text(line)
         demo.run("provider", "set-method", "recommender", method)
         demo.run("stop", "recommender")

@@ -1,17 +1,18 @@
-"""Lets a person go from Connect to a social list by hand, with a stand-in for Mastodon."""
+"""Opens the demo's shop, with a stand-in for Mastodon at which its customers can sign in."""
 
 import csv
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ppsr_tools.demo import shop
-from ppsr_tools.demo.client import DATA, run
+from ppsr_tools.demo.client import DATA, call, run
+from ppsr_tools.demo.shop.server import Server
 from ppsr_tools.stack.parties import RECOMMENDER
 from ppsr_tools.stack.status import Status
 from ppsr_tools.stand_in import StandIn
 from ppsr_tools.stand_in.world import World
 
+PUBLIC_ATTRIBUTES = "price,published"
 # Each follows and posts as one of `newcomers.txt` does, in that file's order.
 MEMBERS = ("poet", "gardener", "historian", "cook", "stargazer", "sleuth")
 
@@ -37,15 +38,22 @@ def _add_members(world: World) -> None:
 
 @contextmanager
 def offered(home: Path, status: Status) -> Iterator[str]:
-    """Sets the provider up as its operator would. Yields the address of the shop."""
-    provider_url = status["provider"]["url"]
-    with (
-        StandIn(host="localhost") as mastodon,
-        shop.serving(status["recommender"], provider_url) as shop_url,
-    ):
+    """Sets both parties up as their operators would. Yields the address of the shop."""
+    recommender, provider_url = status["recommender"], status["provider"]["url"]
+    with StandIn(host="localhost") as mastodon, Server() as shop:
         _add_members(mastodon.world)
         network = "--own-url", provider_url, "--name", "Demo Social"
         run(home, "provider", "set-sign-in", "mastodon", mastodon.url, *network)
-        page = "--shop-name", "Demo Books", "--return-to", shop_url + shop.RETURN_PATH
+        page = "--shop-name", "Demo Books", "--return-to", f"{shop.url}/"
         run(home, "provider", "set-consent", RECOMMENDER.name, *page)
-        yield shop_url
+        call(recommender, "POST", "scenarios", {"name": "home", "rules": {}})
+        in_pages = "--scopes", "browser", "--origins", shop.url
+        known_to_shop = {
+            "ppsr_url": recommender["url"],
+            "browser_key": run(home, "create-key", "shop pages", *in_pages).strip(),
+            "server_key": recommender["api_key"],
+            "provider_url": provider_url,
+            "books": {row["item_id"]: row for row in _rows("recommender/items.csv")},
+        }
+        with shop.serving(SHOP=known_to_shop):
+            yield shop.url

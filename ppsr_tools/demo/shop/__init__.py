@@ -1,0 +1,1 @@
+"""A bookshop to click through. It uses PPSR as any shop would: by one script tag and two calls."""
