@@ -6,7 +6,7 @@ from pathlib import Path
 project = html_title = "PPSR"
 extensions = ["myst_parser"]
 root_doc = "README"
-include_patterns = ["*.md", "docs/*.md", "clients/python/README.md"]
+include_patterns = ["*.md", "docs/*.md", "clients/python/README.md", "clients/js/README.md"]
 myst_heading_anchors = 4
 highlight_language = "none"
 smartquotes = False
