@@ -46,6 +46,8 @@ class CreateKey(Operation):
 
     def perform(self, **values: Any) -> Secret:
         advice = "The app sends it in the header “Authorization: Bearer KEY”."
+        if Scope.BROWSER in values["scopes"]:
+            advice = "Put it in the attribute data-ppsr-key of your pages' script tag."
         return Secret(keys.issue(**values), advice)
 
 

@@ -47,7 +47,9 @@ def _look_up(model: type[Credential], column: str) -> tuple[list[str], str]:
 
 def renew(holder: Credential) -> str:
     """Saves the holder with a new secret, and returns it. It cannot be read again."""
-    secret = f"ppsr_{secrets.token_urlsafe(32)}"
+    # The JavaScript client goes by this to refuse a server's key in a page.
+    kind = "ppsrb" if isinstance(holder, ApiKey) and holder.is_for_browsers else "ppsr"
+    secret = f"{kind}_{secrets.token_urlsafe(32)}"
     holder.digest, holder.prefix, holder.revoked_at = digest(secret), secret[:10], None
     holder.save()
     return secret

@@ -13,11 +13,11 @@ from ppsr_party.console.records import LinesField
 from recommender.admin.lists import table_of, whom
 from recommender.api.lists import LIST_VIEWS
 from recommender.api.parameters import TopValuesParameters
-from recommender.models import Item
 from recommender.scenarios.models import Scenario
 from recommender.scenarios.rules import BadRules, Rules
 from recommender.serving import lists, top_values
 from recommender.serving.requests import ListRequest
+from recommender.serving.visitors import item_keys
 
 TOP_VALUES = "top-values"
 _NOTHING = "No item passes these rules."
@@ -73,7 +73,8 @@ class PreviewForm(forms.Form):
             by = asked.pop("by")
             values = top_values.of_user(ListRequest(**asked), by, rules)
             rows = [[str(value), f"{score:.3f}"] for value, score in values]
-            return display.table([by, "Score"], rows, empty=f"No item with a {by} passes.")
+            empty = f"No item that passes these rules has an attribute named {by!r}."
+            return display.table([by, "Score"], rows, empty=empty)
         request = ListRequest(route, **self._read(LIST_VIEWS[route].query))
         person: dict[str, Any] = {"user_id": request.user_id, "recent": request.recent}
         earlier = [ListRequest(scenario=above.name, **person)] if above else []
@@ -84,14 +85,17 @@ class PreviewForm(forms.Form):
     def _read(self, query: type[Parameters]) -> dict[str, Any]:
         """A list that is about no item takes it as the one being looked at."""
         given, taken = self.cleaned_data, query().fields
-        if given["item_id"] and not Item.objects.filter(external_id=given["item_id"]).exists():
-            raise BadRules("There is no item with that id.")
-        results = [line.partition(" = ") for line in given["results"]]
+        lines = given["results"] if "item_ids" in taken else []
+        results = [line.partition(" = ") for line in lines]
+        result_ids = [item_id.strip() for item_id, _, _ in results]
+        named = list(filter(None, [given["item_id"], *result_ids]))
+        for unknown in sorted(set(named) - item_keys(named).keys()):
+            raise BadRules(f"There is no item with the id {unknown!r}.")
         asked = {
             "user_id": [given["user_id"]],
             "item_id" if "item_id" in taken else "recent": [given["item_id"]],
             "by": [given["by"]],
-            "item_ids": [item_id.strip() for item_id, _, _ in results],
+            "item_ids": result_ids,
             "relevance": [relevance.strip() for _, _, relevance in results],
         }
         filled = {name: list(filter(None, asked[name])) for name in asked if name in taken}

@@ -14,11 +14,14 @@ from ppsr_party.api.requests import Parameters, read_json
 from ppsr_party.api.schema import TEXT, object_of
 from ppsr_party.console import funnel
 from recommender.api.users import UserParameters
+from recommender.browser import allowances
 from recommender.browser.views import OpenToPages, writer_of
 from recommender.connections import flow
 from recommender.connections.models import Outcome
 
 LARGEST_BODY = 2**16
+# Of a page's allowance, so that no address can use up what the provider allows the shop.
+ROWS_FOR_AN_ATTEMPT = 50
 
 
 class StartParameters(UserParameters):
@@ -57,6 +60,8 @@ class StartView(ConnectingView):
         """Send the user's browser to `url`. It comes back to `return_to`."""
         Parameters.read(request.query_params)
         given = StartParameters.read(self.with_own_user(read_json(request, LARGEST_BODY)))
+        if self.is_from_page:
+            allowances.spend_rows(request, ROWS_FOR_AN_ATTEMPT)
         try:
             return Response({"url": flow.start(given["user_id"], given["return_to"])})
         except Problem as problem:

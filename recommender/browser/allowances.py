@@ -12,7 +12,7 @@ from ppsr_party.api.tokens import PageCaller
 DAY = 86_400
 # Of an address's new guests, only the first in so long has a say in other people's lists.
 SAY_SECONDS = 7 * DAY
-# One subscriber may hold this much of IPv6, and could make guests from each part of it.
+# One subscriber may hold this much of IPv6, and could call from each part of it.
 SUBSCRIBER_BITS = 48
 
 _by_minute, _by_day, _by_week = RateCounts(), RateCounts(DAY), RateCounts(SAY_SECONDS)
@@ -31,7 +31,7 @@ def spend_rows(request: Request, rows: int) -> None:
 
 def spend_guest(request: Request) -> bool:
     """Returns whether this new guest has a say."""
-    network, most = network_of(request, SUBSCRIBER_BITS), settings.PPSR_BROWSER.guests_per_day
+    network, most = _spender(request), settings.PPSR_BROWSER.guests_per_day
     _spend(_by_day, _name("guests", network), 1, most, "had too many new guests today")
     return _by_week.add(_name("say", network), 1).requests == 1
 
@@ -40,7 +40,7 @@ def _spender(request: Request) -> str:
     caller = request.auth
     if isinstance(caller, PageCaller) and caller.is_signed_in:
         return f"user {caller.user_id}"
-    return network_of(request)
+    return network_of(request, SUBSCRIBER_BITS)
 
 
 def _name(counted: str, spender: str) -> str:

@@ -57,8 +57,12 @@ def _own(record: Record, user_id: str, clock_error: timedelta) -> Record:
 
 
 def _clock_error(request: Request) -> timedelta:
-    """How far the browser's clock is behind. In whole minutes, so that a retry gets the same."""
+    """How far the browser's clock is behind, if it is clearly wrong.
+
+    It is in whole minutes, so that a retry nearly always gets the same time and counts once.
+    """
     milliseconds = request.headers.get("PPSR-Clock", "")
     if not re.fullmatch("[0-9]{1,14}", milliseconds):
         return timedelta()
-    return timedelta(minutes=round((time.time() - int(milliseconds) / 1000) / 60))
+    minutes = round((time.time() - int(milliseconds) / 1000) / 60)
+    return timedelta(minutes=minutes if abs(minutes) > 1 else 0)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from playwright.sync_api import expect
+from playwright.sync_api import Error, expect
 from ppsr_client import Client
 
 from ppsr_party.api import keys
@@ -18,6 +18,7 @@ pytestmark = pytest.mark.slow
 
 HOSTILE = '<img src=x onerror="window.hacked = true"> {reason} & "quoted"'
 LIST = '<ppsr-list n="2" href="/items/{item_id}" recent="food-1"></ppsr-list>'
+HAS_EVENTS = "Object.keys(localStorage).some(name => name.includes('event'))"
 
 
 class Site(BaseHTTPRequestHandler):
@@ -57,7 +58,7 @@ def site(api, live_server, chromium, settings):
                     data-token-url="/token" data-consent="{consent}"></script>
                 <script type="module">window.ppsr = await import("/ppsr.js")</script>"""
             with chromium() as browser:
-                page = browser.new_page()
+                page = browser.new_context().new_page()
                 page.sent = []
                 page.on("request", lambda each: "/api/" in each.url and page.sent.append(each))
                 page.goto(site.url)
@@ -112,11 +113,14 @@ def test_nothing_about_a_person_is_stored_or_sent_without_their_consent(site):
         assert site.tokens, "the shop was asked who it is"
         site.tokens = []
 
+        page.evaluate("ppsr.visitor.consent('false')")
+        check_silence()
+
         page.evaluate("ppsr.visitor.consent(true)")
         guest = user_of(page)
         expect(page.get_by_role("button")).to_be_visible()
-        page.wait_for_function("localStorage.length > 1")
-        page.wait_for_function("localStorage.length === 1")
+        page.wait_for_function(HAS_EVENTS)
+        page.wait_for_function(f"!{HAS_EVENTS}")
         assert len(stored(site, guest, "impression")) == 2
 
         track(page, "food-3")
@@ -156,13 +160,18 @@ def test_a_mistaken_row_keeps_the_shops_own_list_and_spares_the_others(site):
         expect(page.locator("[state=failed] li")).to_have_text(["Our own pick"])
         expect(page.locator("[state=ready] li")).to_have_count(2)
 
+        ready = page.locator("ppsr-list").last
+        ready.evaluate("list => list.setAttribute('scenario', 'nothing')")
+        expect(ready).to_have_attribute("state", "failed")
+        expect(ready.locator("li")).to_have_count(0)
+
 
 def test_events_go_together_and_none_is_lost_or_counted_twice(site):
     with site.showing("", consent="true") as page:
         guest = user_of(page)
         page.sent.clear()
         track(page, "food-1", "no such item", "food-2")
-        page.wait_for_function("localStorage.length === 1")
+        page.wait_for_function(f"!{HAS_EVENTS}")
         assert [len(each.post_data_json) for each in page.sent] == [3, 2]
 
         def lose_the_reply(route):
@@ -180,7 +189,7 @@ def test_events_go_together_and_none_is_lost_or_counted_twice(site):
         page.unroute("**/feedback")
         page.goto(site.url)
         settled(page)
-        page.wait_for_function("localStorage.length === 1")
+        page.wait_for_function(f"!{HAS_EVENTS}")
 
         # No later page of the shop sends this one.
         track(page, "food-5")
@@ -202,5 +211,49 @@ def test_an_expired_token_is_renewed_and_an_event_goes_to_nobody_else(site):
         page.evaluate("ppsr.visitor.reset()")
         assert user_of(page) == "bob"
         track(page, "food-8")
-        assert page.evaluate("ppsr.visitor.flush()")
+        page.wait_for_function(f"ppsr.visitor.flush() && !{HAS_EVENTS}")
     assert stored(site, "bob", "view") == {"food-8": 1}
+
+
+def test_an_event_from_before_the_shop_has_answered_goes_to_its_own_user(site):
+    site.tokens = [site.ppsr.token("ann")]
+    with site.showing("", consent="true") as page:
+        assert user_of(page) == "ann"
+        page.route("**/token", lambda route: route.fulfill(status=503))
+        page.reload()
+        settled(page)
+        track(page, "food-1")
+        page.goto("about:blank")
+        page.unroute("**/token")
+        site.tokens = [site.ppsr.token("bob")]
+        page.goto(site.url)
+        settled(page)
+        track(page, "food-2")
+        page.wait_for_function(f"!{HAS_EVENTS}")
+
+        # Bob signs out before his last event has gone.
+        page.evaluate("ppsr.visitor.track({type: 'view', item_id: 'food-3'}); ppsr.visitor.reset()")
+        page.wait_for_function(f"!{HAS_EVENTS}")
+    assert stored(site, "bob", "view") == {"food-2": 1, "food-3": 1}
+
+
+def test_signing_out_and_withdrawing_reach_another_tab(site):
+    site.tokens = [site.ppsr.token("ann")] * 2
+    with site.showing(LIST, consent="true") as page:
+        other = page.context.new_page()
+        other.goto(site.url)
+        settled(other)
+        assert user_of(other) == "ann"
+        page.evaluate("ppsr.visitor.reset()")
+        assert comes_true(lambda: user_of(other) != "ann", timeout=30)
+        page.evaluate("ppsr.visitor.consent(false)")
+        other.wait_for_function("!ppsr.visitor.hasAgreed && !localStorage.length")
+
+
+def test_connect_leaves_the_shops_own_query_alone_and_a_servers_key_is_not_used(site, api):
+    with site.showing("<ppsr-connect></ppsr-connect>", consent="true") as page:
+        page.evaluate("history.replaceState(null, '', '?state=CA&code=SALE'); ppsr.visitor.reset()")
+        expect(page.get_by_role("button")).to_be_visible()
+        assert page.url.endswith("?state=CA&code=SALE")
+        with pytest.raises(Error, match="Revoke it"):
+            page.evaluate("key => new ppsr.Visitor({url: '/', key})", api.key)

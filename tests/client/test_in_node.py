@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from recommender.models import Feedback
 from tests.programs import JS_CLIENT, find_node_file, find_program
 from tests.shop import fill
 
@@ -17,13 +18,16 @@ import { Client, PpsrError, visitor } from "ppsr-client";
 
 const [url, key] = process.argv.slice(2);
 const errors = [];
-const ppsr = new Client({ url, key, onError: (error) => errors.push(error.code) });
+const ppsr = new Client({ url, key, onError: (error) => errors.push(error.message) });
 const rows = await ppsr.page([{ route: "popular-items", n: 2 }, { route: "newest-items", n: 3 }]);
-for (let n = 0; n < 150; n++) ppsr.track({ user_id: `u${n}`, item_id: "food-1", type: "view" });
+for (let n = 0; n < 1200; n++) ppsr.track({ user_id: `u${n}`, item_id: "food-1", type: "view" });
 ppsr.track({ user_id: "ann", item_id: "no such item", type: "view" });
 ppsr.track({ user_id: "ann", item_id: "food-2", type: "purchase", price: 2 });
-const isFlushed = await ppsr.flush();
+const isFlushed = [await ppsr.flush()];
+ppsr.track({ user_id: "ann", item_id: "food-2", type: "view" });
+isFlushed.push(await ppsr.flush());
 const refusal = await ppsr.list("similar-items", { item_id: "none" }).catch((error) => error);
+const query = { n: 99, exclude: ["food-0", "space-0"], category: undefined };
 const away = new Client({ url: `${url}/nowhere`, key, retries: 0 });
 console.log(JSON.stringify({
   rows: rows.map((row) => row.items.length),
@@ -34,6 +38,7 @@ console.log(JSON.stringify({
   value: (await ppsr.topValues("categories", { user_id: "ann", n: 2 })).map((each) => each.value),
   token: (await ppsr.token("ann")).user_id,
   audience: await ppsr.audience("food-3"),
+  byGet: (await ppsr.call("GET", "newest-items", query)).items.length,
   visitor: visitor ?? null,
 }));
 """
@@ -86,13 +91,14 @@ def test_a_server_gets_lists_and_sends_events(project, api, live_server):
     assert set(found.pop("value")) == {"food", "even"}
     assert found == {
         "rows": [2, 3],
-        "isFlushed": True,
-        "errors": ["bad_records"],
+        "isFlushed": [False, True],
+        "errors": ["A record's item_id names 'no such item', which is not among the items."],
         "refusal": [True, 404, "unknown_item"],
         "elsewhere": 404,
         "token": "ann",
         "audience": [],
+        "byGet": 22,
         "visitor": None,
     }
-    assert len(api.records("feedback", item_id="food-1", type="view", n=1000)) == 150
-    assert [row["type"] for row in api.records("feedback", user_id="ann")] == ["purchase"]
+    assert Feedback.objects.filter(item__external_id="food-1", type="view").count() == 1200
+    assert [row["type"] for row in api.records("feedback", user_id="ann")] == ["purchase", "view"]

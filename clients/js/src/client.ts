@@ -20,6 +20,13 @@ export function sleep(ms: number): Promise<void> {
   return new Promise((resolve) => setTimeout(resolve, ms));
 }
 
+function queryOf(data: object): URLSearchParams {
+  const pairs = Object.entries(data).flatMap(([name, given]) =>
+    [given ?? []].flat().map((value) => [name, value]),
+  );
+  return new URLSearchParams(pairs);
+}
+
 /** The API, for a server. A page uses `Visitor`. */
 export class Client extends EventTarget {
   readonly onError: (error: unknown) => void;
@@ -27,6 +34,7 @@ export class Client extends EventTarget {
 
   constructor(private options: ClientOptions) {
     super();
+    if (!(options.url && options.key)) throw new Error("PPSR needs a url and a key.");
     this.onError = options.onError ?? console.warn;
     this.events = new Events((batch) => this.call("POST", "feedback", batch), this.onError);
   }
@@ -61,7 +69,7 @@ export class Client extends EventTarget {
     this.events.add(event);
   }
 
-  /** Sends the events now. Resolves to whether none is left waiting. */
+  /** Sends the events now. Resolves to whether all of them are stored. */
   flush(): Promise<boolean> {
     return this.events.flush();
   }
@@ -88,7 +96,7 @@ export class Client extends EventTarget {
   ): Promise<unknown> {
     const { url, timeout = 5000 } = this.options;
     const isPost = method === "POST";
-    const query = isPost ? "" : `?${new URLSearchParams(data as Record<string, string>)}`;
+    const query = isPost ? "" : `?${queryOf(data)}`;
     const response = await fetch(`${url.replace(/\/$/, "")}/api/v1/${route}${query}`, {
       method,
       headers: { Authorization: `Bearer ${secret}`, "PPSR-Clock": String(Date.now()) },

@@ -1,4 +1,5 @@
 import { sleep } from "./client.js";
+import { read, write } from "./storage.js";
 import { make } from "./template.js";
 import type { Visitor } from "./visitor.js";
 
@@ -11,6 +12,8 @@ const TEXTS = {
   declined: "You chose not to connect.",
   unavailable: "That did not work. Try again later.",
 };
+// An entry of the storage. Without it, a `state` in the address is somebody else's.
+const STARTED = "connecting";
 type TextName = keyof typeof TEXTS;
 
 /** Defines <ppsr-connect>. The network sends the browser back to a page that has one. */
@@ -59,7 +62,8 @@ export function defineConnect(visitor: Visitor): void {
         return;
       }
       const { state, code, error, iss } = Object.fromEntries(new URLSearchParams(location.search));
-      if (state && (code || error)) {
+      if (read(STARTED) && state && (code || error)) {
+        write(STARTED);
         history.replaceState(history.state, "", location.pathname);
         await visitor
           .call<{ outcome: TextName }>("POST", "connections/finish", { state, code, error, iss })
@@ -83,6 +87,7 @@ export function defineConnect(visitor: Visitor): void {
         } else {
           const asked = { return_to: this.#returnTo() };
           const { url } = await visitor.call<{ url: string }>("POST", "connections/start", asked);
+          write(STARTED, {});
           location.assign(url);
         }
       } catch (error) {

@@ -4,8 +4,10 @@ import { fieldsOf, filled, make } from "./template.js";
 import type { Visitor } from "./visitor.js";
 
 // The attributes that are parameters of the API. Several values have `|` between them.
-const SINGLE = ["route", "n", "scenario", "variety", "days", "include-seen", "fallback"];
+const SINGLE = ["route", "n", "scenario", "variety", "days", "fallback"];
 const SEVERAL = ["item-id", "category", "attribute", "exclude"];
+// These lists rest on what is not sent without consent.
+const NEEDS_CONSENT = "[route=buy-again], [recent][attribute*='$item']:not([item-id])";
 // So much of an item must be on screen for an impression.
 const IN_VIEW = 0.5;
 
@@ -38,18 +40,20 @@ export function defineList(visitor: Visitor): void {
           for (const list of some) ask([list]);
         } else if (turn === latestTurn) {
           visitor.onError(error);
-          for (const list of some) list.setAttribute("state", "failed");
+          for (const list of some) list.fail();
         }
       }
     }
 
-    const needsUser = (list: List) => !visitor.hasAgreed && list.matches("[route=buy-again]");
+    const needsUser = (list: List) => !visitor.hasAgreed && list.matches(NEEDS_CONSENT);
     for (const list of lists.filter(needsUser)) list.show({ answer_id: "", items: [] });
     ask(lists.filter((list) => !needsUser(list)));
   }
 
   class List extends HTMLElement {
-    static observedAttributes = [...SINGLE, ...SEVERAL, "recent"];
+    static observedAttributes = [...SINGLE, ...SEVERAL, "recent", "include-seen"];
+    /** The shop's own items, which stand in while PPSR has given none. */
+    #own?: Node[];
     #watcher?: IntersectionObserver;
 
     connectedCallback(): void {
@@ -68,7 +72,8 @@ export function defineList(visitor: Visitor): void {
       const row: Record<string, unknown> = { fields: fieldsOf(this.#template()) };
       for (const name of SINGLE) row[name.replace("-", "_")] = this.getAttribute(name) || undefined;
       for (const name of SEVERAL) row[name.replace("-", "_")] = this.values(name);
-      if (row.route === "similar-items") row.item_id = this.getAttribute("item-id");
+      if (row.route === "similar-items") row.item_id = this.getAttribute("item-id") || undefined;
+      row.include_seen = this.getAttribute("include-seen")?.replace(/^$/, "true");
       return { ...row, route: row.route ?? "recommendations" } as Row;
     }
 
@@ -91,6 +96,7 @@ export function defineList(visitor: Visitor): void {
       );
       for (const item of items) {
         const entry = make("li");
+        Object.assign(entry.dataset, { itemId: item.item_id, answerId: answer_id });
         entry.append(filled(template, item));
         entry.onclick = entry.onauxclick = ({ target, button }) => {
           if (button < 2 && (target as Element).closest("a,button")) report("click", entry);
@@ -98,12 +104,23 @@ export function defineList(visitor: Visitor): void {
         this.#watcher.observe(entry);
         entries.push(entry);
       }
-      // A list of the shop's own has stood in until now.
+      this.#put(entries, items.length ? "ready" : "empty");
+    }
+
+    fail(): void {
+      if (this.#own) this.#put(this.#own, "failed");
+      else this.setAttribute("state", "failed");
+    }
+
+    #put(entries: Node[], state: string): void {
       const list = this.querySelector("ol,ul") ?? this.appendChild(make("ol"));
+      this.#own ??= [...list.childNodes];
       const focused = [...list.children].findIndex((entry) => entry.matches(":focus-within"));
       list.replaceChildren(...entries);
-      entries[focused]?.querySelector<HTMLElement>("a,button")?.focus({ preventScroll: true });
-      this.setAttribute("state", items.length ? "ready" : "empty");
+      list.children[focused]
+        ?.querySelector<HTMLElement>("a,button")
+        ?.focus({ preventScroll: true });
+      this.setAttribute("state", state);
     }
 
     #template(): HTMLTemplateElement {

@@ -26,3 +26,9 @@ export function names(): string[] {
   const keys = unlessRefused(() => Object.keys(localStorage)) ?? [];
   return keys.filter((key) => key.startsWith(PREFIX)).map((key) => key.slice(PREFIX.length));
 }
+
+/** For when another tab has written, or the browser has brought this page back as it was. */
+export function onChangeElsewhere(listener: () => void): void {
+  addEventListener("storage", listener);
+  addEventListener("pageshow", ({ persisted }) => persisted && listener());
+}

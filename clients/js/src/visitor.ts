@@ -1,11 +1,17 @@
-import { Client, type ClientOptions, type Method } from "./client.js";
+import { Client, type ClientOptions, type Method, sleep } from "./client.js";
 import { hasStatus, isMistake, PpsrError } from "./errors.js";
-import type { Feedback, Token } from "./shapes.js";
-import { names, read, write } from "./storage.js";
+import type { Feedback, Person, Token } from "./shapes.js";
+import { names, onChangeElsewhere, read, write } from "./storage.js";
 
-// Every other entry of the storage is an event. Each has its own, so tabs overwrite none.
+// The entries of the storage. The first is there while they consent, with who last signed in.
+const PERSON = "person";
 const GUEST = "guest";
+// Each event has an entry of its own, so that tabs overwrite none.
+const EVENT = "event ";
 const NEEDS_TOKEN = /^(feedback|connections|buy-again)/;
+const MOST_WAITING = 1000;
+// A list waits no longer than this for the events before it.
+const PATIENCE_MS = 1000;
 
 export interface VisitorOptions extends ClientOptions {
   /** Gets the signed-in user's token from your server, or null if nobody is signed in. */
@@ -17,34 +23,52 @@ export class Visitor extends Client {
   hasAgreed = false;
   #getToken: VisitorOptions["getToken"];
   #identity?: Promise<Token>;
-  #signedIn?: Token | null;
+  /** Unset until the shop has said who is signed in. */
+  #person?: Person;
+  /** The events from before then. */
+  #early = new Set<Feedback>();
 
   constructor(options: VisitorOptions) {
     super(options);
+    if (options.key.startsWith("ppsr_")) {
+      throw new Error("This page shows a server's key. Revoke it, and use a browser's.");
+    }
     this.#getToken = options.getToken;
-    this.events.onChange = write;
+    this.events.mostWaiting = MOST_WAITING;
+    this.events.onChange = (id, event) => write(EVENT + id, event);
     addEventListener("pagehide", () => this.flush());
     addEventListener("visibilitychange", () => this.flush());
+    onChangeElsewhere(() => {
+      const person = read<Person>(PERSON);
+      if (!this.hasAgreed) return;
+      if (!person) this.consent(false);
+      else if (this.#person && person.user_id !== this.#person.user_id) this.reset();
+    });
   }
 
   /** Until it is true, nothing about the person is stored or sent. False forgets them here. */
   consent(hasAgreed: boolean): void {
-    if (!hasAgreed) {
+    // A cookie's "false" must not pass for a yes.
+    const isYes = hasAgreed === true;
+    if (!isYes) {
       this.events.waiting.clear();
       for (const name of names()) write(name);
     }
-    if (hasAgreed === this.hasAgreed) return;
-    this.hasAgreed = hasAgreed;
-    for (const name of names()) {
+    if (isYes === this.hasAgreed) return;
+    this.hasAgreed = isYes;
+    if (isYes) write(PERSON, read<Person>(PERSON) ?? {});
+    for (const name of names().filter((each) => each.startsWith(EVENT))) {
       const event = read<Feedback>(name);
-      if (event && name !== GUEST) this.events.waiting.set(name, event);
+      if (event) this.events.waiting.set(name.slice(EVENT.length), event);
     }
     this.reset();
   }
 
   /** Call it when they sign in or out without a new page. */
   reset(): void {
-    this.#identity = this.#signedIn = undefined;
+    // A user's last events need that user's token.
+    if (this.#person?.user_id) this.flush();
+    this.#identity = this.#person = undefined;
     this.flush();
     this.dispatchEvent(new Event("change"));
   }
@@ -67,14 +91,16 @@ export class Visitor extends Client {
   }
 
   override track(event: Feedback): void {
+    if (!this.hasAgreed) return;
     // The id keeps an event from being stored for the next person who signs in here.
-    if (this.hasAgreed) super.track({ user_id: this.#signedIn?.user_id, ...event });
+    const added = this.events.add({ ...(this.#person ?? read<Person>(PERSON)), ...event });
+    if (!this.#person) this.#early.add(added);
   }
 
   async #find(): Promise<Token> {
     const user = await this.#getToken?.();
     if (!this.hasAgreed) throw new Error("Consent was withdrawn.");
-    this.#signedIn = user;
+    this.#notePerson(user?.user_id);
     const guest = read<Token>(GUEST);
     if (!user) {
       const found = guest ?? ((await super.attempt("POST", "tokens", {})) as Token);
@@ -90,10 +116,19 @@ export class Visitor extends Client {
     return user;
   }
 
+  #notePerson(user_id?: string): void {
+    this.#person = { user_id };
+    write(PERSON, this.#person);
+    for (const [id, event] of this.events.waiting) {
+      if (this.#early.has(event)) write(EVENT + id, Object.assign(event, this.#person));
+    }
+    this.#early.clear();
+  }
+
   protected override async attempt(method: Method, route: string, data: object): Promise<unknown> {
     // A list should know what they have just done.
     const hasNews = [...this.events.waiting.values()].some(({ type }) => type !== "impression");
-    if (hasNews && route !== "feedback") await this.flush();
+    if (hasNews && route !== "feedback") await Promise.race([this.flush(), sleep(PATIENCE_MS)]);
     for (let isRenewed = false; ; isRenewed = true) {
       const identity = await this.identify();
       if (!identity) return this.#attemptAsNobody(method, route, data);

@@ -30,7 +30,7 @@ export declare class Client extends EventTarget {
     token(user_id: string): Promise<api.Token>;
     /** Sends the event within a second, together with others. */
     track(event: api.Feedback): void;
-    /** Sends the events now. Resolves to whether none is left waiting. */
+    /** Sends the events now. Resolves to whether all of them are stored. */
     flush(): Promise<boolean>;
     /** Any route. `data` is the body of a POST, or else the query. Throws PpsrError. */
     call<Reply = unknown>(method: Method, route: string, data?: object): Promise<Reply>;

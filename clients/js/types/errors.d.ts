@@ -1,6 +1,7 @@
 import type { Problem } from "./shapes.js";
 /** A refusal by PPSR, with the fields of its problem document. */
 export declare class PpsrError extends Error {
+    name: string;
     /** It is 0 if no answer came. */
     status: number;
     code: string;

@@ -5,10 +5,12 @@ export declare class Events {
     private post;
     private onError;
     readonly waiting: Map<string, Feedback>;
+    mostWaiting: number;
     /** Told of each event that comes, and without the event when it goes. */
     onChange?: (id: string, event?: Feedback) => void;
     constructor(post: (batch: Feedback[]) => Promise<unknown>, onError: (error: unknown) => void);
-    add(event: Feedback): void;
-    /** Resolves to whether none is left. */
+    /** Returns the event as it will be sent. */
+    add(event: Feedback): Feedback;
+    /** Resolves to whether all that were waiting are stored. */
     flush(): Promise<boolean>;
 }

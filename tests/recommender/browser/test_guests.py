@@ -116,6 +116,14 @@ def test_an_address_can_store_only_so_much_however_many_guests_it_has(pages, all
     pages.user("ann").post("feedback", CLICK)
 
 
+def test_neither_other_parts_of_its_network_nor_connecting_escape_an_allowance(pages, allow):
+    allow(rows_per_day=51)
+    first, second = (pages.guest(f"2001:db8:1:{part}::1") for part in (1, 2))
+    start = "POST", "connections/start", {"return_to": "https://shop.example/"}
+    assert first.send(*start).json()["code"] == "not_paired"
+    assert second.send(*start).json()["code"] == "throttled"
+
+
 def test_an_address_cannot_use_up_the_keys_own_limit(pages, allow):
     allow(requests_per_minute=2)
     ApiKey.objects.filter(name="pages").update(requests_per_minute=3)
