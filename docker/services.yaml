@@ -23,7 +23,8 @@ x-carry-over: &carry-over ["${PPSR_CARRY_OVER_DIR:-carry-over}:/carry-over"]
 
 services:
   postgres:
-    image: postgres:17
+    # Another Debian release sorts text otherwise, which would spoil the indexes of stored data.
+    image: postgres:17-trixie
     profiles: [bundled]
     # A failed statement and its error quote rows, which no log may hold.
     command:

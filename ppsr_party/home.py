@@ -20,3 +20,12 @@ def operator_env_file(root: Path, party: str) -> Path:
 
 def generated_env_file(root: Path, party: str) -> Path:
     return root / party / "stack.env"
+
+
+def sync_folder(folder: Path) -> None:
+    """Without this, a power cut may undo a rename in it."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

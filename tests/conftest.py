@@ -77,6 +77,8 @@ def database(transactional_db, monkeypatch):
     monkeypatch.setattr("federation.member.serving._kept", None)
     monkeypatch.setattr("osn_provider.network._kept", None)
     monkeypatch.setattr("ppsr_party.api.redis_calls._paused_until", 0.0)
+    # A test that makes a write wait must not depend on the machine's speed.
+    monkeypatch.setattr("ppsr_party.records.queries.DEADLINE_SECONDS", 120)
 
 
 @pytest.fixture

@@ -3,6 +3,10 @@
 from django.db import connection
 from django.http import HttpRequest, HttpResponse, HttpResponsePermanentRedirect, JsonResponse
 from django.middleware.common import CommonMiddleware
+from django.views import View
+
+from ppsr_party.api.lanes import Lane
+from ppsr_party.api.models import LoginAttempts
 
 
 class CommonMiddlewareBesideProbes(CommonMiddleware):
@@ -13,12 +17,19 @@ class CommonMiddlewareBesideProbes(CommonMiddleware):
         return None if is_probe else super().process_request(request)
 
 
-def live(request: HttpRequest) -> HttpResponse:
-    return JsonResponse({"status": "live"})
+class Live(View):
+    lane = Lane.SPARE
+
+    def get(self, request: HttpRequest) -> HttpResponse:
+        return JsonResponse({"status": "live"})
 
 
-def ready(request: HttpRequest) -> HttpResponse:
-    """Redis is not checked, because requests are answered without it."""
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT 1")
-    return JsonResponse({"status": "ready"})
+class Ready(View):
+    lane = Lane.QUICK
+
+    def get(self, request: HttpRequest) -> HttpResponse:
+        """Redis is not checked, because requests are answered without it."""
+        with connection.cursor() as cursor:
+            # It changes nothing, and fails on a database that is read-only.
+            cursor.execute(f"DELETE FROM {LoginAttempts._meta.db_table} WHERE false")
+        return JsonResponse({"status": "ready"})

@@ -7,7 +7,7 @@ from typing import Any
 
 from django.core.exceptions import TooManyFieldsSent
 from django.db import IntegrityError, InterfaceError, OperationalError
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import HttpRequest, HttpResponse, JsonResponse, UnreadablePostError
 from django.template.loader import render_to_string
 from psycopg.errors import DeadlockDetected
 from rest_framework.exceptions import APIException, ValidationError
@@ -49,6 +49,8 @@ def handle_exception(error: Exception, context: Any) -> HttpResponse | None:
             errors = [{"field": name, "detail": _sentences(why)} for name, why in fields.items()]
             detail = " ".join(f"{each['field']}: {each['detail']}" for each in errors)
             return respond(400, "bad_parameters", detail, errors=errors)
+        case UnreadablePostError():
+            return too_slow()
         case TooManyFieldsSent():
             return respond(400, "bad_parameters", "The query has too many parameters.")
         case APIException():
@@ -63,6 +65,12 @@ def handle_exception(error: Exception, context: Any) -> HttpResponse | None:
         case OperationalError() | InterfaceError():
             return database_unavailable(error)
     return None
+
+
+def too_slow() -> HttpResponse:
+    response = respond(408, "too_slow", "The body did not arrive in time.")
+    response["Connection"] = "close"
+    return response
 
 
 def database_unavailable(cause: object) -> HttpResponse:

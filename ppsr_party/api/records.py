@@ -9,6 +9,7 @@ from rest_framework.response import Response
 from rest_framework.serializers import IntegerField
 from rest_framework.views import APIView
 
+from ppsr_party.api.lanes import Lane
 from ppsr_party.api.problems import Problem
 from ppsr_party.api.requests import KindField, Parameters, read_json
 from ppsr_party.api.schema import COUNT, Schema, object_of, record_schema
@@ -27,8 +28,9 @@ _CURSOR_HELP = "The last page's `next_cursor`."
 class RecordsView(APIView):
     """Subclasses may narrow the table by `scoping` parameters, or add to writing and deleting."""
 
-    # `records_route` sets it.
+    # `records_route` sets these two.
     table = cast(Table, None)
+    lane = Lane.OTHER
     scoping: type[Parameters] = Parameters
 
     def parameters(self, method: str) -> Parameters:
@@ -118,8 +120,10 @@ class RecordsView(APIView):
         return Response(status=204)
 
 
-def records_route(table: Table, view: type[RecordsView] = RecordsView) -> URLPattern:
-    return path(table.name, view.as_view(table=table, schema=RecordsSchema()))
+def records_route(
+    table: Table, view: type[RecordsView] = RecordsView, lane: Lane = Lane.OTHER
+) -> URLPattern:
+    return path(table.name, view.as_view(table=table, lane=lane, schema=RecordsSchema()))
 
 
 class RecordsSchema(Schema):

@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any, ClassVar
 
 from django.contrib.auth.models import AnonymousUser
+from django.http import UnreadablePostError
 from django.utils.datastructures import MultiValueDict
 from rest_framework import serializers
 from rest_framework.authentication import BaseAuthentication
@@ -188,7 +189,10 @@ def read_body(request: Request, limit: int) -> bytes:
         raise too_large
     # Django reads nothing from a chunked body, which has no length.
     chunked = request.META.get("HTTP_TRANSFER_ENCODING", "").lower() == "chunked"
-    body = (request.META["wsgi.input"] if chunked else request._request).read(limit + 1)
+    try:
+        body = (request.META["wsgi.input"] if chunked else request._request).read(limit + 1)
+    except OSError as error:
+        raise UnreadablePostError from error
     if len(body) > limit:
         raise too_large
     return body

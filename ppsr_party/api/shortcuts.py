@@ -17,7 +17,7 @@ _resolve = lru_cache(maxsize=256)(resolve)
 
 
 class ApiShortcutMiddleware:
-    """Calls an API view at once. The middleware after this is for sessions, forms and files."""
+    """Calls an API view at once. Middleware that the API needs must come before this one."""
 
     def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
         self.get_response = get_response
@@ -26,7 +26,7 @@ class ApiShortcutMiddleware:
         if not request.path_info.startswith("/api/v1/"):
             return self.get_response(request)
         request.resolver_match = match = _resolve(request.path_info, settings.ROOT_URLCONF)
-        response: HttpResponse = match.func(request)
+        response: HttpResponse = match.func(request, *match.args, **match.kwargs)
         return response.render() if isinstance(response, Response) else response
 
 

@@ -20,7 +20,7 @@ from django.db.migrations.executor import MigrationExecutor
 from django.db.models import Min
 
 from ppsr_party.api import sealing
-from ppsr_party.backups import archive, carrying, database, folder
+from ppsr_party.backups import additions, archive, carrying, database, folder
 from ppsr_party.backups.archive import Archive, Manifest
 from ppsr_party.backups.backing_up import LEFT_OUT
 from ppsr_party.backups.database import quoted, run
@@ -55,6 +55,8 @@ class Outcome:
     repeated: int
     # Those of release 0.1.0, which logged only their number.
     undone: int
+    # The statements for the operator's own grants and indexes that could not be made again.
+    not_kept: list[str]
 
 
 def require_fitting(file: Archive, *, is_carry_over: bool = False) -> None:
@@ -129,6 +131,7 @@ def restore(file: Archive, carry_overs: Sequence[Archive]) -> Outcome:
     undone = _unnamed_erasures_since(file.manifest)
     sequences = database.sequences()
     old_revisions = revisions.current() if _exists(Revision._meta.db_table) else Counter()
+    added, was_migrated = additions.present(), additions.is_migrated()
     carrying.set_aside()
 
     _drop_tables()
@@ -152,7 +155,7 @@ def restore(file: Archive, carry_overs: Sequence[Archive]) -> Outcome:
     folder.mark_known(known_files)
     carrying.restored.send(None)
     audit_log.record("restored", backup_made_at=file.manifest.made_at.isoformat())
-    return Outcome(repeated, undone)
+    return Outcome(repeated, undone, additions.make_again(added, was_migrated=was_migrated))
 
 
 def _exists(table: str) -> bool:

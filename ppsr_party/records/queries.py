@@ -22,7 +22,8 @@ from django.db.backends.signals import connection_created
 from django.dispatch import receiver
 from psycopg.errors import DeadlockDetected, LockNotAvailable
 
-from ppsr_party import threads
+from ppsr_party import callers, threads
+from ppsr_party.records import failover
 
 Result = TypeVar("Result")
 Parameters = Sequence[object] | Mapping[str, object]
@@ -66,9 +67,10 @@ def fetch(query: str, *parameters: object) -> list[Any]:
 
 
 @receiver(connection_created)
-def _without_compiling(connection: BaseDatabaseWrapper, **signal: object) -> None:
-    """Where histories are long, PostgreSQL would compile a list's query anew for each request."""
+def _set_up(connection: BaseDatabaseWrapper, **signal: object) -> None:
+    # Where histories are long, PostgreSQL would compile a list's query anew for each request.
     connection.connection.execute("SET jit = off")
+    failover.watch(connection)
 
 
 def _connected() -> BaseDatabaseWrapper:
@@ -155,34 +157,48 @@ class Busy(Exception):
     """Another transaction holds rows that this one needs."""
 
 
+class Abandoned(Busy):
+    """The client has stopped waiting, and may since have written something else."""
+
+
+def require_caller(caller: callers.Caller) -> None:
+    """Call this last in a request's transaction."""
+    if caller.has_gone:
+        raise Abandoned
+
+
 # So many of a process's threads may wait for another writer. The others stay free for the rest.
 _waiting = threading.BoundedSemaphore(4)
+# From a request's arrival. It is less than clients wait, so that none gives up first.
+DEADLINE_SECONDS = 3.0
 
 
 def giving_way(write: Callable[[], Result]) -> Result:
     """Runs a short transaction that may need the rows of a long one, such as a `load`.
 
     It lets go of its own locks before PostgreSQL would look for a deadlock and end either of the
-    two, and then starts again. Raises Busy if too many are waiting already.
+    two, and then starts again. Raises Busy at the deadline, or if too many are waiting already.
     """
+    caller = callers.current()
+    deadline = caller.arrived_at + DEADLINE_SECONDS
+    # Short writes to one record queue here, in PostgreSQL.
     with suppress(Busy):
-        return _attempt(write, "300ms")
-    return when_free(write)
-
-
-def when_free(write: Callable[[], Result]) -> Result:
-    """The rest of `giving_way`, for a transaction that has already been refused once."""
-    with threads.one_of(_waiting, seconds=0, otherwise=Busy()):
-        while True:
+        return _attempt(write, "300ms") if time.monotonic() < deadline else at_once(write)
+    patience = 0.3 if time.monotonic() < deadline else 0
+    with threads.one_of(_waiting, seconds=patience, otherwise=Busy()):
+        while time.monotonic() < deadline and not caller.has_gone:
             time.sleep(0.1)
             with suppress(Busy):
                 return _attempt(write, "300ms")
+    raise Busy
 
 
 def _attempt(write: Callable[[], Result], patience: str) -> Result:
     try:
         with writing(patience):
-            return write()
+            result = write()
+            require_caller(callers.current())
+            return result
     except OperationalError as error:
         if isinstance(error.__cause__, LockNotAvailable | DeadlockDetected):
             raise Busy from error

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 from django.db import models, transaction
 
-from ppsr_party import batching
+from ppsr_party import batching, callers
 from ppsr_party.records import queries, revisions
 from ppsr_party.records.faults import BadRecords, Faults
 from ppsr_party.records.tables import BadField, Field, Numbered, Row, Table
@@ -79,21 +79,25 @@ def write_records(table: Table, records: Iterable[Any]) -> Outcome:
 
 def write_posted(table: Table, records: list[Any]) -> Outcome:
     """As `write_records`, for a request. Small ones that arrive together share a transaction."""
-    alone = partial(write_records, table, records)
-    if len(records) > LARGEST_SHARED_WRITE:
-        return batching.aside(lambda: queries.giving_way(alone))
-    with suppress(queries.Busy):
-        return batching.together(_write_as_one, records, table)
-    return batching.aside(lambda: queries.when_free(alone))
+    if len(records) <= LARGEST_SHARED_WRITE:
+        with suppress(queries.Busy):
+            return batching.together(_write_as_one, (records, callers.current()), table)
+    return batching.aside(lambda: queries.giving_way(partial(write_records, table, records)))
 
 
 class _Mixed(Exception):
     """Records were written as one batch, and its counts do not say what became of each."""
 
 
-def _write_as_one(posted: Sequence[list[Any]], table: Table) -> list[Outcome]:
+def _write_as_one(
+    requests: Sequence[tuple[list[Any], callers.Caller]], table: Table
+) -> list[Outcome]:
+    posted = [records for records, _ in requests]
+
     def attempt() -> list[Outcome]:
         whole = write_records(table, chain.from_iterable(posted))
+        for _, caller in requests:
+            queries.require_caller(caller)
         if len(posted) == 1:
             return [whole]
         # These counts also prove that no key came twice, which one batch would have merged.

@@ -35,6 +35,10 @@ DATABASES = {"default": servers.database(url("DATABASE_URL", "postgresql", "post
 DATABASES["default"] |= {"CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}
 DATABASES["default"]["OPTIONS"] = {
     "connect_timeout": 3,
+    # Without these, TCP takes a quarter of an hour or more to notice that a host has gone.
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "keepalives_count": 5,
     "application_name": "ppsr",
     # Django's own queries are never prepared. See `ppsr_party.records.queries`.
     "prepare_threshold": 5,
@@ -78,10 +82,6 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
 ]
 
-# Routes that wait for no lock, and so get threads of their own.
-PPSR_QUICK_PATHS: list[str] = []
-# Routes whose small POSTs share a transaction with those that arrive at the same time.
-PPSR_BATCHED_PATHS: list[str] = []
 # What each web process starts. It is given a folder that the processes share.
 PPSR_WEB_THREADS: list[str] = []
 

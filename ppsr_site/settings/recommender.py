@@ -31,12 +31,6 @@ MIDDLEWARE.insert(
 _client = Path(__file__).parents[2] / "clients/js/lib"
 STATICFILES_DIRS = [_client] if _client.is_dir() else []
 ROOT_URLCONF = "ppsr_site.urls.recommender"
-_lists = """
-    recommendations similar-items bought-together buy-again popular-items trending-items
-    newest-items rerank page top-values
-"""
-PPSR_QUICK_PATHS = [f"/api/v1/{route}" for route in _lists.split()]
-PPSR_BATCHED_PATHS = ["/api/v1/feedback", "/api/v1/items"]
 PPSR_WEB_THREADS = ["recommender.serving.upkeep.start", "recommender.popularity.counting.start"]
 SPECTACULAR_SETTINGS = SPECTACULAR_SETTINGS | {"TITLE": "PPSR recommender"}
 UNFOLD = unfold_settings(_party.replace("-", " ").capitalize(), hue=275, symbol="recommend")

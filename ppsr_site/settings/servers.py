@@ -28,6 +28,8 @@ def database(url: str) -> dict[str, Any]:
     hosts = hosts or os.environ.get("PGHOST", "")
     if "PGSSLMODE" not in os.environ and not all(map(_is_on_this_machine, hosts.split(","))):
         options.setdefault("sslmode", "verify-full")
+    if "," in hosts:
+        options.setdefault("target_session_attrs", "read-write")
     has_own = "PGSSLROOTCERT" in os.environ or os.access(
         Path.home() / ".postgresql/root.crt", os.R_OK
     )

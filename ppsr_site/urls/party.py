@@ -13,8 +13,8 @@ admin.autodiscover()
 urlpatterns: list[URLPattern | URLResolver] = [
     path("", RedirectView.as_view(pattern_name="admin:index")),
     path("admin/", admin.site.urls),
-    path("health/live", health.live),
-    path("health/ready", health.ready),
+    path("health/live", health.Live.as_view()),
+    path("health/ready", health.Ready.as_view()),
     path("metrics", MetricsView.as_view()),
     path("metrics/attention", AttentionView.as_view()),
     path("api/schema", SpectacularJSONAPIView.as_view(), name="schema"),

@@ -69,5 +69,6 @@ def environ_of(scope: Message) -> dict[str, Any]:
             key = name.decode("latin1").upper().replace("-", "_")
             key = key if key in ("CONTENT_TYPE", "CONTENT_LENGTH") else f"HTTP_{key}"
             text = value.decode("latin1")
-            environ[key] = f"{environ[key]},{text}" if key in environ else text
+            joint = "; " if key == "HTTP_COOKIE" else ","
+            environ[key] = f"{environ[key]}{joint}{text}" if key in environ else text
     return environ

@@ -9,20 +9,24 @@ from contextlib import closing, suppress
 from functools import partial
 from typing import Any
 
-from django.conf import settings
 from django.db import OperationalError, close_old_connections, connection
 from django.http import HttpResponse
 
+from ppsr_party import callers
 from ppsr_party.api import problems
+from ppsr_party.api.lanes import Lane, lane_of
 from ppsr_party.batching import Batcher
 from ppsr_site.web.bodies import PATIENCE_SECONDS, Body, Message, Receive, environ_of, in_loop
 
 Send = Callable[[Message], Awaitable[None]]
 Headers = Iterable[tuple[str, str]]
 
+# The server puts a function in each scope that says whether its client is still there.
+IS_CONNECTED = "ppsr.is_connected"
+
 # Each keeps a connection to the database.
 QUICK_THREADS, OTHER_THREADS = 3, 9
-# A larger write gains nothing from company, and would hold up the others.
+# Batching does not speed up a larger write, which would hold up the others.
 LARGEST_BATCHED_BYTES = 8192
 # A queue that has not moved for this long is served by its reserve.
 STUCK_SECONDS = 0.02
@@ -63,13 +67,11 @@ class Dispatcher:
 
     def __init__(self, application: Callable[..., Any]) -> None:
         self._application = application
-        self._quick_paths = frozenset(["/health/ready", *settings.PPSR_QUICK_PATHS])
         self._quick = Pool(ThreadPoolExecutor(QUICK_THREADS - 1))
         # A provider's request may wait for its Celery worker, and a write for the disk or a `load`.
         reserve = ThreadPoolExecutor(OTHER_THREADS - 4)
         self._small_writes = Pool(reserve)
         self._other = Pool(reserve, usual=ThreadPoolExecutor(3))
-        # For what needs no database.
         self._spare = Pool(ThreadPoolExecutor(1), usual=ThreadPoolExecutor(1))
         self._checker = ThreadPoolExecutor(1)
         self._check: asyncio.Future[None] | None = None
@@ -85,28 +87,35 @@ class Dispatcher:
             try:
                 await body.fill()
             except OSError:
-                slow = problems.respond(408, "too_slow", "The body did not arrive in time.")
-                return _whole(slow, ("Connection", "close"))
-        work = partial(self._answer, environ, send, loop)
+                return _whole(problems.too_slow())
+        caller = callers.Caller(scope[IS_CONNECTED])
+        work = partial(self._answer, environ, caller, send, loop)
         answer = await self._pool_for(scope["path"], environ).start(work)
         while not answer.done() and (await asyncio.wait([answer], timeout=SUSPICION_SECONDS))[1]:
             if "ppsr.is_streaming" not in environ and await self._is_frozen() and answer.cancel():
+                caller.is_refused = True
                 return _whole(problems.database_unavailable("It does not answer."))
         return answer.result()
 
     def _pool_for(self, path: str, environ: dict[str, Any]) -> Pool:
-        if path in self._quick_paths:
+        lane = lane_of(path)
+        if lane is Lane.QUICK:
             return self._quick
-        if path in settings.PPSR_BATCHED_PATHS and environ["REQUEST_METHOD"] == "POST":
+        if lane is Lane.BATCHED and environ["REQUEST_METHOD"] == "POST":
             is_small = 0 < int(environ.get("CONTENT_LENGTH", 0)) <= LARGEST_BATCHED_BYTES
             return self._small_writes if is_small else self._other
-        return self._spare if path == "/health/live" else self._other
+        return self._spare if lane is Lane.SPARE else self._other
 
     def _answer(
-        self, environ: dict[str, Any], send: Send, loop: asyncio.AbstractEventLoop
+        self,
+        environ: dict[str, Any],
+        caller: callers.Caller,
+        send: Send,
+        loop: asyncio.AbstractEventLoop,
     ) -> list[Message]:
         """What is left to send. A file is sent from here, since its parts come from queries."""
         started: list[Any] = []
+        callers.of_request.set(caller)
         with closing(self._application(environ, lambda *head: started.extend(head))) as response:
             start = _start(int(started[0][:3]), started[1])
             if not response.streaming:
@@ -115,6 +124,8 @@ class Dispatcher:
             with suppress(TimeoutError):
                 in_loop(_send_in_time(send, start), loop)
                 for part in response:
+                    if not caller.is_connected():
+                        return []
                     in_loop(_send_in_time(send, _part(part, more=True)), loop)
                 return [_part(b"")]
         return []
@@ -141,8 +152,8 @@ def _part(content: bytes, *, more: bool = False) -> Message:
     return {"type": "http.response.body", "body": content, "more_body": more}
 
 
-def _whole(response: HttpResponse, *headers: tuple[str, str]) -> list[Message]:
-    return [_start(response.status_code, [*response.items(), *headers]), _part(response.content)]
+def _whole(response: HttpResponse) -> list[Message]:
+    return [_start(response.status_code, response.items()), _part(response.content)]
 
 
 async def _send_in_time(send: Send, message: Message) -> None:

@@ -4,25 +4,56 @@ import asyncio
 import sys
 from typing import Any
 
+from httptools import HttpParserUpgrade, HttpRequestParser
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn_worker import UvicornWorker  # type: ignore[import-untyped]
 
 from ppsr_site.web import bodies
-from ppsr_site.web.dispatch import Dispatcher
+from ppsr_site.web.dispatch import IS_CONNECTED, Dispatcher
 
 # Of a request's line and headers together. A thousand of the longest ids fit.
 LARGEST_HEAD_BYTES = 2**20
 
 
+class _Parser(HttpRequestParser):
+    """Reads a request that offers another protocol as if it had not, which RFC 9110, 7.8 allows.
+
+    The parser alone would stop after the head, and lose the body.
+    """
+
+    def __init__(self, protocol: "BoundedProtocol") -> None:
+        super().__init__(protocol)
+        self.set_dangerous_leniencies(lenient_data_after_close=True)
+        self._protocol = protocol
+
+    def feed_data(self, data: Any) -> None:
+        try:
+            super().feed_data(data)
+        except HttpParserUpgrade as stop:
+            if not self.is_offering():
+                raise
+            protocol, version = self._protocol, self.get_http_version().encode()
+            lines = [b"%s %s HTTP/%s" % (self.get_method(), protocol.url, version)]
+            lines += [b"%s: %s" % header for header in protocol.headers if header[0] != b"upgrade"]
+            protocol.parser = _Parser(protocol)
+            protocol.parser.feed_data(b"\r\n".join([*lines, b"", data[stop.args[0] :]]))
+
+    def is_offering(self) -> bool:
+        """Of the request whose head has just been read."""
+        return self.should_upgrade() and self.get_method() != b"CONNECT"
+
+
 class BoundedProtocol(HttpToolsProtocol):
     """uvicorn alone waits for a request's headers for ever, and takes any number of them."""
 
+    parser: _Parser
     _deadline: asyncio.TimerHandle | None = None
     # None between two requests' heads.
     _head_bytes: int | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self.parser = _Parser(self)
         self._expect_head()
 
     def data_received(self, data: bytes) -> None:
@@ -38,12 +69,18 @@ class BoundedProtocol(HttpToolsProtocol):
         super().on_message_begin()
         self._expect_head()
         self._head_bytes = 0
+        self.scope[IS_CONNECTED] = lambda: not self.transport.is_closing()  # type: ignore[literal-required]
 
     def on_headers_complete(self) -> None:
         if self._deadline:
             self._deadline.cancel()
         self._deadline, self._head_bytes = None, None
-        super().on_headers_complete()
+        if not self.parser.is_offering():
+            super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        if not self.parser.is_offering():
+            super().on_message_complete()
 
     def _expect_head(self) -> None:
         if not self._deadline:

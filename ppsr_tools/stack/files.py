@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from ppsr_party.home import sync_folder
 from ppsr_tools.stack import StackError
 
 LOG_LIMIT = 20 * 2**20
@@ -23,6 +24,7 @@ def write_private(path: Path, text: str) -> None:
         file.flush()
         os.fsync(descriptor)
     Path(draft).replace(path)
+    sync_folder(path.parent)
 
 
 class LockTimeout(StackError):

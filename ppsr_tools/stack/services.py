@@ -12,6 +12,7 @@ import psycopg
 import redis
 from psycopg import sql
 
+from ppsr_party.home import sync_folder
 from ppsr_tools.stack import StackError, runtime
 from ppsr_tools.stack.addresses import LOOPBACK, database_url, redis_url
 from ppsr_tools.stack.files import write_private
@@ -81,6 +82,7 @@ class Cluster:
             if initdb.spawn(stdin=password_file).wait():
                 raise initdb.failure("failed")
         draft.rename(self.folder)
+        sync_folder(self.folder.parent)
 
     def program(self) -> Program:
         settings = {

@@ -13,6 +13,7 @@ from rest_framework.request import Request
 from rest_framework.serializers import Serializer, ValidationError
 
 from ppsr.ranking.storage import UnknownFormat
+from ppsr_party.api.lanes import Lane
 from ppsr_party.api.models import Scope
 from ppsr_party.api.problems import Problem
 from ppsr_party.api.requests import Parameters, read_json
@@ -35,6 +36,7 @@ class AskingView(OpenToPages):
     """GET takes the parameters in the query. POST takes them as JSON, which has room for more."""
 
     scopes: tuple[Scope, ...] = (Scope.RECOMMEND, Scope.READ)
+    lane = Lane.QUICK
     query: type[Parameters]
     answers_with: type[Serializer[Any]]
 
@@ -85,6 +87,8 @@ def _body_of(page: lists.Page, is_for_page: bool) -> Body:
         "social": page.visitor.social_status,
         "next_cursor": str(page.answer_id) if page.has_more else None,
     }
+    if not page.is_logged:
+        body["logged"] = False
     if page.variant:
         body["variant"] = page.variant
     if page.picker.request.elsewhere:
@@ -215,7 +219,7 @@ class TopValuesView(AskingView):
 
 @_described("audience", "The users most likely to want an item", item_id="book-001", n=50)
 class AudienceView(AskingView):
-    scopes, page_methods = (Scope.READ,), ()
+    scopes, page_methods, lane = (Scope.READ,), (), Lane.OTHER
     query, answers_with = parameters.AudienceParameters, parameters.AudienceSerializer
 
     def answer(self, **asked: Any) -> Body:

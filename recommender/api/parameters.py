@@ -199,6 +199,9 @@ class AnswerSerializer(serializers.Serializer[Any]):
     social = serializers.ChoiceField([status.value for status in SocialStatus])
     variant = serializers.CharField(required=False, help_text="The user's, in an experiment.")
     next_cursor = serializers.UUIDField(allow_null=True)
+    logged = serializers.BooleanField(
+        required=False, help_text="False if it could not be. Then it has no next page or credit."
+    )
 
 
 class PageSerializer(serializers.Serializer[Any]):

@@ -1,5 +1,6 @@
 from django.urls import path
 
+from ppsr_party.api.lanes import Lane
 from ppsr_party.api.records import records_route
 from recommender import tables
 from recommender.api import connections, feedback, feedback_types, lists, scenarios, tokens, users
@@ -17,9 +18,9 @@ urlpatterns = [
     path("connections", connections.ConnectionView.as_view()),
     path("connections/start", connections.StartView.as_view()),
     path("connections/finish", connections.FinishView.as_view()),
-    records_route(tables.ITEMS),
+    records_route(tables.ITEMS, lane=Lane.BATCHED),
     records_route(tables.FEEDBACK_TYPES, feedback_types.FeedbackTypesView),
-    records_route(tables.FEEDBACK, feedback.FeedbackView),
+    records_route(tables.FEEDBACK, feedback.FeedbackView, Lane.BATCHED),
     records_route(tables.FACTS),
     path("scenarios", scenarios.ScenariosView.as_view()),
     path("experiments", scenarios.ExperimentsView.as_view()),

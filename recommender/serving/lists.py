@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 import numpy as np
-from django.db import DatabaseError
+from django.db import OperationalError
 
 from ppsr.feedback import Taste
 from ppsr_party import batching
@@ -39,6 +39,8 @@ class Page:
     answer_id: UUID | None
     # What it was made from, for `explanations`.
     picker: Picker
+    # False if it is shown, and the log would not take it.
+    is_logged: bool = True
 
 
 class _Draft(NamedTuple):
@@ -96,11 +98,12 @@ def _serve(
             drafts = _drafts(current, requests, visitor, visitor.taste(current.items), rules)
             try:
                 pages = _pages(drafts, is_shown=is_shown)
-            except DatabaseError as error:
-                # Its disk may be full. Without the entry there can be no next page.
+            except OperationalError as error:
+                # It may be full or read-only. Without the entry there can be no next page.
                 logger.warning("A list was served without its entry in the answer log: %s", error)
                 drafts = [each._replace(has_more=False) for each in drafts]
                 pages = _pages(drafts, is_shown=is_shown, may_log=False)
+                pages = pages and [replace(each, is_logged=False) for each in pages]
             if pages is not None:
                 return pages
             current = upkeep.without_deleted(current)

@@ -1,4 +1,5 @@
 import asyncio
+import pickle
 from datetime import UTC, datetime
 from decimal import Decimal
 from types import SimpleNamespace
@@ -109,3 +110,18 @@ def test_only_what_may_pass_is_tried_again(replies, error, monkeypatch):
     else:
         client.merge_users("guest", "ann")
     assert left == []
+
+
+def test_a_query_in_the_route_is_kept_and_an_error_can_be_pickled(ppsr):
+    assert len(ppsr.call("GET", "popular-items?n=2", category="food")["items"]) == 2
+    with pytest.raises(ApiError) as raised:
+        ppsr.write("feedback", likes("ann", "food-1", "food-2", "nothing"))
+    copy = pickle.loads(pickle.dumps(raised.value))
+    assert (type(copy), str(copy), copy.stored) == (ApiError, str(raised.value), 2)
+
+
+def test_a_request_that_was_too_slow_is_sent_again():
+    replies = iter([httpx.Response(408), httpx.Response(200, json=7)])
+    transport = httpx.MockTransport(lambda request: next(replies))
+    with Client("http://localhost", "key", transport=transport) as client:
+        assert client.call("POST", "items", []) == 7

@@ -15,7 +15,7 @@ from django.db.migrations.recorder import MigrationRecorder
 
 from ppsr_party.api import keys, sealing
 from ppsr_party.api.models import ApiKey
-from ppsr_party.backups import archive, first_release, restoring
+from ppsr_party.backups import additions, archive, first_release, restoring
 from ppsr_party.backups import database as schema
 from ppsr_party.privacy import audit_log, keyring
 from ppsr_party.privacy.models import Key, Removal
@@ -166,6 +166,26 @@ def test_an_operators_own_tables_and_views_are_left_alone(backup, request):
         assert everything()[table] == before[table] != []
 
 
+def test_an_operators_own_grants_and_indexes_are_kept_or_named(backup, request):
+    own = [
+        "CREATE INDEX by_title ON public.recommender_item USING btree (lower(title))",
+        "GRANT SELECT ON recommender_item TO PUBLIC",
+        "GRANT SELECT (external_id) ON recommender_user TO PUBLIC",
+    ]
+    impossible = "CREATE UNIQUE INDEX by_type ON public.recommender_feedback USING btree (type)"
+    request.addfinalizer(
+        lambda: additions.database.run(
+            "DROP INDEX by_title; REVOKE ALL ON recommender_item, recommender_user FROM PUBLIC"
+        )
+    )
+    before = additions.present()
+    additions.database.run(";".join([*own, "DELETE FROM recommender_feedback", impossible]))
+    printed = run("restore", backup, "--replace")
+    assert additions.present() == before | set(own)
+    assert printed.count("it is gone") == 1
+    assert impossible in printed
+
+
 def test_a_plain_zip_is_taken_only_when_asked_for(backup):
     as_released(backup)
     refused(backup, "--replace", match="anyone could have forged.*--unauthenticated")
@@ -293,7 +313,8 @@ def test_a_short_or_damaged_file_is_refused(backup, is_released):
         as_released(backup)
     assert "is a whole backup" in run("restore", backup, "--check", "--unauthenticated")
     whole = backup.read_bytes()
-    places = (0, 100, len(whole) // 2, len(whole) - 5)
+    # Some bytes of a zip's headers mean nothing, so its rows are what is changed.
+    places = (0, 100, whole.index(b"-fan-") if is_released else len(whole) // 2, len(whole) - 5)
     flipped = [changed(whole, at) for at in places]
     for content in (b"", b"user_id\n", whole[: len(whole) // 2], whole[:-1], *flipped):
         backup.write_bytes(content)

@@ -52,6 +52,11 @@ def test_only_a_database_on_this_machine_is_trusted_unasked(monkeypatch, address
     assert servers.database(f"postgresql://{address}")["OPTIONS"].get("sslmode") == mode
 
 
+def test_of_several_servers_the_one_that_takes_writes_is_chosen():
+    options = [servers.database(f"postgresql://{each}/ppsr")["OPTIONS"] for each in ("a,b", "a")]
+    assert [each.get("target_session_attrs") for each in options] == ["read-write", None]
+
+
 @pytest.mark.slow
 def test_a_remote_postgresql_must_show_a_good_certificate(
     authority, tmp_path, monkeypatch, request

@@ -1,8 +1,11 @@
 """The real web server, with its upkeep, on the tests' own database."""
 
+import asyncio
 import fcntl
+import json
 import os
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
@@ -11,16 +14,24 @@ import httpx
 import psutil
 import pytest
 from django.db import connection, transaction
+from django.http import StreamingHttpResponse
 
-from ppsr_party.records import queries
+from ppsr_party import callers
+from ppsr_party.records import queries, store
+from ppsr_site.web.bodies import environ_of
+from ppsr_site.web.dispatch import IS_CONNECTED, Dispatcher
 from ppsr_tools.stack.addresses import LOOPBACK, free_port
 from ppsr_tools.stack.application import GUNICORN
 from ppsr_tools.stack.program import Program, comes_true
 from recommender.serving import upkeep
+from recommender.tables import ITEMS, USERS
 from tests import orders
 from tests.services import Server
 
 pytestmark = pytest.mark.slow
+
+SCOPE = {"server": None, "client": None, "method": "GET", "path": "/", "query_string": b""}
+SCOPE |= {"http_version": "1.1", "scheme": "http", "headers": []}
 
 
 @pytest.fixture
@@ -68,6 +79,16 @@ def listed(web, route="recommendations", **query):
     ]
 
 
+def sent_raw(web, route, body, *headers, missing=0):
+    """The connection on which that POST has gone."""
+    head = [f"POST /api/v1/{route} HTTP/1.1", "Host: localhost", *headers]
+    head += [f"Authorization: {web.headers['Authorization']}"]
+    head += [f"Content-Length: {len(body) + missing}", "", ""]
+    sent = socket.create_connection((LOOPBACK, web.base_url.port), 60)
+    sent.sendall("\r\n".join(head).encode() + body)
+    return sent
+
+
 def test_nothing_holds_up_a_list(web, api, services, train, tmp_path):
     """One test, because a server is slow to start, and slow to drop a stalled connection."""
     halves = [
@@ -79,7 +100,7 @@ def test_nothing_holds_up_a_list(web, api, services, train, tmp_path):
         metrics = {"PROMETHEUS_MULTIPROC_DIR": str(tmp_path / "second")}
         rival = replace(web.program, log=tmp_path / "second.log", env=web.program.env | metrics)
         cleanup.callback((second := rival.spawn()).terminate)
-        stalled = []
+        stalled = [cleanup.enter_context(sent_raw(web, "items", b" " * 3 * 2**20, missing=1))]
         for half in halves * 20:
             stalled.append(
                 cleanup.enter_context(socket.create_connection((LOOPBACK, web.base_url.port), 60))
@@ -89,13 +110,17 @@ def test_nothing_holds_up_a_list(web, api, services, train, tmp_path):
         blocked_writes_leave_lists_alone(web)
         a_model_that_is_slow_to_load_leaves_lists_alone(web, api, train, tmp_path / "run/shared")
         a_large_body_is_read_in_parts(web)
+        an_offer_of_another_protocol_is_ignored(web)
+        writes_to_one_record_queue(web)
+        a_write_that_nobody_waits_for_is_not_made(web)
         with services.postgres.frozen():
             with ThreadPoolExecutor(2) as threads:
                 answers = threads.map(web.get, ["recommendations", "items"])
                 assert [each.json()["code"] for each in answers] == ["database_unavailable"] * 2
             assert web.get(web.base_url.join("/health/live")).status_code == 200
         assert len(listed(web)) == 10
-        assert {each.recv(12) for each in stalled} == {b"", b"HTTP/1.1 408"}
+        assert stalled[0].recv(12) == b"HTTP/1.1 408"
+        assert {each.recv(12) for each in stalled[1:]} == {b"", b"HTTP/1.1 408"}
         # Each process listens for itself, and still no other server can share the port.
         assert second.wait(60) == 1
         assert "in use" in rival.log.read_text()
@@ -150,3 +175,70 @@ def a_large_body_is_read_in_parts(web):
     assert web.post("items", json=items).json()["created"] == 80
     assert web.post("items", content=iter([b'[{"item_id":', b'"chunked"}]'])).json()["created"] == 1
     assert web.post("items", content=b"[" + b"{}," * 2**20 + b"{}]").status_code == 413
+
+
+def an_offer_of_another_protocol_is_ignored(web):
+    """Java's own client sends these headers."""
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AA"}
+    chunks = iter([b'[{"user_id":', b'"chunked"}]'])
+    for content in (b'[{"user_id": "whole"}]', chunks):
+        assert web.post("users", content=content, headers=offer).json()["created"] == 1
+    assert web.get("users", params={"user_id": "whole"}, headers=offer).json()["results"]
+    closing = "Connection: Upgrade, close", "Upgrade: h2c"
+    with sent_raw(web, "users", b'[{"user_id": "last"}]', *closing) as sent:
+        assert b'"created":1' in sent.makefile("rb").read()
+
+
+def writes_to_one_record_queue(web):
+    def sell(number):
+        order = {"user_id": f"buyer-{number}", "item_id": "i1", "type": "purchase"}
+        sent = (
+            web.post("feedback", json=[order]),
+            web.post("items", json=[{"item_id": "i1", "stock": number}]),
+        )
+        return [each.status_code for each in sent]
+
+    with ThreadPoolExecutor(32) as threads:
+        statuses = list(threads.map(sell, range(200)))
+    # On a machine that stalls, one may still meet its deadline.
+    assert statuses.count([200, 200]) >= 195
+
+
+def a_write_that_nobody_waits_for_is_not_made(web):
+    waiting = "SELECT FROM pg_locks WHERE NOT granted"
+    for table, key in ((ITEMS, {"item_id": "i2"}), (USERS, {"user_id": "u2"})):
+        with queries.writing():
+            store.write_records(table, [key | {"by": "the load"}])
+            assert web.post(table.name, json=[key | {"by": "refused"}]).json()["code"] == "conflict"
+            with sent_raw(web, table.name, json.dumps([key | {"by": "abandoned"}]).encode()):
+                assert comes_true(lambda: queries.fetch(waiting), timeout=60, interval=0.01)
+            time.sleep(2 * callers.GRACE_SECONDS)
+        # Long enough for the write's next try.
+        time.sleep(0.5)
+        assert web.get(table.name, params=key).json()["results"][0]["by"] == "the load"
+
+
+def test_repeated_cookie_headers_are_joined_as_one_would_be_written():
+    headers = [(b"cookie", b"a=1"), (b"cookie", b"b=2"), (b"accept", b"x"), (b"accept", b"y")]
+    environ = environ_of(SCOPE | {"headers": headers})
+    assert (environ["HTTP_COOKIE"], environ["HTTP_ACCEPT"]) == ("a=1; b=2", "x,y")
+
+
+def test_a_download_stops_when_its_client_has_gone(database):
+    made, sent = [], []
+
+    def parts():
+        for number in range(100):
+            made.append(number)
+            yield b"x"
+
+    def application(environ, start_response):
+        start_response("200 OK", [])
+        return StreamingHttpResponse(parts())
+
+    async def send(message):
+        sent.append(message)
+
+    scope = SCOPE | {IS_CONNECTED: lambda: len(sent) < 3}
+    asyncio.run(Dispatcher(application)(scope, None, send))
+    assert made == [0, 1, 2]

@@ -48,9 +48,8 @@ class _Lists(Generic[Reply]):
     def _request(self, method: str, route: str, body: object, query: Record) -> httpx.Request:
         timeout = self._timeout * (6 if isinstance(body, list) else 1)
         content = None if body is None else encode(body)
-        return self._http.build_request(
-            method, route, content=content, params=query, timeout=timeout
-        )
+        url = httpx.URL(route).copy_merge_params(query)
+        return self._http.build_request(method, url, content=content, timeout=timeout)
 
     def recommend(self, **options: Unpack[ListOptions]) -> Reply:
         return self._list("recommendations", options)

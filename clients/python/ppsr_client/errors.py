@@ -5,7 +5,7 @@ from typing import Any
 
 import httpx
 
-PASSING_STATUSES = {409, 429, 502, 503, 504}
+PASSING_STATUSES = {408, 409, 429, 502, 503, 504}
 # These conflicts do not pass. Sending such a merge again would bring back a user who is gone.
 LASTING_CODES = {"in_use", "user_gone"}
 
@@ -30,6 +30,10 @@ class ApiError(PpsrError):
         self.detail: str = problem.get("detail", f"{response.url} did not answer as PPSR does.")
         self.errors: list[dict[str, Any]] = problem.get("errors", [])
         super().__init__(self.detail)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """So that it can cross from one process to another, without its response."""
+        return Exception.__new__, (type(self), *self.args), vars(self)
 
     def __str__(self) -> str:
         rows = (

@@ -13,6 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TextIO
 
+from ppsr_party.home import sync_folder
 from ppsr_party.records.files.cells import TextCell
 from ppsr_party.records.files.errors import naming_os_errors
 
@@ -70,8 +71,4 @@ def staging_in(folder: Path) -> Iterator[Path]:
 def move_into(folder: Path, staged: Path) -> None:
     """Replaces any file of that name, in a way that a power cut does not undo."""
     staged.replace(folder / staged.name)
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    sync_folder(folder)

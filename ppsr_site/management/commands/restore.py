@@ -80,6 +80,8 @@ class Command(BaseCommand):
                 f"No carry-over file was read from {settings.PPSR_CARRY_OVER_DIR}, so later "
                 "erasures and withdrawals are undone."
             )
+        for statement in outcome.not_kept:
+            self.stdout.write(f"The replaced database had this, and it is gone: {statement};")
         if outcome.undone:
             self.stdout.write(
                 f"Release 0.1.0 made {outcome.undone:,} more, and kept no record of whom. "

@@ -177,11 +177,8 @@ def test_slow_work_with_one_key_is_done_once_and_holds_up_no_other_request(batch
     assert results(batch(partial(aside, slow, "key"))) == [2]
 
 
-def test_once_enough_writes_wait_for_a_load_the_next_is_refused_without_a_thread_waiting(
-    shop, batch, monkeypatch
-):
+def test_once_enough_writes_wait_for_a_load_the_next_is_refused(shop, batch, monkeypatch):
     monkeypatch.setattr(queries, "_waiting", threading.Semaphore(0))
-    monkeypatch.delattr(queries, "giving_way")
     with queries.writing():
         store.write_records(ITEMS, [book("food", 1, price=50)])
         (refused,) = results(batch(*posts(shop, "items", [book("food", 1, price=60)])))
