@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
-# A client may send a write and hang up at once. That one is made, unless it is held up for longer.
+# A client may send a write and hang up at once. That one is made, unless it takes longer than this.
 GRACE_SECONDS = 0.25
 
 
@@ -14,6 +14,8 @@ class Caller:
     """Outside a request there is one that waits for ever."""
 
     is_connected: Callable[[], bool] = lambda: True
+    # An erasure or a withdrawal that is under way is finished for it, even if it has gone.
+    is_deleting: bool = False
     # It has been told that its request failed.
     is_refused: bool = False
     arrived_at: float = field(default_factory=time.monotonic)

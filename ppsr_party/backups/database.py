@@ -67,6 +67,10 @@ def sequences() -> dict[str, int]:
     return {name: value for name, value in run(_SEQUENCES, list(tables())) if value is not None}
 
 
+def sequence_names() -> list[str]:
+    return [name for name, _ in run(_SEQUENCES, list(tables()))]
+
+
 def columns_of(query: str) -> list[str]:
     with connection.cursor() as cursor:
         cursor.execute(f"SELECT * FROM ({query}) AS asked LIMIT 0")

@@ -20,7 +20,8 @@ from django.db.migrations.executor import MigrationExecutor
 from django.db.models import Min
 
 from ppsr_party.api import sealing
-from ppsr_party.backups import additions, archive, carrying, database, folder
+from ppsr_party.backups import archive, carrying, database, folder
+from ppsr_party.backups.additions import Additions
 from ppsr_party.backups.archive import Archive, Manifest
 from ppsr_party.backups.backing_up import LEFT_OUT
 from ppsr_party.backups.database import quoted, run
@@ -55,7 +56,7 @@ class Outcome:
     repeated: int
     # Those of release 0.1.0, which logged only their number.
     undone: int
-    # The statements for the operator's own grants and indexes that could not be made again.
+    # The statements for the operator's own additions that could not be made again.
     not_kept: list[str]
 
 
@@ -131,7 +132,7 @@ def restore(file: Archive, carry_overs: Sequence[Archive]) -> Outcome:
     undone = _unnamed_erasures_since(file.manifest)
     sequences = database.sequences()
     old_revisions = revisions.current() if _exists(Revision._meta.db_table) else Counter()
-    added, was_migrated = additions.present(), additions.is_migrated()
+    additions = Additions()
     carrying.set_aside()
 
     _drop_tables()
@@ -155,7 +156,7 @@ def restore(file: Archive, carry_overs: Sequence[Archive]) -> Outcome:
     folder.mark_known(known_files)
     carrying.restored.send(None)
     audit_log.record("restored", backup_made_at=file.manifest.made_at.isoformat())
-    return Outcome(repeated, undone, additions.make_again(added, was_migrated=was_migrated))
+    return Outcome(repeated, undone, additions.make_again())
 
 
 def _exists(table: str) -> bool:

@@ -4,6 +4,7 @@ Its query raises OperationalError, like any other in an outage, and the next one
 """
 
 import os
+import selectors
 import socket
 import time
 from collections.abc import Callable, Generator
@@ -22,38 +23,48 @@ SILENCE_SECONDS = 2.0
 Steps = Generator[Any, Any, Any]
 
 _OWN_BACKEND = "SELECT pid, backend_start FROM pg_stat_get_activity(pg_backend_pid())"
-# No row if the server does not know the backend. One that has been idle may still hold locks.
-_IS_AT_WORK = """
-    SELECT CASE WHEN state ^@ 'idle' AND state_change < now() - interval '1 second'
-        THEN pg_terminate_backend(pid) IS NULL ELSE true END
-    FROM pg_stat_get_activity(%s) WHERE backend_start = %s
-"""
+_BACKEND = "FROM pg_stat_get_activity(%s) WHERE backend_start = %s"
+# It gives no row if the server does not know the backend, as a new primary does not.
+_HAS_ANSWERED = f"SELECT state ^@ 'idle' AND state_change < now() - interval '1 second' {_BACKEND}"
+_END = f"SELECT pg_terminate_backend(pid) {_BACKEND}"
 
 
 def watch(database: BaseDatabaseWrapper) -> None:
     """For a connection that has just been made."""
     own, parameters = database.connection, database.get_connection_params()
-    backend = own.execute(_OWN_BACKEND).fetchone()
-    # Behind a pooler the backend may change, so there only TCP can tell that a peer has gone.
-    is_direct = backend[0] == own.info.backend_pid
-
-    def is_lost() -> bool:
-        return is_direct and not _may_be_at_work(parameters, backend)
+    pid, started = backend = own.execute(_OWN_BACKEND).fetchone()
+    # Behind a pooler the backend may change, and under another role it cannot be looked up. There
+    # only TCP can tell that the peer has gone.
+    can_be_found = pid == own.info.backend_pid and started is not None
 
     def on_read_only() -> None:
         database.close_at = 0
 
-    _watch_waits(own, is_lost, on_read_only)
+    _watch_waits(own, lambda: can_be_found and _is_lost(own, parameters, backend), on_read_only)
 
 
-def _may_be_at_work(parameters: dict[str, Any], backend: tuple[Any, ...]) -> bool:
+def _is_lost(
+    own: psycopg.Connection[Any], parameters: dict[str, Any], backend: tuple[Any, ...]
+) -> bool:
     """A server that cannot be asked may only be busy, and a long job must not end for that."""
     try:
         with psycopg.connect(**parameters, autocommit=True) as other:
             _watch_waits(other, is_lost=lambda: True, on_read_only=lambda: None)
-            return other.execute(_IS_AT_WORK, backend).fetchall() == [(True,)]
+            is_at_work = other.execute(_HAS_ANSWERED, backend).fetchall() not in ([], [(True,)])
+            # The answer may have come while this process was paused, or was asking.
+            if is_at_work or _is_readable(own):
+                return False
+            # The backend may hold locks.
+            other.execute(_END, backend)
+            return True
     except psycopg.Error:
-        return True
+        return False
+
+
+def _is_readable(connection: psycopg.Connection[Any]) -> bool:
+    with selectors.DefaultSelector() as ready:
+        ready.register(connection, selectors.EVENT_READ)
+        return bool(ready.select(timeout=0))
 
 
 def _watch_waits(

@@ -163,7 +163,7 @@ class Abandoned(Busy):
 
 def require_caller(caller: callers.Caller) -> None:
     """Call this last in a request's transaction."""
-    if caller.has_gone:
+    if caller.has_gone and not caller.is_deleting:
         raise Abandoned
 
 

@@ -26,6 +26,7 @@ from django.http import HttpRequest, HttpResponse
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from ppsr_party.api import problems
+from ppsr_party.records.queries import Busy
 from workers import context
 
 logger = logging.getLogger(__name__)
@@ -66,9 +67,9 @@ class MonitoringMiddleware:
         return response
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
-        """While the database is away, pages outside the API get the API's 503 too."""
-        is_outage = isinstance(error, db.OperationalError | db.InterfaceError)
-        problem = problems.handle_exception(error, None) if is_outage else None
+        """While the database is away or busy, pages outside the API get the API's answer too."""
+        is_passing = isinstance(error, db.OperationalError | db.InterfaceError | Busy)
+        problem = problems.handle_exception(error, None) if is_passing else None
         return None if problem is None else problems.readable(request, problem)
 
 

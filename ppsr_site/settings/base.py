@@ -38,7 +38,7 @@ DATABASES["default"]["OPTIONS"] = {
     # Without these, TCP takes a quarter of an hour or more to notice that a host has gone.
     "keepalives_idle": 5,
     "keepalives_interval": 2,
-    "keepalives_count": 5,
+    "tcp_user_timeout": 30_000,
     "application_name": "ppsr",
     # Django's own queries are never prepared. See `ppsr_party.records.queries`.
     "prepare_threshold": 5,

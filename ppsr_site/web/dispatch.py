@@ -88,7 +88,7 @@ class Dispatcher:
                 await body.fill()
             except OSError:
                 return _whole(problems.too_slow())
-        caller = callers.Caller(scope[IS_CONNECTED])
+        caller = callers.Caller(scope[IS_CONNECTED], is_deleting=scope["method"] == "DELETE")
         work = partial(self._answer, environ, caller, send, loop)
         answer = await self._pool_for(scope["path"], environ).start(work)
         while not answer.done() and (await asyncio.wait([answer], timeout=SUSPICION_SECONDS))[1]:

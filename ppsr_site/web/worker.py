@@ -81,6 +81,9 @@ class BoundedProtocol(HttpToolsProtocol):
     def on_message_complete(self) -> None:
         if not self.parser.is_offering():
             super().on_message_complete()
+            if not self.pipeline:
+                # A long body pauses the reading, and a hang-up would then go unnoticed.
+                self.flow.resume_reading()
 
     def _expect_head(self) -> None:
         if not self._deadline:

@@ -1,12 +1,14 @@
 """The benchmarks that need no stack, at a tiny size."""
 
 import ast
+import os
 import re
 
 import pytest
 
 from ppsr_tools.demo.federation import FEATURES, write_shop
 from tests.benchmarks.running import assert_positive, benchmark, figures
+from tests.programs import find_program
 
 pytestmark = pytest.mark.slow
 
@@ -44,6 +46,19 @@ def test_exchange(tmp_path):
         "# ms to prove a row, # to check, # s in all. A row of the first release: # ms",
         "with the tables: # s",
     )
+
+
+def test_no_write_is_lost_or_made_late_when_hosts_are_lost():
+    find_program("caddy")
+    find_program("ip")
+    if os.geteuid() != 0:
+        pytest.skip("Only root can make network namespaces.")
+    shown = benchmark("failover", "--seconds=1")
+    assert figures(shown, "ended at attempt #")[0] >= 2
+    for writes in ("acknowledged writes, # were lost", "that failed and were missing, # were made"):
+        checked, wrong = figures(shown, f"Of # {writes}")
+        assert checked > 0
+        assert wrong == 0
 
 
 def test_admin():

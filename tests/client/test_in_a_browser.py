@@ -65,7 +65,7 @@ def site(api, live_server, chromium, settings):
                 settled(page)
                 yield page
 
-        site.showing = showing
+        site.showing, site.api_url = showing, live_server.url
         yield site
         site.shutdown()
 
@@ -248,6 +248,38 @@ def test_signing_out_and_withdrawing_reach_another_tab(site):
         assert comes_true(lambda: user_of(other) != "ann", timeout=30)
         page.evaluate("ppsr.visitor.consent(false)")
         other.wait_for_function("!ppsr.visitor.hasAgreed && !localStorage.length")
+
+
+def test_tabs_that_disagree_about_the_user_come_to_rest(site):
+    token = site.ppsr.token("ann")
+    with site.showing(LIST, consent="true") as page:
+        other = page.context.new_page()
+        other.route("**/token", lambda route: route.fulfill(json=token))
+        other.goto(site.url)
+        settled(other)
+        other.wait_for_timeout(1500)
+        assert sum(each.url.endswith("/tokens") for each in page.sent) <= 2
+
+
+def test_a_slow_answer_about_the_last_user_does_not_pass_for_the_next(site):
+    script = """async ([url, key, ann, bob]) => {
+        let answerForAnn;
+        const answers = [new Promise((resolve) => (answerForAnn = resolve)), bob];
+        const visitor = new ppsr.Visitor({url, key, getToken: async () => answers.shift()});
+        visitor.consent(true);
+        const stale = visitor.identify();
+        visitor.reset();
+        await visitor.identify();
+        answerForAnn(ann);
+        await stale;
+        visitor.track({type: "view", item_id: "food-1"});
+        return visitor.flush();
+    }"""
+    with site.showing("") as page:
+        assert page.evaluate(
+            script, [site.api_url, site.key, *map(site.ppsr.token, ["ann", "bob"])]
+        )
+    assert stored(site, "bob", "view") == {"food-1": 1}
 
 
 def test_connect_leaves_the_shops_own_query_alone_and_a_servers_key_is_not_used(site, api):

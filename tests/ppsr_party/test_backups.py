@@ -1,4 +1,5 @@
 import os
+import re
 import stat
 import threading
 import zipfile
@@ -15,7 +16,7 @@ from django.db.migrations.recorder import MigrationRecorder
 
 from ppsr_party.api import keys, sealing
 from ppsr_party.api.models import ApiKey
-from ppsr_party.backups import additions, archive, first_release, restoring
+from ppsr_party.backups import archive, first_release, restoring
 from ppsr_party.backups import database as schema
 from ppsr_party.privacy import audit_log, keyring
 from ppsr_party.privacy.models import Key, Removal
@@ -166,24 +167,37 @@ def test_an_operators_own_tables_and_views_are_left_alone(backup, request):
         assert everything()[table] == before[table] != []
 
 
-def test_an_operators_own_grants_and_indexes_are_kept_or_named(backup, request):
-    own = [
-        "CREATE INDEX by_title ON public.recommender_item USING btree (lower(title))",
-        "GRANT SELECT ON recommender_item TO PUBLIC",
-        "GRANT SELECT (external_id) ON recommender_user TO PUBLIC",
-    ]
-    impossible = "CREATE UNIQUE INDEX by_type ON public.recommender_feedback USING btree (type)"
-    request.addfinalizer(
-        lambda: additions.database.run(
-            "DROP INDEX by_title; REVOKE ALL ON recommender_item, recommender_user FROM PUBLIC"
-        )
-    )
-    before = additions.present()
-    additions.database.run(";".join([*own, "DELETE FROM recommender_feedback", impossible]))
-    printed = run("restore", backup, "--replace")
-    assert additions.present() == before | set(own)
-    assert printed.count("it is gone") == 1
-    assert impossible in printed
+def test_what_an_operator_has_put_on_the_tables_is_kept_or_named(backup, request):
+    undoing = """
+        DROP INDEX by_title; DROP POLICY linked ON recommender_user;
+        ALTER TABLE recommender_item DROP CONSTRAINT short;
+        ALTER TABLE recommender_user DISABLE ROW LEVEL SECURITY;
+        REVOKE ALL ON recommender_item, recommender_user, recommender_item_id_seq FROM PUBLIC
+    """
+    schema.run("""
+        CREATE INDEX by_title ON recommender_item (lower(title));
+        ALTER TABLE recommender_item ADD CONSTRAINT short CHECK (length(title) < 99);
+        GRANT SELECT ON recommender_item, recommender_item_id_seq TO PUBLIC;
+        GRANT SELECT (external_id) ON recommender_user TO PUBLIC;
+        ALTER TABLE recommender_user ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY linked ON recommender_user FOR SELECT USING (social_id <> '');
+        DELETE FROM recommender_feedback;
+    """)
+    request.addfinalizer(lambda: schema.run(undoing))
+    schema.run("CREATE UNIQUE INDEX impossible ON recommender_feedback (type)")
+    (gone,) = re.findall("This is gone.*", run("restore", backup, "--replace"))
+    assert "CREATE UNIQUE INDEX impossible" in gone
+    kept = """
+        SELECT to_regclass('by_title') IS NOT NULL,
+            EXISTS (SELECT FROM pg_constraint WHERE conname = 'short'),
+            has_table_privilege('public', 'recommender_item', 'SELECT'),
+            has_sequence_privilege('public', 'recommender_item_id_seq', 'SELECT'),
+            has_column_privilege('public', 'recommender_user', 'external_id', 'SELECT'),
+            NOT has_table_privilege('public', 'recommender_user', 'SELECT'),
+            (SELECT relrowsecurity FROM pg_class WHERE relname = 'recommender_user'),
+            (SELECT qual ~ 'social_id' FROM pg_policies WHERE policyname = 'linked')
+    """
+    assert schema.run(kept) == [(True,) * 8]
 
 
 def test_a_plain_zip_is_taken_only_when_asked_for(backup):

@@ -27,8 +27,8 @@ export function names(): string[] {
   return keys.filter((key) => key.startsWith(PREFIX)).map((key) => key.slice(PREFIX.length));
 }
 
-/** For when another tab has written, or the browser has brought this page back as it was. */
-export function onChangeElsewhere(listener: () => void): void {
-  addEventListener("storage", listener);
+/** For when another tab has changed that entry, or the browser has brought this page back as it was. */
+export function onChangeElsewhere(name: string, listener: () => void): void {
+  addEventListener("storage", ({ key }) => key === PREFIX + name && listener());
   addEventListener("pageshow", ({ persisted }) => persisted && listener());
 }

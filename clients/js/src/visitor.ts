@@ -25,7 +25,10 @@ export class Visitor extends Client {
   #identity?: Promise<Token>;
   /** Unset until the shop has said who is signed in. */
   #person?: Person;
-  /** The events from before then. */
+  #turn = 0;
+  /** Another tab has changed the person. This one must not answer by changing them back. */
+  #isFollowing = false;
+  /** The events from before the shop has said that. */
   #early = new Set<Feedback>();
 
   constructor(options: VisitorOptions) {
@@ -38,11 +41,11 @@ export class Visitor extends Client {
     this.events.onChange = (id, event) => write(EVENT + id, event);
     addEventListener("pagehide", () => this.flush());
     addEventListener("visibilitychange", () => this.flush());
-    onChangeElsewhere(() => {
+    onChangeElsewhere(PERSON, () => {
       const person = read<Person>(PERSON);
       if (!this.hasAgreed) return;
       if (!person) this.consent(false);
-      else if (this.#person && person.user_id !== this.#person.user_id) this.reset();
+      else if (this.#person && person.user_id !== this.#person.user_id) this.#restart(true);
     });
   }
 
@@ -66,9 +69,15 @@ export class Visitor extends Client {
 
   /** Call it when they sign in or out without a new page. */
   reset(): void {
+    this.#restart(false);
+  }
+
+  #restart(isFollowing: boolean): void {
     // A user's last events need that user's token.
     if (this.#person?.user_id) this.flush();
     this.#identity = this.#person = undefined;
+    this.#isFollowing = isFollowing;
+    this.#turn++;
     this.flush();
     this.dispatchEvent(new Event("change"));
   }
@@ -98,8 +107,9 @@ export class Visitor extends Client {
   }
 
   async #find(): Promise<Token> {
+    const turn = this.#turn;
     const user = await this.#getToken?.();
-    if (!this.hasAgreed) throw new Error("Consent was withdrawn.");
+    if (turn !== this.#turn) throw new Error("The person has changed.");
     this.#notePerson(user?.user_id);
     const guest = read<Token>(GUEST);
     if (!user) {
@@ -118,7 +128,7 @@ export class Visitor extends Client {
 
   #notePerson(user_id?: string): void {
     this.#person = { user_id };
-    write(PERSON, this.#person);
+    if (!this.#isFollowing) write(PERSON, this.#person);
     for (const [id, event] of this.events.waiting) {
       if (this.#early.has(event)) write(EVENT + id, Object.assign(event, this.#person));
     }

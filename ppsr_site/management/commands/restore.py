@@ -81,7 +81,7 @@ class Command(BaseCommand):
                 "erasures and withdrawals are undone."
             )
         for statement in outcome.not_kept:
-            self.stdout.write(f"The replaced database had this, and it is gone: {statement};")
+            self.stdout.write(f"This is gone. If it was your own, make it again: {statement};")
         if outcome.undone:
             self.stdout.write(
                 f"Release 0.1.0 made {outcome.undone:,} more, and kept no record of whom. "

@@ -3,9 +3,11 @@
 import select
 import socket
 import threading
+import time
 from contextlib import suppress
 from socketserver import BaseRequestHandler, ThreadingTCPServer
 
+import psycopg
 import pytest
 from django.db import OperationalError, close_old_connections, connection, transaction
 
@@ -72,6 +74,27 @@ def test_a_silent_transaction_fails_and_its_locks_are_freed(silence):
 @pytest.mark.slow
 def test_a_slow_query_is_left_to_finish(silence):
     assert queries.fetch("SELECT 7 FROM pg_sleep(2)") == [(7,)]
+
+
+@pytest.mark.slow
+def test_so_is_one_under_another_role(silence, monkeypatch):
+    monkeypatch.setitem(connection.settings_dict["OPTIONS"], "options", "-c role=pg_database_owner")
+    assert queries.fetch("SELECT 7 FROM pg_sleep(1)") == [(7,)]
+
+
+@pytest.mark.slow
+def test_an_answer_that_came_while_the_process_was_paused_is_taken(silence, monkeypatch):
+    queries.fetch("SELECT 1")
+    connect = psycopg.connect
+
+    def slowly(**parameters):
+        time.sleep(2)
+        return connect(**parameters)
+
+    monkeypatch.setattr(failover.psycopg, "connect", slowly)
+    with transaction.atomic():
+        assert queries.fetch("SELECT 7 FROM pg_sleep(0.6)") == [(7,)]
+        assert User.objects.count() == 0
 
 
 def test_on_a_read_only_database_writes_and_readiness_fail_and_a_list_says_so(api, monkeypatch):
