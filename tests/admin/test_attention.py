@@ -69,7 +69,7 @@ def test_server_errors_are_counted_and_are_a_page_in_the_console(
     monkeypatch.setattr("ppsr_party.api.redis_calls._paused_until", 0)
     counts.store_problems()
     counts.dismiss(counts.of_last_day(counts.Kind.ERROR))
-    monkeypatch.setattr("recommender.serving.lists.serve", None)
+    monkeypatch.setattr("recommender.serving.lists._serve", None)
     api.client.raise_request_exception = console.raise_request_exception = False
     assert api.send("GET", "recommendations").json()["code"] == "server_error"
     assert "Back to the dashboard" in console.get("/admin/lists/").content.decode()
