@@ -49,10 +49,10 @@ def _own(record: Record, user_id: str, clock_error: timedelta) -> Record:
     own = {**record, "user_id": user_id}
     with suppress(kinds.BadValue):
         if record.get("timestamp") is not None:
-            age = datetime.now(UTC) - kinds.TIME.parse(record["timestamp"]) - clock_error
-            if not -AHEAD <= age <= OLDEST:
+            claimed = kinds.TIME.parse(record["timestamp"])
+            if not -AHEAD <= datetime.now(UTC) - claimed - clock_error <= OLDEST:
                 raise BadField("timestamp", f"must be within the last {OLDEST.days} days")
-            own["timestamp"] = kinds.TIME.parse(record["timestamp"]) + clock_error
+            own["timestamp"] = claimed + clock_error
     return own
 
 
