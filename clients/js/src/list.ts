@@ -70,7 +70,7 @@ export function defineList(visitor: Visitor): void {
 
     row(): Row {
       const row: Record<string, unknown> = { fields: fieldsOf(this.#template()) };
-      for (const name of SINGLE) row[name.replace("-", "_")] = this.getAttribute(name) || undefined;
+      for (const name of SINGLE) row[name] = this.getAttribute(name) || undefined;
       for (const name of SEVERAL) row[name.replace("-", "_")] = this.values(name);
       if (row.route === "similar-items") row.item_id = this.getAttribute("item-id") || undefined;
       row.include_seen = this.getAttribute("include-seen")?.replace(/^$/, "true");
